@@ -1,0 +1,122 @@
+"""Whether a fit can be trusted, and what to do if not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import genpareto
+
+from shrinkzoo.analysis.setup import Provenance, Setup
+from shrinkzoo.inference.base import Arrays
+from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE, MAX_R_HAT, MIN_ESS, Mixing
+
+MAX_K_HAT = 0.7
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A fit's own checks. Figures that do not apply to its method are None."""
+
+    converged: bool  # the algorithm finished its job
+    trusted: bool  # converged and, for an approximation, k_hat is under 0.7
+    problems: tuple[str, ...]  # plain sentences, each with a remedy
+    steps: int  # per chain with warm-up, or of the optimizer
+    draws: int
+    seconds: float
+    device: str
+    r_hat: float | None = None  # the worst over coefficients, noise and global scales
+    ess: float | None = None  # likewise; bulk
+    divergences: int | None = None
+    chains: int | None = None
+    chain_method: str | None = None  # "threads" or "vectorized"
+    k_hat: float | None = None
+
+
+def diagnose_sampler(
+    setup: Setup, source: Provenance, statistics: Arrays, names: list[str], mixing: Mixing
+) -> Diagnostics:
+    diverging, stuck = statistics["diverging"], np.isnan(mixing.r_hat).all()
+    r_hat = np.inf if stuck else float(np.nanmax(mixing.r_hat))
+    ess = 0.0 if stuck else float(np.nanmin(mixing.ess))
+    longer = f"Run longer with nuts(draws={max(2000, 4 * diverging.shape[1])})"
+    problems = []
+    if r_hat > MAX_R_HAT:
+        where = "" if stuck else f" for {names[np.nanargmax(mixing.r_hat)]}"
+        problems.append(
+            f"The chains disagree: R-hat is {r_hat:.3f}{where}, above {MAX_R_HAT}. {longer}, or "
+            "use a prior with lighter tails such as regularized-horseshoe."
+        )
+    if ess < MIN_ESS and not stuck:
+        where = names[np.nanargmin(mixing.ess)]
+        problems.append(f"The effective sample size of {where} is {ess:.0f}, under {MIN_ESS}. {longer}.")
+    if diverging.mean() >= MAX_DIVERGENT_SHARE:
+        problems.append(
+            f"{diverging.sum():,} of {diverging.size:,} draws diverged, so part of the posterior "
+            "may be missing. Raise target_accept toward 1, as in nuts(target_accept=0.999), or use "
+            "a prior with lighter tails."
+        )
+    return Diagnostics(
+        converged=not problems,
+        trusted=not problems,
+        problems=(*problems, *_tempering(setup)),
+        steps=source.run.steps,
+        draws=diverging.size,
+        seconds=source.seconds,
+        device=source.device,
+        r_hat=r_hat,
+        ess=ess,
+        divergences=int(diverging.sum()),
+        chains=len(diverging),
+        chain_method=source.run.chains,
+    )
+
+
+def diagnose_approximation(setup: Setup, source: Provenance, statistics: Arrays) -> Diagnostics:
+    k_hat, unsettled = pareto_k(statistics["log_ratio"].ravel()), source.run.unsettled
+    problems = []
+    if unsettled:
+        problems.append(f"{unsettled} Raise steps or batch_size, or use nuts.")
+    if k_hat >= MAX_K_HAT:
+        problems.append(
+            f"PSIS k-hat is {k_hat:.2f}, above {MAX_K_HAT}: the approximation misses part of the "
+            "posterior, and its intervals may be too narrow. Compare it with nuts before you rely "
+            "on it."
+        )
+    return Diagnostics(
+        converged=not unsettled,
+        trusted=not problems,
+        problems=(*problems, *_tempering(setup)),
+        steps=source.run.steps,
+        draws=statistics["log_ratio"].size,
+        seconds=source.seconds,
+        device=source.device,
+        k_hat=k_hat,
+    )
+
+
+def pareto_k(log_ratios: np.ndarray) -> float:
+    """The shape of the ratios' upper tail (Vehtari et al. 2024); infinite if they are degenerate.
+
+    SciPy fits the tail, since fitting must work where ArviZ is not installed.
+    """
+    if not np.isfinite(log_ratios.max()):
+        return np.inf
+    size = int(min(len(log_ratios) / 5, 3 * np.sqrt(len(log_ratios))))
+    tail = np.sort(log_ratios)[-size - 1 :]
+    if tail[-1] - tail[0] < 1e-9:
+        return 0.0  # the approximation is exact
+    if tail[-1] - tail[0] > 200:
+        return np.inf
+    excess = np.expm1(tail[1:] - tail[0])
+    start = np.mean(tail[1:] - tail[0])  # Hill's estimate
+    with np.errstate(all="ignore"):
+        shape = genpareto.fit(excess / np.median(excess), start, floc=0, scale=1.0)[0]
+    return float(shape) if np.isfinite(shape) else np.inf
+
+
+def _tempering(setup: Setup) -> list[str]:
+    if setup.likelihood_weight == 1:
+        return []
+    return [
+        f"The likelihood has weight {setup.likelihood_weight:g}, so this is not the Bayesian "
+        "posterior and its intervals are not calibrated. Leave likelihood_weight out for that."
+    ]

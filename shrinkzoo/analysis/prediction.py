@@ -1,0 +1,145 @@
+"""The posterior predictive distribution, a block of rows at a time. Everything is standardized."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.stats import norm
+
+from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.models.network import Model
+from shrinkzoo.runtime import computing_on, random_key
+
+_BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Predictive:
+    model: Model = field(metadata={"static": True})
+    likelihood: Likelihood
+    weights: dict[str, Any]  # with a leading axis of draws
+    parameters: dict[str, Any]
+
+    @property
+    def num_draws(self) -> int:
+        return len(self.weights["weight"])
+
+    def take(self, draws: np.ndarray) -> Self:
+        weights, parameters = jax.tree.map(lambda x: x[draws], (self.weights, self.parameters))
+        return replace(self, weights=weights, parameters=parameters)
+
+    def thinned(self, count: int) -> Self:
+        count = min(count, self.num_draws)
+        return self.take(np.linspace(0, self.num_draws - 1, count).astype(int))
+
+    def predictor(self, inputs: Array) -> Array:
+        return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
+
+    def by_draw(self) -> dict[str, Array]:
+        """The likelihood's parameters, shaped to broadcast against (draws, rows)."""
+        return {name: value[:, None] for name, value in self.parameters.items()}
+
+    def blocks(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
+        """`function(self, *arrays)` for one block of rows after another; results lead with rows."""
+        num_rows, outputs = len(by_row[0]), self.weights["weight"].shape[-1]
+        # Blocks are padded to a power of two, so that few shapes are ever compiled.
+        most = max(1, _BLOCK_CELLS // (self.num_draws * outputs))
+        size = min(2 ** (most.bit_length() - 1), max(16, 2 ** (num_rows - 1).bit_length()))
+        with computing_on():
+            placed = jax.device_put(self)
+        for start in range(0, num_rows, size):
+            rows = np.minimum(np.arange(start, start + size), num_rows - 1)
+            with computing_on():
+                result = jax.device_get(function(placed, *(array[rows] for array in by_row)))
+            yield jax.tree.map(lambda array, count=num_rows - start: array[:count], result)
+
+    def over(self, function: Callable[..., Any], *by_row: np.ndarray) -> Any:
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *self.blocks(function, *by_row))
+
+    def simulate(self, inputs: np.ndarray, draws: int, seed: int) -> np.ndarray:
+        """Outcomes of shape (draws, rows). One draw of the weights serves all rows."""
+        picked = np.resize(np.random.default_rng(seed).permutation(self.num_draws), draws)
+        return self.take(picked).outcomes(inputs, seed)
+
+    def outcomes(self, inputs: np.ndarray, seed: int) -> np.ndarray:
+        """One outcome for each draw and row."""
+        rows = np.arange(len(inputs))
+        return self.over(lambda *args: _outcomes(*args, random_key(seed)), inputs, rows).T
+
+
+@jax.jit
+def _outcomes(predictive: Predictive, inputs: Array, rows: Array, key: Array) -> Array:
+    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
+    return law.sample(jax.random.fold_in(key, rows[0])).T
+
+
+@jax.jit
+def expectation(predictive: Predictive, inputs: Array) -> Array:
+    """Each row's mean, or its probability of each label."""
+    return predictive.likelihood.expectation(predictive.predictor(inputs)).mean(0)
+
+
+@jax.jit
+def curvature(predictive: Predictive, inputs: Array) -> Array:
+    bend = jax.vmap(predictive.likelihood.curvature)
+    return bend(predictive.predictor(inputs), predictive.parameters).mean(0)
+
+
+@jax.jit
+def log_likelihood(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
+    """Of shape (rows, draws)."""
+    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
+    return law.log_prob(outcome[None]).T
+
+
+@jax.jit
+def log_density(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
+    by_draw = log_likelihood(predictive, inputs, outcome)
+    return jax.nn.logsumexp(by_draw, axis=1) - jnp.log(predictive.num_draws)
+
+
+@jax.jit
+def _means(predictive: Predictive, inputs: Array) -> Array:
+    return predictive.predictor(inputs)[..., 0].T
+
+
+def describe_mean(predictive: Predictive, inputs: Array, prob: float) -> np.ndarray:
+    """Each row's mean, sd and interval of the regression function."""
+    means = np.asarray(_means(predictive, inputs))  # NumPy selects quantiles; XLA would sort
+    ends = np.quantile(means, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    return np.column_stack([means.mean(1), means.std(1), *ends])
+
+
+@jax.jit
+def describe_outcome(predictive: Predictive, inputs: Array, prob: float) -> Array:
+    """Each row's mean, sd and interval of a new y, which is a mixture of a Gaussian per draw."""
+    means = predictive.predictor(inputs)[..., 0]
+    noise = jnp.broadcast_to(predictive.likelihood.noise_sd(predictive.by_draw()), means.shape)
+    sd = jnp.sqrt(means.var(0) + jnp.mean(noise**2, axis=0))
+    lower = _lower_quantile(means, noise, sd, (1 - prob) / 2)
+    upper = -_lower_quantile(-means, noise, sd, (1 - prob) / 2)
+    return jnp.stack([means.mean(0), sd, lower, upper], axis=1)
+
+
+def _lower_quantile(means: Array, noise: Array, sd: Array, level: float) -> Array:
+    """Newton's method on the mixture's distribution function, kept inside a bracket."""
+
+    def refine(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        point, low, high, _, count = state
+        standard = (point[None] - means) / noise
+        excess = jax.lax.erfc(-standard / jnp.sqrt(2.0)).mean(0) / 2 - level
+        low, high = jnp.where(excess < 0, point, low), jnp.where(excess < 0, high, point)
+        newton = point - excess / jnp.mean(jnp.exp(-(standard**2) / 2) / noise, 0) * (2 * np.pi) ** 0.5
+        moved = jnp.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
+        return moved, low, high, jnp.max(jnp.abs(moved - point) / sd), count + 1
+
+    each = means + noise * norm.ppf(level)
+    low, high = each.min(0), each.max(0)
+    start = jnp.clip(means.mean(0) + sd * norm.ppf(level), low, high)
+    state = (start, low, high, jnp.inf, 0)
+    return jax.lax.while_loop(lambda state: (state[3] > 1e-6) & (state[4] < 100), refine, state)[0]

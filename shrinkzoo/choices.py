@@ -1,0 +1,123 @@
+"""Named choices: frozen objects that can be written as text, such as "horseshoe(scale=0.1)"."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from shrinkzoo.errors import InputError, suggestion
+
+_CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
+_WORD = re.compile(r"[A-Za-z][\w-]*")
+_CONSTANTS = {"true": True, "false": False, "none": None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """A model, likelihood, prior or method. Its fields are its options."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__dict__.get("name", cls.__name__.lower())
+
+    def __post_init__(self) -> None:
+        """Check the options."""
+
+    def __str__(self) -> str:
+        options = ", ".join(
+            f"{option}={'<function>' if callable(value) else repr(value)}"
+            for option, value in self.options().items()
+            if value is not None
+        )
+        return f"{self.name}({options})" if options else self.name
+
+    def options(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def check(self, rule: Callable[..., object], *options: str, **limits: Any) -> None:
+        """Pass each option through `rule`, and keep the canonical value that it returns."""
+        defaults = {field.name: field.default for field in fields(self)}
+        for option in options:
+            value = getattr(self, option)
+            if value is not None or defaults[option] is not None:
+                object.__setattr__(self, option, rule(f"{option} of {self.name}", value, **limits))
+
+
+class Registry[T: Choice](Mapping[str, type[T]]):
+    """The choices of one kind, by name."""
+
+    def __init__(self, kind: str, base: type, *members: type[T]) -> None:
+        self.kind, self.base = kind, base
+        self._members = {member.name: member for member in members}
+
+    def __getitem__(self, name: str) -> type[T]:
+        return self._members[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def add(self, member: type[T]) -> None:
+        self._members[member.name] = member
+
+    def resolve(self, choice: object) -> T:
+        """The object behind a name, a name with options, a class or an object."""
+        if isinstance(choice, type) and issubclass(choice, self.base):
+            choice = choice()
+        if isinstance(choice, self.base):
+            return choice  # type: ignore[return-value]
+        if not isinstance(choice, str):
+            raise InputError(f"{self.kind} must be a name or a {self.kind} object, not {choice!r}.")
+        name, options = parse(choice)
+        if name not in self:
+            raise InputError(f"There is no {self.kind} {name!r}. {suggestion(name, self)}")
+        known = [field.name for field in fields(self[name])]
+        for option in options:
+            if option not in known:
+                raise InputError(f"{name} has no option {option!r}. {suggestion(option, known)}")
+        return self[name](**options)
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def among(name: str, value: object, known: tuple[str, ...]) -> str:
+    """`value` in its canonical spelling, if it is one of `known`."""
+    if isinstance(value, str) and canonical(value) in known:
+        return canonical(value)
+    raise InputError(f"{name} cannot be {value!r}. {suggestion(value, known)}")
+
+
+def parse(text: str) -> tuple[str, dict[str, Any]]:
+    """Split "name(option=literal, ...)" into its parts. Nothing in it is evaluated."""
+    unreadable = InputError(
+        f"Cannot read {text[:200]!r}. Write a name, or a name with literal options given once "
+        "each by keyword, such as horseshoe(expected_nonzero=10)."
+    )
+    match = _CALL.fullmatch(text)
+    if match is None:
+        raise unreadable
+    try:
+        call = ast.parse(f"choice{match[2] or '()'}", mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
+            raise unreadable
+        options = {item.arg.lower(): _literal(item.value) for item in call.keywords if item.arg}
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise unreadable from None
+    if len(options) != len(call.keywords):
+        raise unreadable
+    return canonical(match[1]), options
+
+
+def _literal(node: ast.expr) -> Any:
+    # A shell eats quotes, so guide=full-rank is read as guide="full-rank".
+    word = ast.unparse(node).replace(" - ", "-")
+    if _WORD.fullmatch(word):
+        return _CONSTANTS.get(word.lower(), word)
+    value = ast.literal_eval(node)
+    return tuple(value) if isinstance(value, list) else value

@@ -1,0 +1,135 @@
+"""Frames, arrays and lists as checked tables and columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from shrinkzoo.errors import InputError, listing
+
+_LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
+
+
+def as_table(X: Any) -> pd.DataFrame:
+    """X as a frame with at least one row, and distinct text for its column names."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame("x0" if X.name is None else X.name)
+    if not has_names(X):
+        X = _unnamed_table(X)
+    frame = pd.DataFrame(X if isinstance(X, pd.DataFrame) else {c: X[c] for c in X.columns})
+    frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    if len(frame) == 0:
+        raise InputError("X has no rows.")
+    if len(repeated := frame.columns[frame.columns.duplicated()].unique()):
+        raise InputError(f"X has more than one column named {listing(map(repr, repeated))}.")
+    return frame
+
+
+def has_names(X: Any) -> bool:
+    return hasattr(X, "columns")
+
+
+def _unnamed_table(X: Any) -> pd.DataFrame:
+    if issparse(X):
+        raise InputError("X is a sparse matrix. Pass X.toarray().")
+    array = _as_array(X, "X")
+    if array.ndim not in (1, 2):
+        raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}.")
+    frame = pd.DataFrame(array).infer_objects()
+    return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length.") from None
+    if np.ma.is_masked(values):
+        return np.where(np.ma.getmaskarray(values), np.array(None), array)
+    # NumPy turns every cell into text if one is, which would hide the culprit.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def as_column(values: Any, name: str, X: Any, num_rows: int) -> pd.Series:
+    """One value for each row of X, with none missing."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        _require_same_order(values, name, X)
+    elif not isinstance(values, pd.Categorical):
+        values = _as_array(values, name)
+        if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+            raise InputError(f"{name} must be one column, but has shape {values.shape}.")
+        values = values.ravel()
+    column = pd.Series(values).infer_objects()
+    if len(column) != num_rows:
+        raise InputError(f"X has {num_rows:,} rows, but {name} has {len(column):,}: lengths differ.")
+    _refuse(column.isna().to_numpy(), column, f"{name} has missing values")
+    return column
+
+
+def _require_same_order(column: pd.Series, name: str, X: Any) -> None:
+    if not isinstance(X, pd.DataFrame | pd.Series) or len(X) != len(column):
+        return
+    if not X.index.equals(column.index) and X.index.isin(column.index).all():
+        raise InputError(
+            f"X and {name} have the same row labels in different orders. Align them with "
+            f"{name}.loc[X.index], or pass {name}.to_numpy() to match rows by position."
+        )
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
+
+
+def as_numbers(column: pd.Series, name: str) -> np.ndarray:
+    _refuse(column.isna().to_numpy(), column, f"{name} has missing values")
+    if not is_numeric(column):
+        column = _parse_objects(column, name)
+    numbers = column.to_numpy(dtype=float)
+    _refuse(np.isinf(numbers), column, f"{name} has infinite values")
+    _refuse(np.abs(numbers) > _LARGEST, column, f"{name} has values beyond {_LARGEST:g}")
+    return numbers
+
+
+def _parse_objects(column: pd.Series, name: str) -> pd.Series:
+    remedy = "Encode it as numbers, or drop it."
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        raise InputError(f"{name} holds {column.dtype} values, not numbers. {remedy}")
+    numbers = pd.to_numeric(column, errors="coerce")
+    words = numbers.isna().to_numpy()
+    text = words if words.any() else np.array([isinstance(cell, str) for cell in column])
+    if text.any():
+        row = text.argmax()
+        raise InputError(
+            f"{name} holds text, such as {column.iloc[row]!r} in row {column.index[row]}. {remedy}"
+        )
+    return numbers
+
+
+def as_matrix(frame: pd.DataFrame) -> np.ndarray:
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        matrix = frame.to_numpy(dtype=float, na_value=np.nan)
+        if (np.abs(matrix) <= _LARGEST).all():
+            return np.array(matrix, order="C")
+    return np.column_stack([as_numbers(frame[name], f"Column {name!r}") for name in frame])
+
+
+def as_row_weights(weights: Any, X: Any, num_rows: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(num_rows)
+    column = as_column(weights, "weights", X, num_rows)
+    numbers = as_numbers(column, "weights")
+    _refuse(numbers < 0, column, "weights has negative values")
+    if not numbers.any():
+        raise InputError("weights are all zero, which leaves no rows to fit.")
+    return numbers.copy()
+
+
+def _refuse(bad: np.ndarray, column: pd.Series, problem: str) -> None:
+    if bad.any():
+        raise InputError(
+            f"{problem}: {bad.sum():,} of them, the first in row {column.index[bad.argmax()]}. "
+            "Correct or drop those rows."
+        )

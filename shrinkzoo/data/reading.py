@@ -1,0 +1,41 @@
+"""Tables from files, and the bundled ones."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from shrinkzoo.errors import InputError, listing
+
+
+def _diabetes() -> pd.DataFrame:
+    from sklearn.datasets import load_diabetes
+
+    return load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "y"})
+
+
+def _iris() -> pd.DataFrame:
+    from sklearn.datasets import load_iris
+
+    iris = load_iris()
+    columns = [name.removesuffix(" (cm)").replace(" ", "_") for name in iris.feature_names]
+    return pd.DataFrame(iris.data, columns=columns).assign(y=iris.target_names[iris.target])
+
+
+BUNDLED = {"diabetes": _diabetes, "iris": _iris}
+
+
+def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read a comma-separated UTF-8 file with a header, or a bundled table: diabetes or iris."""
+    path = Path(source).expanduser()
+    if not path.exists() or path.is_dir():
+        if str(source).lower() in BUNDLED:
+            return BUNDLED[str(source).lower()]()
+        raise InputError(f"There is no file {str(source)!r}. Bundled tables: {listing(BUNDLED)}.")
+    try:
+        frame = pd.read_csv(path, float_precision="round_trip", low_memory=False)
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as comma-separated UTF-8 text: {error}") from None
+    if not frame.index.equals(pd.RangeIndex(len(frame))):
+        raise InputError(f"The rows of {path} have more fields than its header has names.")
+    return frame

@@ -1,0 +1,60 @@
+"""What a method takes and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from shrinkzoo.choices import Choice
+from shrinkzoo.models.joint import Draw, Target
+
+type Arrays = dict[str, np.ndarray]
+type Progress = Callable[[str, int, int], None]  # stage, steps done, steps planned
+
+
+class Observer(NamedTuple):
+    """How a running method is watched."""
+
+    progress: Progress
+    quantities: Callable[[Draw], Arrays]  # those on which a sampler's convergence is judged
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a method went."""
+
+    sampled: bool  # Markov chains on the posterior itself, as opposed to an approximation
+    steps: int
+    chains: str | None = None  # how they ran: "threads" or "vectorized"
+    unsettled: str | None = None  # why an optimizer cannot be said to have converged
+    loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean negative ELBO
+
+
+class Posterior(NamedTuple):
+    """Draws on leading axes (chain, draw), with the method's statistics for each.
+
+    Samplers give "diverging", "energy" and the like; approximations give "log_ratio", log p/q.
+    """
+
+    draws: Draw
+    statistics: Arrays
+    run: Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Choice, ABC):
+    """A way from a target to its posterior."""
+
+    def validate(self, target: Target) -> None:
+        """Raise `InputError` if this method cannot serve the target. Computes nothing."""
+
+    @abstractmethod
+    def prepare(self, target: Target, key: Array) -> tuple[Any, Any]:
+        """The `Algorithm` that the compiled loop runs, and its inputs."""
+
+    @abstractmethod
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        """Find the posterior."""

@@ -1,0 +1,72 @@
+"""The mean-field factor of a weight array, paired with its indicators under a point mass."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from shrinkzoo.models.joint import WeightLaw
+
+
+class WeightFactor(NamedTuple):
+    """q(θ) = N(loc, scale²). With `logit` that is q(θ | included), and θ is otherwise zero.
+
+    The pairing is that of Carbonetto & Stephens (2012). An indicator independent of its weight
+    would stay wherever it started.
+    """
+
+    loc: Array
+    scale: Array
+    logit: Array | None = None
+
+    @property
+    def inclusion(self) -> Array:
+        return jnp.array(1.0) if self.logit is None else jax.nn.sigmoid(self.logit)
+
+    @property
+    def mean(self) -> Array:
+        return self.inclusion * self.loc
+
+    @property
+    def variance(self) -> Array:
+        return self.inclusion * (self.scale**2 + (1 - self.inclusion) * self.loc**2)
+
+    def perturb(self, key: Array) -> Array:
+        """A Gaussian draw with q's mean and variance, less the mean.
+
+        Under Gaussian noise the expected log likelihood depends on no more than these moments.
+        For classes under a point mass, it is a central-limit approximation.
+        """
+        sd = self.scale if self.logit is None else jnp.sqrt(self.variance + 1e-12 * self.scale**2)
+        return sd * jax.random.normal(key, self.loc.shape)
+
+    def divergence(self, law: WeightLaw) -> Array:
+        """KL(q ‖ law), up to a constant if the law is flat."""
+        slab = (self.loc**2 + self.scale**2) * law.precision / 2 - jnp.log(self.scale) - 0.5
+        slab += 0.0 if law.scale is None else jnp.log(law.scale)
+        if self.logit is None or law.inclusion is None:
+            return slab.sum()
+        on = jax.nn.log_sigmoid(self.logit) - jnp.log(law.inclusion)
+        off = jax.nn.log_sigmoid(-self.logit) - jnp.log1p(-law.inclusion)
+        indicators = self.inclusion * on + (1 - self.inclusion) * off
+        return jnp.sum(self.inclusion * slab) + indicators.sum()
+
+    def best_logit(self, law: WeightLaw) -> Array:
+        """The coordinate-ascent update of `logit`, once `loc` and `scale` have had theirs."""
+        assert law.inclusion is not None
+        assert law.scale is not None
+        evidence = (self.loc / self.scale) ** 2 / 2 + jnp.log(self.scale / law.scale)
+        by_indicator = evidence.reshape(*law.inclusion.shape, -1).sum(-1)
+        return jax.scipy.special.logit(law.inclusion) + by_indicator
+
+    def sample(self, law: WeightLaw, name: str) -> None:
+        """Declare, in a guide, the sites that `law.sample` declares in the model."""
+        if self.logit is None or law.scale is None:
+            numpyro.sample(name, dist.Normal(self.loc, self.scale))
+            return
+        included = numpyro.sample(f"{name}.included", dist.Bernoulli(logits=self.logit))
+        scale = jnp.where(included, self.scale, law.scale)  # an excluded slab follows its prior
+        numpyro.sample(name, dist.Normal(included * self.loc, scale))

@@ -1,0 +1,103 @@
+"""The loop behind every iterative method: compiled chunks, with the host looking in between."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from shrinkzoo.runtime import computing_on, find_device
+
+CHUNK_SECONDS = 0.5  # how long Ctrl-C and the progress bar may have to wait
+
+
+class Algorithm(Protocol):
+    """Pure `init` and `step`. It is hashable, and equal algorithms share compiled code."""
+
+    @property
+    def chunk_size(self) -> int: ...
+
+    def init(self, key: Array, inputs: Any) -> Any: ...
+
+    def step(self, state: Any, inputs: Any) -> tuple[Any, Any]: ...
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def initialize(algorithm: Algorithm, vectorized: bool, key: Array, inputs: Any) -> Any:
+    state = (jax.vmap(algorithm.init, (0, None)) if vectorized else algorithm.init)(key, inputs)
+    return _strongly_typed(state)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def advance(
+    algorithm: Algorithm, vectorized: bool, state: Any, inputs: Any, count: int
+) -> tuple[Any, Any]:
+    """A scan of `count` steps. The count is traced, so that any chunk runs the same code."""
+    step = jax.jit(jax.vmap(algorithm.step, (0, None)) if vectorized else algorithm.step)
+    outputs = jax.tree.map(
+        lambda leaf: jnp.zeros((algorithm.chunk_size, *leaf.shape), leaf.dtype),
+        step.eval_shape(state, inputs)[1],
+    )
+
+    def body(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, output = step(carry[0], inputs)
+        return state, jax.tree.map(lambda rows, row: rows.at[index].set(row), carry[1], output)
+
+    return jax.lax.fori_loop(0, count, body, (state, outputs))
+
+
+class Loop:
+    """Independent replicas of an algorithm: one thread each on a CPU, vectorized elsewhere."""
+
+    def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
+        self.algorithm, self.device = algorithm, find_device()
+        self.vectorized = replicas > 1 and runs_vectorized(self.device.platform)
+        keys = jax.random.split(key, replicas)
+        self.states = [
+            initialize(algorithm, self.vectorized, key, inputs)
+            for key in ([keys] if self.vectorized else keys)
+        ]
+        advance(algorithm, self.vectorized, self.states[0], inputs, 0)  # compile once, not per thread
+        self._count = 1
+
+    def run(self, inputs: Any, steps: int) -> Iterator[tuple[int, Any]]:
+        """Take `steps` steps, yielding how many are done and each chunk's (replica, step) outputs.
+
+        Chunks are sized by the clock, which has no effect on the results.
+        """
+        done = 0
+        with ThreadPoolExecutor(len(self.states)) as pool:
+            while done < steps:
+                count, started = min(self._count, steps - done), time.perf_counter()
+                results = list(pool.map(partial(self._advance, inputs, count), self.states))
+                affordable = int(count * CHUNK_SECONDS / (time.perf_counter() - started))
+                self._count = max(1, min(affordable, 4 * self._count, self.algorithm.chunk_size))
+                self.states = [state for state, _ in results]
+                done += count
+                yield done, concatenate([outputs for _, outputs in results], axis=0)
+
+    def _advance(self, inputs: Any, count: int, state: Any) -> tuple[Any, Any]:
+        with computing_on(self.device):
+            state, outputs = advance(self.algorithm, self.vectorized, state, inputs, count)
+        arrange: Callable[[np.ndarray], np.ndarray] = (
+            (lambda rows: rows.swapaxes(0, 1)) if self.vectorized else (lambda rows: rows[None])
+        )
+        return state, jax.tree.map(lambda rows: arrange(np.asarray(rows)[:count]), outputs)
+
+
+def runs_vectorized(platform: str) -> bool:
+    return platform != "cpu"
+
+
+def concatenate(trees: list[Any], axis: int) -> Any:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=axis), *trees)
+
+
+def _strongly_typed(tree: Any) -> Any:
+    # A weakly typed first state would be compiled for separately from all later ones.
+    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), jax.tree.map(jnp.asarray, tree))

@@ -1,0 +1,53 @@
+"""R-hat and effective sample size as ArviZ defines them, from NumPyro's estimators.
+
+Fitting must work where ArviZ is not installed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGENT_SHARE = 0.01
+
+
+class Mixing(NamedTuple):
+    """One value per quantity; NaN for one that never moved, such as a weight always excluded."""
+
+    r_hat: np.ndarray  # rank-normalized and split; the worse of bulk and folded
+    ess: np.ndarray  # bulk
+
+    @property
+    def good(self) -> bool:
+        bad = (self.r_hat > MAX_R_HAT) | (self.ess < MIN_ESS)
+        return not (bad.any() or np.isnan(self.r_hat).all())
+
+
+def measure_mixing(draws: np.ndarray) -> Mixing:
+    """For draws of shape (chain, draw, quantity)."""
+    blocks = np.array_split(draws, max(1, draws.size // 2_000_000), axis=2)
+    parts = [_measure(block) for block in blocks if block.size]
+    return Mixing(*np.concatenate(parts, axis=1))
+
+
+def _measure(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]])
+    bulk = _normal_scores(split)
+    folded = _normal_scores(np.abs(split - np.median(split, axis=(0, 1))))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = np.fmax(gelman_rubin(bulk), gelman_rubin(folded))
+        ess = effective_sample_size(bulk)
+    most = 2 * half * len(draws) * np.log10(2 * half * len(draws))  # antithetic chains overshoot
+    ess = np.where((ess <= 0) | (ess > most), most, ess)
+    return np.where(np.ptp(split, axis=(0, 1))[None] > 0, np.stack([r_hat, ess]), np.nan)
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    by_quantity = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
+    ranks = rankdata(by_quantity, axis=1).T
+    return ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)

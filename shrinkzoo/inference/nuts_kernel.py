@@ -1,0 +1,131 @@
+"""One step of NumPyro's NUTS in whitened coordinates, after a Gibbs sweep over any indicators."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.infer.hmc import HMCState, hmc
+from numpyro.infer.util import potential_energy
+
+from shrinkzoo.inference.indicators import Selection, sweep
+from shrinkzoo.inference.pilot import Pilot
+from shrinkzoo.inference.sites import scales_at, starting_sites
+from shrinkzoo.inference.whitening import starting_weights, unit, whitened
+from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.priors.base import Tree
+
+
+class Inputs(NamedTuple):
+    target: Target
+    pilot: Pilot
+    target_accept: float
+    neighbours: Array | None  # for the Gibbs sweep
+
+
+class State(NamedTuple):
+    hmc: HMCState  # its position is one flat vector
+    included: Tree  # by site name; empty without a point mass
+
+
+class _Space:
+    """The map between NUTS' flat position and the model's sites."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.model = whitened(inputs.target, inputs.pilot.curvature)
+        sites, self.transforms = starting_sites(inputs.target, inputs.pilot.parameters)
+        self.start = {name: self.transforms[name].inv(value) for name, value in sites.items()}
+        weights = {name: jnp.zeros(shape) for name, shape in inputs.target.shapes.items()}
+        self.unravel = ravel_pytree(self.start | weights)[1]
+
+    def constrain(self, reals: Tree) -> Tree:
+        return reals | {name: transform(reals[name]) for name, transform in self.transforms.items()}
+
+    def potential(self, included: Tree) -> Callable[[Array], Array]:
+        model = handlers.condition(self.model, included)
+        return lambda position: potential_energy(model, (), {}, self.unravel(position))
+
+    def draw(self, state: State) -> Draw:
+        sites = self.constrain(self.unravel(state.hmc.z))
+        return handlers.substitute(self.model, sites | state.included)()
+
+
+@dataclass(frozen=True)
+class NutsKernel:
+    warmup: int
+    max_tree_depth: int
+    dense_mass: bool
+    chunk_size: int = 100
+
+    def init(self, key: Array, inputs: Inputs) -> State:
+        space, (scale_key, weight_key, key) = _Space(inputs), jax.random.split(key, 3)
+        reals = _jitter(space.start, 1.0, scale_key)
+        weights = starting_weights(inputs.target, inputs.pilot, space.constrain(reals))
+        position = ravel_pytree(reals | _jitter(weights, 2.0, weight_key))[0]
+        shapes = inputs.target.point_masses
+        included = {f"{name}.included": jnp.ones(shape) for name, shape in shapes.items()}
+        return State(self._build(space, inputs, position, included, key)[0], included)
+
+    def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
+        space = _Space(inputs)
+        if state.included:
+            state = _redraw_indicators(state, space, inputs)
+        kernel = self._build(space, inputs, state.hmc.z, state.included, state.hmc.rng_key)[1]
+        state = state._replace(hmc=kernel(state.hmc))
+        statistics = {
+            "diverging": state.hmc.diverging,
+            "energy": state.hmc.energy,
+            "n_steps": state.hmc.num_steps,
+            "acceptance_rate": state.hmc.accept_prob,
+            "step_size": state.hmc.adapt_state.step_size,
+        }
+        return state, (space.draw(state), statistics)
+
+    def _build(
+        self, space: _Space, inputs: Inputs, position: Array, included: Tree, key: Array
+    ) -> tuple[HMCState, Any]:
+        # NumPyro's kernel learns its settings from a call to init, so every trace makes one.
+        init, kernel = hmc(space.potential(included), algo="NUTS")
+        state = init(
+            position,
+            self.warmup,
+            step_size=0.1,
+            dense_mass=self.dense_mass,
+            target_accept_prob=inputs.target_accept,
+            trajectory_length=None,
+            max_tree_depth=(min(self.max_tree_depth, 8), self.max_tree_depth),
+            rng_key=key,
+        )
+        return state, kernel
+
+
+def _jitter(tree: Tree, radius: float, key: Array) -> Tree:
+    flat, unravel = ravel_pytree(tree)
+    return unravel(flat + jax.random.uniform(key, flat.shape, minval=-radius, maxval=radius))
+
+
+def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
+    target, (name,) = inputs.target, inputs.target.point_masses
+    assert inputs.neighbours is not None
+    key, sweep_key, spare_key = jax.random.split(state.hmc.rng_key, 3)
+    reals, site = space.unravel(state.hmc.z), f"{name}.included"
+    scales = scales_at(target, space.constrain(reals))[0]
+    law = scales.laws[name]
+    length = unit(law, inputs.pilot.curvature[name])
+    included = jnp.broadcast_to(state.included[site], law.shape)
+    predictor = target.model.apply(space.draw(state).weights, target.inputs)
+    selection = Selection(included, included * reals[name] * length, predictor)
+    selection = sweep(target, law, scales.parameters, inputs.neighbours, selection, sweep_key)
+
+    # An excluded weight's coordinate is standard normal, whatever else is going on.
+    spare = jax.random.normal(spare_key, law.shape)
+    reals[name] = jnp.where(selection.included > 0, selection.weights / length, spare)
+    position = ravel_pytree(reals)[0]
+    indicators = {site: selection.included[:, : state.included[site].shape[1]]}
+    energy, gradient = jax.value_and_grad(space.potential(indicators))(position)
+    moved = state.hmc._replace(z=position, z_grad=gradient, potential_energy=energy, rng_key=key)
+    return State(moved, indicators)

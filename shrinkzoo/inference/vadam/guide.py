@@ -1,0 +1,59 @@
+"""VADAM's guide: q(θ) = N(loc, 1/precision), and an independent factor for each scale.
+
+A prior that has closed-form factors supplies them. Any other site, the noise included, gets a
+Gaussian on the real line, mapped onto its support.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from shrinkzoo.inference.factors import WeightFactor
+from shrinkzoo.inference.pilot import Pilot
+from shrinkzoo.inference.sites import scales_at, starting_sites
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.priors.base import Factors
+
+type Params = dict[str, Any]
+
+
+def weight_factors(params: Params) -> dict[str, WeightFactor]:
+    return {
+        name: WeightFactor(loc, params["weight_precision"][name] ** -0.5, params["logit"].get(name))
+        for name, loc in params["weight_loc"].items()
+    }
+
+
+def closed_form(target: Target, params: Params) -> Factors:
+    """The prior's own factors given E[θ²], which are empty if it has none."""
+    weights = weight_factors(params)
+    moments = {name: weights[name].loc ** 2 + weights[name].scale ** 2 for name in target.shrunk_shapes}
+    factors = target.prior.factors(moments) if moments else None
+    return factors or Factors({}, {}, jnp.zeros(()))
+
+
+def guide(pilot: Pilot, target: Target) -> None:
+    start, transforms = starting_sites(target, pilot.parameters)
+    params = {
+        "weight_loc": pilot.weights,
+        "weight_precision": jax.tree.map(jnp.add, pilot.curvature, pilot.penalty),
+        "prior_precision": pilot.penalty,  # finite, unlike the prior mean of most precisions
+        "logit": {name: jnp.full(shape, 4.0) for name, shape in target.point_masses.items()},
+        "refining": jnp.zeros(()),
+    }
+    exact = closed_form(target, params).sites
+    reals = {name: transforms[name].inv(x) for name, x in start.items() if name not in exact}
+    params["site_loc"] = reals
+    params["site_log_scale"] = jax.tree.map(lambda x: jnp.full_like(x, -2.0), reals)
+    params = {name: numpyro.param(name, value) for name, value in params.items()}
+
+    sites = {name: numpyro.sample(name, q) for name, q in closed_form(target, params).sites.items()}
+    for name, loc in params["site_loc"].items():
+        gaussian = dist.Normal(loc, jnp.exp(params["site_log_scale"][name]))
+        sites[name] = numpyro.sample(name, dist.TransformedDistribution(gaussian, transforms[name]))
+    laws = scales_at(target, sites)[0].laws
+    for name, factor in weight_factors(params).items():
+        factor.sample(laws[name], name)

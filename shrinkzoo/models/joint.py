@@ -1,0 +1,137 @@
+"""The one definition of the joint density: scales, then weights, then y."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.models.network import Layout, Model
+from shrinkzoo.models.priors.base import Context, Prior, Shape, Tree
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Target:
+    """A posterior to be found: the choices that define it, and the data as arrays."""
+
+    model: Model = field(metadata={"static": True})
+    layout: Layout = field(metadata={"static": True})
+    prior: Prior = field(metadata={"static": True})
+    likelihood: Likelihood
+    inputs: Array  # (rows, inputs)
+    outcome: Array  # (rows,)
+    row_weights: Array  # (rows,): these multiply the log likelihood
+    num_rows: Array  # the sample size, which a minibatch keeps
+    wide_scales: Tree  # the prior sd of each array that is not shrunk
+
+    @property
+    def shrunk_shapes(self) -> dict[str, Shape]:
+        return self.model.shrunk_shapes(self.layout)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return self.shrunk_shapes | self.model.wide_shapes(self.layout)
+
+    @property
+    def point_masses(self) -> dict[str, Shape]:
+        """The shape of the indicators of each array whose weights can be exactly zero."""
+        shapes = self.shrunk_shapes if self.prior.point_mass else {}
+        return {name: self.prior.scale_shape(shape) for name, shape in shapes.items()}
+
+    def predictor(self, weights: Tree) -> Array:
+        return self.model.apply(self.model.assemble(weights, self.layout), self.inputs)
+
+    def log_likelihood(self, predictor: Array, parameters: Tree) -> Array:
+        law = self.likelihood.distribution(predictor, parameters)
+        return jnp.sum(self.row_weights * law.log_prob(self.outcome))
+
+
+class WeightLaw(NamedTuple):
+    """The law of one weight array given the scales: N(0, scale²), perhaps mixed with a zero."""
+
+    shape: Shape
+    scale: Array | None  # None under a flat prior
+    inclusion: Array | None = None
+
+    @property
+    def precision(self) -> Array:
+        return jnp.broadcast_to(0.0 if self.scale is None else self.scale**-2, self.shape)
+
+    def sample(self, name: str) -> Array:
+        if self.scale is None:
+            return numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, self.shape, ()))
+        slab = numpyro.sample(name, dist.Normal(0.0, self.scale).expand(self.shape))
+        return slab * self.sample_included(name)
+
+    def sample_included(self, name: str) -> Array:
+        if self.inclusion is None:
+            return jnp.array(1.0)
+        return numpyro.sample(f"{name}.included", dist.Bernoulli(self.inclusion))
+
+
+class Scales(NamedTuple):
+    """Everything above the weights in the hierarchy."""
+
+    laws: dict[str, WeightLaw]
+    local: Tree  # α
+    shared: Tree  # the prior's learned global variables
+    parameters: Tree  # the likelihood's learned parameters
+
+
+class Draw(NamedTuple):
+    """One draw from the posterior, or many on leading axes (chain, draw)."""
+
+    weights: Tree  # as assembled by the model
+    local_scales: Tree
+    shared: Tree
+    parameters: Tree
+
+
+type WeightSampler = Callable[[WeightLaw, str], Array]
+
+
+def count_scales(prior: Prior, shapes: dict[str, Shape]) -> int:
+    return sum(prod(prior.scale_shape(shape)) for shape in shapes.values())
+
+
+def sample_scales(target: Target) -> Scales:
+    prior, shapes = target.prior, target.shrunk_shapes
+    parameters = target.likelihood.parameters()
+    laws = {
+        name: WeightLaw(shape, target.wide_scales.get(name))
+        for name, shape in target.shapes.items()
+    }
+    if not (shapes and prior.proper):
+        return Scales(laws, {}, {}, parameters)
+    noise = target.likelihood.noise_sd(parameters)
+    shared = prior.shared(Context(noise, target.num_rows, count_scales(prior, shapes)))
+    local = prior.local_scales(shapes, shared)
+    for name, shape in shapes.items():
+        inclusion = jnp.full(local[name].shape, shared["inclusion"]) if prior.point_mass else None
+        laws[name] = WeightLaw(shape, local[name] * shared.get("scale", 1.0), inclusion)
+    learned = {name: value for name, value in shared.items() if isinstance(value, Array)}
+    return Scales(laws, local, learned, parameters)
+
+
+def joint(target: Target, sample_weights: WeightSampler = WeightLaw.sample) -> Draw:
+    """The NumPyro model. An engine may pass `sample_weights` to change their coordinates."""
+    scales = sample_scales(target)
+    weights = {name: sample_weights(law, name) for name, law in scales.laws.items()}
+    numpyro.factor("y", target.log_likelihood(target.predictor(weights), scales.parameters))
+    local = scales.local | {
+        name: scales.local[name] * _group_is_nonzero(weights[name], shape)
+        for name, shape in target.point_masses.items()
+    }
+    assembled = target.model.assemble(weights, target.layout)
+    return Draw(assembled, local, scales.shared, scales.parameters)
+
+
+def _group_is_nonzero(weights: Array, shape: Shape) -> Array:
+    return (weights != 0).reshape(*shape, -1).any(-1)

@@ -1,0 +1,65 @@
+"""What a likelihood declares. A predictor has shape (..., rows, outputs) throughout."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import jax
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+
+from shrinkzoo.choices import Choice
+from shrinkzoo.models.priors.base import Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Likelihood(Choice, ABC):
+    """The law of y. It is a pytree, so that options which follow the data cause no compiling."""
+
+    labelled: ClassVar[bool]  # whether y holds class labels
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        jax.tree_util.register_pytree_node(cls, lambda self: ([self.options()], None), cls._rebuild)
+
+    @classmethod
+    def _rebuild(cls, _: None, children: Any) -> Self:
+        unchecked = object.__new__(cls)  # the options may be tracers, which cannot be checked
+        unchecked.__dict__.update(children[0])
+        return unchecked
+
+    def num_outputs(self, num_labels: int) -> int:
+        return 1
+
+    def resolve(self, size: float) -> Self:
+        """This likelihood with its defaults filled in, for a y that varies by about `size`."""
+        return self
+
+    def rescaled(self, scale: float) -> Self:
+        """The same law, stated for y / `scale`."""
+        return self
+
+    def parameters(self) -> Tree:
+        """Draw the learned parameters with `numpyro.sample`, each under its own name."""
+        return {}
+
+    def guess_parameters(self, residual_sd: Array) -> Tree:
+        """Rough values of the learned parameters."""
+        return {}
+
+    @abstractmethod
+    def noise_sd(self, parameters: Tree) -> ArrayLike:
+        """How far one row's predictor can move before that row notices."""
+
+    @abstractmethod
+    def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
+        """The law of y, with batch shape (..., rows)."""
+
+    @abstractmethod
+    def curvature(self, predictor: Array, parameters: Tree) -> Array:
+        """The diagonal of −∂² log p(y) / ∂predictor²."""
+
+    @abstractmethod
+    def expectation(self, predictor: Array) -> Array:
+        """The mean of y on a last axis of one, or the probability of each label."""

@@ -1,0 +1,63 @@
+"""Gamma priors on the precision: one per weight (ARD), or one for all (ridge)."""
+
+from dataclasses import dataclass
+from math import lgamma, log
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from shrinkzoo.errors import positive
+from shrinkzoo.models.priors.base import Context, Factors, LocalPrior, Prior, Shared, Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class GammaPrecision(Prior):
+    """α⁻² ~ Gamma(shape, rate) and τ = 1, which is conjugate to the weights."""
+
+    shape: float = 1e-6
+    rate: float = 1e-6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(positive, "shape", "rate")
+
+    def update(self, count: int, squares: Array) -> tuple[dist.Gamma, Array]:
+        """q(α⁻²) (thesis Eq. 2.42) and its penalty, for `count` weights with Σ E[θ²] = `squares`."""
+        shape, rate = self.shape + count / 2, self.rate + squares / 2
+        constant = lgamma(self.shape) - self.shape * log(self.rate) - lgamma(shape)
+        return dist.Gamma(shape, rate), jnp.sum(shape * jnp.log(rate) + constant)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ARD(LocalPrior, GammaPrecision):
+    """α⁻² ~ Gamma(shape, rate) for each weight: automatic relevance determination."""
+
+    def local_scale(self, shared: Shared) -> Array:
+        return numpyro.sample("precision", dist.Gamma(self.shape, self.rate)) ** -0.5
+
+    def factors(self, second_moments: Tree) -> Factors:
+        sites, precision, total = {}, {}, jnp.zeros(())
+        for name, moments in second_moments.items():
+            squares = moments if self.per == "weight" else moments.sum(-1, keepdims=True)
+            factor, penalty = self.update(moments.size // squares.size, squares)
+            sites[f"{name}.precision"], precision[name] = factor, factor.mean
+            total += penalty
+        return Factors(sites, precision, total)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge(GammaPrecision):
+    """One α⁻² ~ Gamma(shape, rate) for all weights."""
+
+    def shared(self, context: Context) -> Shared:
+        return {"precision": numpyro.sample("precision", dist.Gamma(self.shape, self.rate))}
+
+    def local_scale(self, shared: Shared) -> Array:
+        return shared["precision"] ** -0.5
+
+    def factors(self, second_moments: Tree) -> Factors:
+        moments = jnp.concatenate([array.ravel() for array in second_moments.values()])
+        factor, penalty = self.update(moments.size, moments.sum())
+        return Factors({"precision": factor}, dict.fromkeys(second_moments, factor.mean), penalty)

@@ -1,0 +1,118 @@
+"""What a prior declares, and what an engine may ask of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+
+from shrinkzoo.choices import Choice, among
+from shrinkzoo.errors import InputError, positive
+
+type Shape = tuple[int, ...]
+type Tree = dict[str, Array]
+type Shared = dict[str, Any]
+
+
+class Context(NamedTuple):
+    """What a global scale may depend on."""
+
+    noise: ArrayLike  # the noise sd, in the units of the linear predictor; 2 for classes
+    num_rows: ArrayLike
+    num_scales: int
+
+
+class Factors(NamedTuple):
+    """The best mean-field factors of a prior's scales, given E[θ²]."""
+
+    sites: dict[str, dist.Distribution]  # q, by NumPyro site
+    precision: Tree  # ψ = E[1 / (α²τ²)], by weight array
+    penalty: Array  # KL(q(scales) ‖ p(scales)) − E log p(θ | scales), without log √2π
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prior(Choice):
+    """θ | α, τ ~ N(0, α²τ²). A subclass declares α and τ with `numpyro.sample`."""
+
+    proper: ClassVar[bool] = True
+    point_mass: ClassVar[bool] = False  # if so, `shared` gives the "inclusion" probability
+
+    def resolve(self, num_scales: int) -> Self:
+        """This prior with its defaults filled in."""
+        return self
+
+    def shared(self, context: Context) -> Shared:
+        """Draw what all weights share. The entry "scale" is τ, which is 1 if left out."""
+        return {}
+
+    def local_scale(self, shared: Shared) -> ArrayLike:
+        """Draw α. This runs inside plates, so declare it as for one weight."""
+        return 1.0
+
+    def local_scales(self, shapes: Mapping[str, Shape], shared: Shared) -> Tree:
+        """Draw α for every weight array. Override this only to tie the arrays together."""
+        scales = {}
+        for name, shape in shapes.items():
+            with (
+                numpyro.handlers.scope(prefix=name, divider="."),
+                numpyro.plate_stack("axis", self.scale_shape(shape)),
+            ):
+                scales[name] = jnp.broadcast_to(self.local_scale(shared), self.scale_shape(shape))
+        return scales
+
+    def scale_shape(self, shape: Shape) -> Shape:
+        """The shape of α for weights of shape (inputs, outputs)."""
+        return shape
+
+    def factors(self, second_moments: Tree) -> Factors | None:
+        """Closed-form variational factors, if any. Without them an engine fits its own."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalPrior(Prior):
+    """A prior with a scale per weight, or per unit: one for all weights that leave an input."""
+
+    per: str = "weight"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(among, "per", known=("weight", "unit"))
+
+    def scale_shape(self, shape: Shape) -> Shape:
+        return shape if self.per == "weight" else (*shape[:-1], 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalPrior(Prior):
+    """A prior whose τ is fixed at `scale`, or else is HalfCauchy(`global_scale`)."""
+
+    scale: float | None = None
+    global_scale: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(positive, "scale", "global_scale")
+        if self.scale is not None and self.global_scale is not None:
+            raise InputError(f"{self.name} takes scale (fixed) or global_scale (learned), not both.")
+
+    def resolve(self, num_scales: int) -> Self:
+        return self if self.scale or self.global_scale else replace(self, global_scale=1.0)
+
+    def shared(self, context: Context) -> Shared:
+        if self.scale is not None:
+            return {"scale": self.scale}
+        return {"scale": numpyro.sample("scale", dist.HalfCauchy(self.scale_guess(context)))}
+
+    def scale_guess(self, context: Context) -> ArrayLike:
+        """The prior median of a learned τ."""
+        return self.global_scale or 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalLocalPrior(LocalPrior, GlobalPrior):
+    """The usual base: it has `scale`, `global_scale` and `per`, and needs only `local_scale`."""

@@ -1,0 +1,12 @@
+"""The absence of a prior."""
+
+from dataclasses import dataclass
+
+from shrinkzoo.models.priors.base import Prior
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flat(Prior):
+    """No prior: p(θ) ∝ 1. The data alone must pin down every weight."""
+
+    proper = False

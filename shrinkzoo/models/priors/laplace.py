@@ -1,0 +1,19 @@
+"""The Laplace prior, or Bayesian lasso."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+
+
+@dataclass(frozen=True, kw_only=True)
+class Laplace(GlobalLocalPrior):
+    """α² ~ Exponential with mean 2, so that θ ~ Laplace(0, τ)."""
+
+    def local_scale(self, shared: Shared) -> Array:
+        # The thesis' "Exp(2)" in Eq. 1.14 gives the mean, not the rate.
+        return jnp.sqrt(numpyro.sample("local_variance", dist.Exponential(rate=0.5)))

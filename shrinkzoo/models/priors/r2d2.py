@@ -1,0 +1,42 @@
+"""The R2-D2 prior (Zhang et al. 2022)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from shrinkzoo.errors import positive
+from shrinkzoo.models.priors.base import Context, LocalPrior, Shape, Shared, Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class R2D2(LocalPrior):
+    """A Beta prior on R², whose explained variance a Dirichlet shares out among the weights.
+
+    τ² = σ² R²/(1 − R²), and α² = φ · Exponential(1) with φ ~ Dirichlet(concentration).
+    """
+
+    r2_mean: float = 0.5
+    r2_precision: float = 2.0
+    concentration: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(positive, "r2_mean", below=1)
+        self.check(positive, "r2_precision", "concentration")
+
+    def shared(self, context: Context) -> Shared:
+        r2 = numpyro.sample("r2", dist.BetaProportion(self.r2_mean, self.r2_precision))
+        return {"scale": context.noise * jnp.sqrt(r2 / (1 - r2)), "r2": r2}
+
+    def local_scales(self, shapes: Mapping[str, Shape], shared: Shared) -> Tree:
+        # Gamma variables over their total are Dirichlet, across any number of weight arrays.
+        shares, mixing = {}, {}
+        for name, shape in shapes.items():
+            with numpyro.plate_stack(f"{name}.axis", self.scale_shape(shape)):
+                shares[name] = numpyro.sample(f"{name}.share", dist.Gamma(self.concentration, 1.0))
+                mixing[name] = numpyro.sample(f"{name}.mixing", dist.Exponential(1.0))
+        total = sum(share.sum() for share in shares.values())
+        return {name: jnp.sqrt(mixing[name] * shares[name] / total) for name in shapes}

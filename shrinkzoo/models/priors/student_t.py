@@ -1,0 +1,27 @@
+"""The Student-t prior."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from shrinkzoo.errors import positive
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudentT(GlobalLocalPrior):
+    """α² ~ InverseGamma(df/2, df/2), so that θ ~ StudentT(df, 0, τ)."""
+
+    name = "student-t"
+    df: float = 3.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(positive, "df")
+
+    def local_scale(self, shared: Shared) -> Array:
+        law = dist.InverseGamma(self.df / 2, self.df / 2)
+        return jnp.sqrt(numpyro.sample("local_variance", law))

@@ -1,0 +1,54 @@
+"""Where and in what precision JAX computes, set without touching the caller's global settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+
+from shrinkzoo.errors import InputError
+
+type Device = Any  # jax.Device, which type checkers cannot see
+
+
+def find_device(device: str | Device | None = None) -> Device:
+    """The device meant by "cpu", "gpu", "gpu:1" or a `jax.Device`; by None, JAX's default."""
+    if device is None:
+        device = jax.config.jax_default_device or jax.default_backend()
+    if isinstance(device, jax.Device):
+        return device
+    platform, _, index = str(device).strip().lower().partition(":")
+    if platform not in ("cpu", "gpu", "cuda", "tpu") or not (index or "0").isdecimal():
+        raise InputError(f"device must be 'cpu', 'gpu' or such as 'gpu:1', but is {device!r}.")
+    try:
+        return jax.local_devices(backend=platform)[int(index or 0)]
+    except (RuntimeError, IndexError):
+        raise InputError(
+            f"There is no device {device!r}: JAX found {', '.join(device_names())}. "
+            "A GPU needs an NVIDIA driver and shrinkzoo's 'cuda' extra."
+        ) from None
+
+
+def device_names() -> list[str]:
+    platforms = dict.fromkeys([jax.default_backend(), "cpu"])
+    return [
+        f"{platform}:{index}"
+        for platform in platforms
+        for index in range(len(jax.local_devices(backend=platform)))
+    ]
+
+
+@contextmanager
+def computing_on(device: Device | None = None) -> Iterator[None]:
+    """Compute in float64 with exact matrix products. Threads do not inherit this."""
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.default_device(find_device(device)),
+    ):
+        yield
+
+
+def random_key(seed: int) -> jax.Array:
+    """A key whose stream does not depend on the caller's choice of default generator."""
+    return jax.random.key(seed, impl="threefry2x32")
