@@ -117,7 +117,9 @@ class Job:
             observer = Observer(report, quantities)
             posterior = self.method.run(jax.device_put(target), random_key(self.seed), observer)
         seconds = time.perf_counter() - started
-        source = Provenance(str(self.method), self.seed, self.device.platform, seconds, posterior.run)
+        source = Provenance(
+            str(self.method), self.seed, self.device.platform, seconds, posterior.run
+        )
         draws = to_user_units(posterior.draws, setup)
         return Fit(setup, source, self.problem.training, draws, posterior.statistics)
 

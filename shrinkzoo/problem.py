@@ -74,7 +74,7 @@ def pose(
     wide_scales: Any = {name: wide[name] for name in model.wide_shapes(layout)}
     target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), *arrays, wide_scales)
     _require_posterior(target)
-    observed = outcome.decode(arrays[1]) if outcome.labels else as_numbers(y, "y").copy()
+    observed = arrays[1] if outcome.labels else as_numbers(y, "y").copy()
     setup = Setup(
         model=model,
         likelihood=likelihood,

@@ -30,6 +30,9 @@ class Diagnostics:
     chain_method: str | None = None  # "threads" or "vectorized"
     k_hat: float | None = None
 
+    def _state(self) -> str:
+        return "trusted" if self.trusted else "not trusted" if self.converged else "not converged"
+
 
 def diagnose_sampler(
     setup: Setup, source: Provenance, statistics: Arrays, names: list[str], mixing: Mixing
@@ -47,7 +50,9 @@ def diagnose_sampler(
         )
     if ess < MIN_ESS and not stuck:
         where = names[np.nanargmin(mixing.ess)]
-        problems.append(f"The effective sample size of {where} is {ess:.0f}, under {MIN_ESS}. {longer}.")
+        problems.append(
+            f"The effective sample size of {where} is {ess:.0f}, under {MIN_ESS}. {longer}."
+        )
     if diverging.mean() >= MAX_DIVERGENT_SHARE:
         problems.append(
             f"{diverging.sum():,} of {diverging.size:,} draws diverged, so part of the posterior "

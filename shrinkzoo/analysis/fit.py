@@ -1,5 +1,7 @@
 """`Fit`: a posterior and the answers it gives."""
 
+import warnings
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +28,12 @@ class Fit:
     """What `shrinkzoo.fit` and `shrinkzoo.load` return. All results are in the user's units."""
 
     def __init__(
-        self, setup: Setup, source: Provenance, training: Training, draws: Arrays, statistics: Arrays
+        self,
+        setup: Setup,
+        source: Provenance,
+        training: Training,
+        draws: Arrays,
+        statistics: Arrays,
     ) -> None:
         self._setup, self._source, self._training = setup, source, training
         self._draws, self._statistics = draws, statistics
@@ -56,7 +63,9 @@ class Fit:
     @property
     def num_parameters(self) -> int:
         """The number of weights and intercepts."""
-        return sum(x[0, 0].size for name, x in self._draws.items() if name in ("weight", "intercept"))
+        return sum(
+            x[0, 0].size for name, x in self._draws.items() if name in ("weight", "intercept")
+        )
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -113,9 +122,12 @@ class Fit:
         `pointwise` adds the log likelihood and predictive draws of each training row, which
         `az.loo` and the predictive plots need. By default they are there up to 50 million values.
         """
-        from shrinkzoo.analysis.tree import to_arviz
+        from shrinkzoo.analysis.tree import build_tree, count_pointwise
 
-        return to_arviz(self, pointwise)
+        if pointwise is None and not (pointwise := count_pointwise(self) <= 50_000_000):
+            message = "The pointwise groups are left out, being large. Ask with pointwise=True."
+            warnings.warn(message, stacklevel=2)
+        return build_tree(self, pointwise)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which ArviZ opens too. It holds the training rows."""
@@ -124,10 +136,11 @@ class Fit:
         save(self, path)
 
     def __repr__(self) -> str:
-        checks = self.diagnostics
-        state = "trusted" if checks.trusted else "not trusted" if checks.converged else "not converged"
+        state = self.diagnostics._state()
         choices = (self.model, self.likelihood, self.prior, self.method)
         return f"<Fit {', '.join(choice.partition('(')[0] for choice in choices)}: {state}>"
+
+    # The rest of this package's analysis builds on what follows; users do not.
 
     @property
     def _coefficients(self) -> Coefficients:
@@ -146,11 +159,18 @@ class Fit:
     @property
     def _outcome(self) -> np.ndarray:
         """The training y as the model saw it."""
-        return self._setup.outcome.encode(pd.Series(self._training.y))
+        outcome, y = self._setup.outcome, self._training.y
+        return y if outcome.labels else (y - outcome.centre) / outcome.scale
+
+    def _log_likelihood(self) -> Iterator[np.ndarray]:
+        """Blocks of shape (rows, draws) for the training rows, unweighted, in the units of y."""
+        inputs, shift = self._training.inputs, np.log(self._setup.outcome.scale)
+        for block in self._predictive.blocks(prediction.log_likelihood, inputs, self._outcome):
+            yield block - shift
 
 
 def load(path: PathLike) -> Fit:
     """Open a fit written by `Fit.save`. Nothing in the file is run."""
     from shrinkzoo.analysis import storage
 
-    return storage.load(path)
+    return Fit(*storage.load(path))

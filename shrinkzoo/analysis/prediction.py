@@ -134,7 +134,9 @@ def _lower_quantile(means: Array, noise: Array, sd: Array, level: float) -> Arra
         standard = (point[None] - means) / noise
         excess = jax.lax.erfc(-standard / jnp.sqrt(2.0)).mean(0) / 2 - level
         low, high = jnp.where(excess < 0, point, low), jnp.where(excess < 0, high, point)
-        newton = point - excess / jnp.mean(jnp.exp(-(standard**2) / 2) / noise, 0) * (2 * np.pi) ** 0.5
+        newton = (
+            point - excess / jnp.mean(jnp.exp(-(standard**2) / 2) / noise, 0) * (2 * np.pi) ** 0.5
+        )
         moved = jnp.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
         return moved, low, high, jnp.max(jnp.abs(moved - point) / sd), count + 1
 

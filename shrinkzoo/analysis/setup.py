@@ -44,5 +44,5 @@ class Training(NamedTuple):
     """The rows that were fitted, which LOO and the report need."""
 
     inputs: np.ndarray  # encoded
-    y: np.ndarray  # in the user's units or labels
+    y: np.ndarray  # in the user's units, or each label's position
     weights: np.ndarray

@@ -64,7 +64,9 @@ def as_column(values: Any, name: str, X: Any, num_rows: int) -> pd.Series:
         values = values.ravel()
     column = pd.Series(values).infer_objects()
     if len(column) != num_rows:
-        raise InputError(f"X has {num_rows:,} rows, but {name} has {len(column):,}: lengths differ.")
+        raise InputError(
+            f"X has {num_rows:,} rows, but {name} has {len(column):,}: lengths differ."
+        )
     _refuse(column.isna().to_numpy(), column, f"{name} has missing values")
     return column
 

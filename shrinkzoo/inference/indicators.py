@@ -63,7 +63,12 @@ def find_neighbours(target: Target) -> Array:
 
 
 def sweep(
-    target: Target, law: WeightLaw, parameters: Tree, neighbours: Array, state: Selection, key: Array
+    target: Target,
+    law: WeightLaw,
+    parameters: Tree,
+    neighbours: Array,
+    state: Selection,
+    key: Array,
 ) -> Selection:
     """Visit every indicator at least once."""
     assert law.inclusion is not None

@@ -62,7 +62,9 @@ class Loop:
             initialize(algorithm, self.vectorized, key, inputs)
             for key in ([keys] if self.vectorized else keys)
         ]
-        advance(algorithm, self.vectorized, self.states[0], inputs, 0)  # compile once, not per thread
+        advance(
+            algorithm, self.vectorized, self.states[0], inputs, 0
+        )  # compile once, not per thread
         self._count = 1
 
     def run(self, inputs: Any, steps: int) -> Iterator[tuple[int, Any]]:

@@ -174,7 +174,9 @@ def _draw(descent: Descent, inputs: Inputs, params: Any, key: Array) -> tuple[Dr
     approximation, target = descent.build(inputs, key)[0], inputs.target
 
     def one(key: Array) -> tuple[Draw, Array]:
-        log_q, trace = log_density(handlers.seed(approximation.guide, key), (target, params), {}, {})
+        log_q, trace = log_density(
+            handlers.seed(approximation.guide, key), (target, params), {}, {}
+        )
         model = handlers.replay(approximation.model, trace)
         return model(target), log_density(model, (target,), {}, {})[0] - log_q
 

@@ -43,7 +43,9 @@ def vadam(settings: Settings) -> _NumPyroOptim:
     site_optimizer = optax.adam(decaying(0.05), b2=_SQUARE_DECAY)
 
     def init(params: Params) -> State:
-        curvature = jax.tree.map(jnp.subtract, params["weight_precision"], params["prior_precision"])
+        curvature = jax.tree.map(
+            jnp.subtract, params["weight_precision"], params["prior_precision"]
+        )
         zeros = optax.tree.zeros_like(curvature)
         sites = site_optimizer.init({name: params[name] for name in _SITES})
         return State(params, curvature, zeros, zeros, sites)
@@ -66,7 +68,9 @@ def vadam(settings: Settings) -> _NumPyroOptim:
         rate = _PRIOR_RATE * (step >= settings.hold_until)
         precision = _blend(old["prior_precision"], carried["prior_precision"], rate)
         logit = jax.tree.map(lambda x: x.clip(-_MAX_LOGIT, _MAX_LOGIT), carried["logit"])
-        changes, sites = site_optimizer.update({name: carried[name] for name in _SITES}, state.sites)
+        changes, sites = site_optimizer.update(
+            {name: carried[name] for name in _SITES}, state.sites
+        )
         params = optax.apply_updates({name: old[name] for name in _SITES}, changes) | {
             "weight_loc": jax.tree.map(
                 move, old["weight_loc"], momentum, squares, settings.units, old["prior_precision"]

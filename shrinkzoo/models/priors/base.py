@@ -98,7 +98,9 @@ class GlobalPrior(Prior):
         super().__post_init__()
         self.check(positive, "scale", "global_scale")
         if self.scale is not None and self.global_scale is not None:
-            raise InputError(f"{self.name} takes scale (fixed) or global_scale (learned), not both.")
+            raise InputError(
+                f"{self.name} takes scale (fixed) or global_scale (learned), not both."
+            )
 
     def resolve(self, num_scales: int) -> Self:
         return self if self.scale or self.global_scale else replace(self, global_scale=1.0)

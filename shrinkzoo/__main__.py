@@ -1,0 +1,3 @@
+from shrinkzoo.cli import main
+
+main()

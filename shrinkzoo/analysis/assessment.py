@@ -1,0 +1,88 @@
+"""Each fit of a comparison, with everything that is worked out about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkzoo.analysis.agreement import Agreement, measure
+from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.loo import Loo, leave_one_out, standard_error
+from shrinkzoo.analysis.selection import Selection, select
+
+
+class Standing(NamedTuple):
+    """A fit's place in the LOO ranking."""
+
+    rank: int
+    elpd_diff: float  # from the best fit
+    elpd_diff_se: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    label: str
+    fit: Fit
+    selection: Selection
+    loo: Loo
+    standing: Standing | None  # None if its LOO cannot be ranked
+    reference: str | None  # the label of the ground truth of the same posterior
+    agreement: Agreement | None  # None for that ground truth itself
+
+    @property
+    def verdict(self) -> str:
+        if self.agreement is None:
+            return "reference" if self.reference else "unchecked"
+        return "agrees" if self.agreement.agrees else "disagrees"
+
+    @property
+    def reason(self) -> str:
+        converged = self.fit.diagnostics.converged
+        if self.agreement is not None:
+            return self.agreement.reason + ("" if converged else "; it has not converged")
+        if self.reference:
+            return "the converged ground truth for this posterior"
+        if self.fit._source.run.sampled:
+            return "it has not converged, so it cannot serve as the ground truth"
+        return "no converged nuts fit has the same data, model, likelihood and prior"
+
+
+def assess(fits: Mapping[str, Fit]) -> list[Assessment]:
+    references: dict[str, str] = {}
+    for label, fit in fits.items():
+        if fit._source.run.sampled and fit.diagnostics.converged:
+            references.setdefault(fit._setup.fingerprint, label)
+    selections = {label: select(fit) for label, fit in fits.items()}
+    loos = {label: leave_one_out(fit) for label, fit in fits.items()}
+    standings, assessments = _rank(fits, loos), []
+    for label, fit in fits.items():
+        truth, agreement = references.get(fit._setup.fingerprint), None
+        if truth is not None and truth != label:
+            agreement = measure(fit, fits[truth], selections[label], selections[truth])
+        assessments.append(
+            Assessment(
+                label, fit, selections[label], loos[label], standings.get(label), truth, agreement
+            )
+        )
+    return assessments
+
+
+def _rank(fits: Mapping[str, Fit], loos: Mapping[str, Loo]) -> dict[str, Standing]:
+    """Rank converged fits whose LOO is reliable, and on the same footing as the first of them."""
+    usable = [
+        label for label, fit in fits.items() if fit.diagnostics.converged and loos[label].reliable
+    ]
+    ranked = [label for label in usable if _same_footing(fits[label], fits[usable[0]])]
+    ranked.sort(key=lambda label: -loos[label].elpd.sum())
+    gaps = {label: loos[label].elpd - loos[ranked[0]].elpd for label in ranked}
+    return {
+        label: Standing(rank, float(gap.sum()), standard_error(gap))
+        for rank, (label, gap) in enumerate(gaps.items(), start=1)
+    }
+
+
+def _same_footing(fit: Fit, other: Fit) -> bool:
+    """A density cannot be set against a probability, nor one weighting of rows against another."""
+    same_kind = fit._setup.likelihood.labelled == other._setup.likelihood.labelled
+    return same_kind and np.array_equal(fit._training.weights, other._training.weights)

@@ -1,0 +1,114 @@
+"""`compare`: fits side by side, each judged against the ground truth of its own posterior."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.analysis.assessment import Assessment, assess
+from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.loo import standard_error
+from shrinkzoo.data.writing import to_csv
+from shrinkzoo.errors import InputError
+from shrinkzoo.files import PathLike, replacing, require_writable
+
+_FIGURES = [
+    *("seconds", "r_hat", "ess", "divergences", "k_hat"),
+    *("elpd_loo", "elpd_se", "pareto_k", "loo_rank", "elpd_diff", "elpd_diff_se"),
+    *("mean_error", "sd_ratio_min", "sd_ratio_max", "selection_agreement", "prediction_error"),
+]
+
+
+class Comparison:
+    """What `compare` returns. docs/comparison.md explains each column.
+
+    Attributes:
+        table: a row per fit.
+        details: a row per fit and coefficient.
+    """
+
+    def __init__(self, assessments: list[Assessment]) -> None:
+        self._assessments = assessments
+        labels = pd.Index([item.label for item in assessments], name="fit")
+        columns = ["prior", "method", "verdict", "converged", "trusted", *_FIGURES]
+        table = pd.DataFrame([_row(item) for item in assessments], index=labels)
+        self.table = table.reindex(columns=[*columns, "reference", "reason"]).astype(
+            dict.fromkeys(_FIGURES, float)
+        )
+        by_fit = {item.label: _details(item) for item in assessments}
+        self.details = pd.concat(by_fit, names=["fit", "coefficient"])
+
+    def save_report(self, folder: PathLike) -> Path:
+        """Write report.html and comparison.csv in `folder`, and return the path of the page."""
+        from shrinkzoo.analysis.report.page import render
+
+        page, table = (require_writable(Path(folder, x)) for x in ("report.html", "comparison.csv"))
+        with replacing(table) as temporary:
+            temporary.write_text(to_csv(self.table), encoding="utf-8")
+        with replacing(page) as temporary:
+            temporary.write_text(render(self._assessments, self.table), encoding="utf-8")
+        return page
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{x.label}: {x.verdict} ({x.reason})" for x in self._assessments)
+
+
+def compare(fits: Mapping[str, Fit]) -> Comparison:
+    """Compare fits to the same rows of y, given as {"label": fit, ...}."""
+    if not isinstance(fits, Mapping) or not fits:
+        raise InputError('compare takes at least one fit, as {"label": fit, ...}.')
+    labelled = {str(label): fit for label, fit in fits.items()}
+    if len(labelled) < len(fits) or "" in labelled:
+        raise InputError("Each fit needs a label of its own that is not empty.")
+    first = next(iter(labelled))
+    for label, fit in labelled.items():
+        if not isinstance(fit, Fit):
+            raise InputError(f"{label!r} is a {type(fit).__name__}, not a fit.")
+        if not np.array_equal(_observed(fit), _observed(labelled[first])):
+            raise InputError(
+                f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
+                "compared. Fit them to the same rows, in the same order."
+            )
+    return Comparison(assess(labelled))
+
+
+def _observed(fit: Fit) -> np.ndarray:
+    outcome, y = fit._setup.outcome, fit._training.y
+    return (outcome.decode(y) if outcome.labels else y).astype(object)
+
+
+def _row(item: Assessment) -> dict[str, Any]:
+    own = ("converged", "trusted", "seconds", "r_hat", "ess", "divergences", "k_hat")
+    row = {name: getattr(item.fit.diagnostics, name) for name in own} | {
+        "prior": item.fit.prior,
+        "method": item.fit.method,
+        "verdict": item.verdict,
+        "reference": item.reference,
+        "reason": item.reason,
+        "elpd_loo": item.loo.elpd.sum(),
+        "elpd_se": standard_error(item.loo.elpd),
+        "pareto_k": np.fmax.reduce(item.loo.pareto_k),
+    }
+    if item.standing:
+        row |= dict(zip(("loo_rank", "elpd_diff", "elpd_diff_se"), item.standing, strict=True))
+    if agreement := item.agreement:
+        row |= {
+            "mean_error": agreement.coefficients["mean_error"].max(),
+            "sd_ratio_min": agreement.coefficients["sd_ratio"].min(),
+            "sd_ratio_max": agreement.coefficients["sd_ratio"].max(),
+            "selection_agreement": agreement.selection,
+            "prediction_error": agreement.prediction_error,
+        }
+    return row
+
+
+def _details(item: Assessment) -> pd.DataFrame:
+    table, names = item.fit.summary(), item.fit._setup.features.names
+    outputs = item.fit._coefficients.num_weights // max(1, len(names))
+    matters = np.repeat(np.isin(names, item.selection.columns), outputs).tolist()
+    table["matters"] = pd.array(matters + [None] * (len(table) - len(matters)), dtype="boolean")
+    for name in ("mean_error", "sd_ratio"):
+        table[name] = item.agreement.coefficients[name].to_numpy() if item.agreement else np.nan
+    return table

@@ -1,0 +1,66 @@
+"""The report's look, and figures as images that can be embedded."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.pyplot as plt
+from cycler import cycler
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+WIDTH = 10.0  # inches
+_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f5539", "#6a4c93")
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=_COLORS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "shrinkzoo",
+    "text.parse_math": False,  # a $ in a column's name is a $
+}
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Our style, leaving the caller's settings and open figures as they were."""
+    before = set(plt.get_fignums())
+    try:
+        with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # glyphs that only the browser has; constant draws
+            yield
+    finally:
+        for number in set(plt.get_fignums()) - before:
+            plt.close(number)
+
+
+def palette(labels: list[str]) -> dict[str, Any]:
+    colors = _COLORS if len(labels) <= len(_COLORS) else plt.get_cmap("tab20")(range(20)).tolist()
+    return {label: colors[index % len(colors)] for index, label in enumerate(labels)}
+
+
+def shorten(text: str, most: int = 32) -> str:
+    text = "".join(char if char.isprintable() else " " for char in text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def add_legend(figure: Figure, colors: dict[str, Any]) -> None:
+    handles = [Line2D([], [], color=color, linewidth=3) for color in colors.values()]
+    labels = [f" {shorten(label, 44)}" for label in colors]  # a leading _ would hide the entry
+    figure.legend(handles, labels, loc="outside upper center", ncols=min(3, len(colors)))
+
+
+def embed(figure: Figure) -> str:
+    """The figure as a data URL."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    plt.close(figure)
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

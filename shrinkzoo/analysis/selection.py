@@ -1,0 +1,83 @@
+"""Which columns matter, and how large their effects are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.units import pooled
+
+PROB = 0.9
+_ALIKE = 0.8  # the correlation at which two columns can stand in for each other
+_MAX_CANDIDATES = 200
+
+
+class Selection(NamedTuple):
+    columns: list[str]  # those that matter, the largest effect first
+    groups: list[list[str]]  # alike columns that matter together, though none does alone
+    sizes: dict[str, float]  # each column's root mean square effect
+
+
+def effects(fit: Fit) -> np.ndarray:
+    """The change in the predictor for one sd of each column, as (draw, feature, output)."""
+    sds = np.sqrt(_mean_squares(fit)) * fit._setup.features.scale
+    return np.atleast_3d(pooled(fit._draws, "weight")) * sds[:, None]
+
+
+def select(fit: Fit) -> Selection:
+    """A column matters if its 90% interval excludes zero.
+
+    Under a softmax it is enough that this holds for one class against the average of all.
+    """
+    names, effect = np.array(fit._setup.features.names, dtype=object), effects(fit)
+    if effect.shape[2] > 1:
+        effect = effect - effect.mean(2, keepdims=True)
+    clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
+    order = np.argsort(-sizes, kind="stable")
+    groups = _groups(fit, effect, order[~clear[order]][:_MAX_CANDIDATES])
+    return Selection(
+        list(names[order[clear[order]]]),
+        [list(names[group]) for group in groups],
+        dict(zip(names, sizes, strict=True)),
+    )
+
+
+def shrinkage(fit: Fit) -> np.ndarray:
+    """Each column's mean of κ = 1/(1 + hα²τ²), where h is the likelihood's curvature in its weight.
+
+    κ is 0 where the prior leaves the weight alone, and 1 where it shrinks the weight to zero.
+    """
+    inputs, _, weights = fit._training
+    if "local_scale" not in fit._draws:
+        return np.zeros(inputs.shape[1])
+    bend = fit._predictive.thinned(200).over(prediction.curvature, inputs)
+    curvature = (inputs**2).T @ (bend * weights[:, None]) * fit._setup.likelihood_weight
+    scale = pooled(fit._draws, "scale") if "scale" in fit._draws else fit._setup.fixed_scale
+    sd = np.atleast_3d(pooled(fit._draws, "local_scale")) * np.reshape(scale, (-1, 1, 1))
+    return np.mean(1 / (1 + curvature * sd**2), axis=(0, 2))
+
+
+def _excludes_zero(effect: np.ndarray) -> np.ndarray:
+    lower, upper = np.quantile(effect, [(1 - PROB) / 2, (1 + PROB) / 2], axis=0)
+    return ((lower > 0) | (upper < 0)).any(-1)
+
+
+def _mean_squares(fit: Fit) -> np.ndarray:
+    return np.average(fit._training.inputs**2, axis=0, weights=fit._training.weights)
+
+
+def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
+    if len(candidates) < 2:
+        return []
+    inputs, _, weights = fit._training
+    columns = inputs[:, candidates] / np.sqrt(_mean_squares(fit)[candidates])
+    likeness = columns.T @ (columns * weights[:, None]) / weights.sum()
+    count, component = connected_components(np.abs(likeness) > _ALIKE)
+    groups = []
+    for members in (np.flatnonzero(component == index) for index in range(count)):
+        signs = np.sign(likeness[members[0], members])
+        if len(members) > 1 and _excludes_zero(signs @ effect[:, candidates[members]]):
+            groups.append(candidates[members])
+    return groups
