@@ -20,7 +20,7 @@ class Diagnostics:
     trusted: bool  # converged and, for an approximation, k_hat is under 0.7
     problems: tuple[str, ...]  # plain sentences, each with a remedy
     steps: int  # per chain with warm-up, or of the optimizer
-    draws: int
+    draws: int  # over all chains, before any thinning
     seconds: float
     device: str
     r_hat: float | None = None  # the worst over coefficients, noise and global scales
@@ -38,9 +38,10 @@ def diagnose_sampler(
     setup: Setup, source: Provenance, statistics: Arrays, names: list[str], mixing: Mixing
 ) -> Diagnostics:
     diverging, stuck = statistics["diverging"], np.isnan(mixing.r_hat).all()
+    run, transitions = source.run, diverging.size * source.run.thin
     r_hat = np.inf if stuck else float(np.nanmax(mixing.r_hat))
     ess = 0.0 if stuck else float(np.nanmin(mixing.ess))
-    longer = f"Run longer with nuts(draws={max(2000, 4 * diverging.shape[1])})"
+    longer = f"Run longer with nuts(draws={max(2000, 4 * diverging.shape[1] * run.thin)})"
     problems = []
     if r_hat > MAX_R_HAT:
         where = "" if stuck else f" for {names[np.nanargmax(mixing.r_hat)]}"
@@ -53,9 +54,9 @@ def diagnose_sampler(
         problems.append(
             f"The effective sample size of {where} is {ess:.0f}, under {MIN_ESS}. {longer}."
         )
-    if diverging.mean() >= MAX_DIVERGENT_SHARE:
+    if run.divergences >= MAX_DIVERGENT_SHARE * transitions:
         problems.append(
-            f"{diverging.sum():,} of {diverging.size:,} draws diverged, so part of the posterior "
+            f"{run.divergences:,} of {transitions:,} draws diverged, so part of the posterior "
             "may be missing. Raise target_accept toward 1, as in nuts(target_accept=0.999), or use "
             "a prior with lighter tails."
         )
@@ -64,12 +65,12 @@ def diagnose_sampler(
         trusted=not problems,
         problems=(*problems, *_tempering(setup)),
         steps=source.run.steps,
-        draws=diverging.size,
+        draws=transitions,
         seconds=source.seconds,
         device=source.device,
         r_hat=r_hat,
         ess=ess,
-        divergences=int(diverging.sum()),
+        divergences=run.divergences,
         chains=len(diverging),
         chain_method=source.run.chains,
     )

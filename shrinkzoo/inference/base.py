@@ -29,6 +29,8 @@ class Run:
     sampled: bool  # Markov chains on the posterior itself, as opposed to an approximation
     steps: int
     chains: str | None = None  # how they ran: "threads" or "vectorized"
+    divergences: int = 0  # after warm-up, in draws that were thinned away too
+    thin: int = 1  # one draw in this many was kept
     unsettled: str | None = None  # why an optimizer cannot be said to have converged
     loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean negative ELBO
 

@@ -1,5 +1,6 @@
 """The mean-field factor of a weight array, paired with its indicators under a point mass."""
 
+from math import log
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,13 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from shrinkzoo.models.joint import WeightLaw
+from shrinkzoo.models.joint import Target, WeightLaw
+
+
+def starting_logit(target: Target, name: str) -> Array:
+    """All weights start included if rows are plenty. A dense start traps a fit to wide data."""
+    share = min(0.95, len(target.outcome) / (10 * target.num_weights))
+    return jnp.full(target.point_masses[name], log(share / (1 - share)))
 
 
 class WeightFactor(NamedTuple):

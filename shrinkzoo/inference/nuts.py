@@ -1,26 +1,27 @@
 """NUTS, the ground truth."""
 
 from dataclasses import dataclass
-from math import prod
 
 import jax
 import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError, positive, whole
-from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Run
+from shrinkzoo.inference.base import Method, Observer, Posterior, Run
 from shrinkzoo.inference.indicators import find_neighbours
 from shrinkzoo.inference.loop import Loop, concatenate
 from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE, measure_mixing
 from shrinkzoo.inference.nuts_kernel import Inputs, NutsKernel
 from shrinkzoo.inference.pilot import fit_pilot
-from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.inference.whitening import pilot_for_whitening
+from shrinkzoo.models.joint import Target
 
 FIRST_DRAWS = 1000
 MAX_DRAWS = 8000
 MAX_GRADIENTS = 1_000_000
 TARGET_ACCEPTS = (0.9, 0.99)
 _MAX_DENSE_WEIGHTS = 30
+_MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,17 +47,18 @@ class Nuts(Method):
         self.check(positive, "target_accept", below=1)
 
     def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, Inputs]:
-        few = sum(prod(shape) for shape in target.shapes.values()) <= _MAX_DENSE_WEIGHTS
+        few = target.num_weights <= _MAX_DENSE_WEIGHTS
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
         neighbours = find_neighbours(target) if target.point_masses else None
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
-        return kernel, Inputs(target, fit_pilot(target, key), target_accept, neighbours)
+        pilot = pilot_for_whitening(target, fit_pilot(target, key))
+        return kernel, Inputs(target, pilot, target_accept, neighbours)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, key = jax.random.split(key)
         kernel, inputs = self.prepare(target, pilot_key)
         posterior = self._sample(kernel, inputs, key, observer)
-        if self._should_restart(posterior.statistics, inputs):
+        if self._should_restart(posterior, inputs):
             inputs = inputs._replace(target_accept=TARGET_ACCEPTS[1])
             posterior = self._sample(kernel, inputs, key, observer)
         return posterior
@@ -67,32 +69,41 @@ class Nuts(Method):
         loop = Loop(kernel, inputs, key, self.chains)
         for done, _ in loop.run(inputs, self.warmup):
             observer.progress("warming up", done, self.warmup)
-        chunks, have, want = [], 0, self.draws or FIRST_DRAWS
-        while have < want:
-            for done, chunk in loop.run(inputs, want - have):
-                _require_finite(chunk[1]["energy"])
-                chunks.append(chunk)
+        kept, have, want, thin = [], 0, self.draws or FIRST_DRAWS, 1
+        divergences, gradients = 0, np.zeros(self.chains)
+        while True:
+            for done, (draws, statistics) in loop.run(inputs, want - have):
+                _require_finite(statistics["energy"])
+                divergences += int(statistics["diverging"].sum())
+                gradients += statistics["n_steps"].sum(1)
+                start = have + done - statistics["energy"].shape[1]
+                kept.append(_every(thin, (draws, statistics), start))
                 observer.progress("sampling", have + done, want)
-            chunks, have = [concatenate(chunks, axis=1)], want
-            draws, statistics = chunks[0]
-            if self._should_extend(draws, statistics, inputs, observer):
-                want *= 2
-        chains = "vectorized" if loop.vectorized else "threads"
-        return Posterior(draws, statistics, Run(True, self.warmup + have, chains))
+            kept, have = [concatenate(kept, axis=1)], want
+            chains = "vectorized" if loop.vectorized else "threads"
+            run = Run(True, self.warmup + have, chains, divergences, thin)
+            posterior = Posterior(*kept[0], run)
+            spent = self.draws or have >= MAX_DRAWS or gradients.max() >= MAX_GRADIENTS
+            if spent or self._should_restart(posterior, inputs) or _has_mixed(posterior, observer):
+                return posterior
+            want *= 2
+            if inputs.target.num_weights * self.chains * want / thin > _MAX_KEPT:
+                kept, thin = [_every(2, kept[0], 0)], 2 * thin
 
-    def _should_restart(self, statistics: Arrays, inputs: Inputs) -> bool:
+    def _should_restart(self, posterior: Posterior, inputs: Inputs) -> bool:
         may = not (self.target_accept or self.draws) and inputs.target_accept < TARGET_ACCEPTS[1]
-        return bool(may and statistics["diverging"].mean() >= MAX_DIVERGENT_SHARE)
+        transitions = posterior.statistics["diverging"].size * posterior.run.thin
+        return may and posterior.run.divergences >= MAX_DIVERGENT_SHARE * transitions
 
-    def _should_extend(
-        self, draws: Draw, statistics: Arrays, inputs: Inputs, observer: Observer
-    ) -> bool:
-        gradients = statistics["n_steps"]
-        spent = gradients.shape[1] >= MAX_DRAWS or gradients.sum(1).max() >= MAX_GRADIENTS
-        if self.draws or spent or self._should_restart(statistics, inputs):
-            return False
-        watched = [x.reshape(*gradients.shape, -1) for x in observer.quantities(draws).values()]
-        return not measure_mixing(np.concatenate(watched, axis=2)).good
+
+def _has_mixed(posterior: Posterior, observer: Observer) -> bool:
+    watched = [x.reshape(*x.shape[:2], -1) for x in observer.quantities(posterior.draws).values()]
+    return measure_mixing(np.concatenate(watched, axis=2)).good
+
+
+def _every[T](thin: int, chunk: T, start: int) -> T:
+    """The draws of a chunk that begins at draw `start`, whose numbers are multiples of `thin`."""
+    return jax.tree.map(lambda draws: draws[:, -start % thin :: thin].copy(), chunk)
 
 
 def _require_finite(energy: np.ndarray) -> None:

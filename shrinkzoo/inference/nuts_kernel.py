@@ -37,7 +37,7 @@ class _Space:
 
     def __init__(self, inputs: Inputs) -> None:
         self.model = whitened(inputs.target, inputs.pilot.curvature)
-        sites, self.transforms = starting_sites(inputs.target, inputs.pilot.parameters)
+        sites, self.transforms = starting_sites(inputs.target, inputs.pilot.sites)
         self.start = {name: self.transforms[name].inv(value) for name, value in sites.items()}
         weights = {name: jnp.zeros(shape) for name, shape in inputs.target.shapes.items()}
         self.unravel = ravel_pytree(self.start | weights)[1]

@@ -1,7 +1,6 @@
 """A quick ridge fit that tells every method where to start and how long a step is."""
 
 from dataclasses import replace
-from math import prod
 from typing import NamedTuple
 
 import jax
@@ -21,9 +20,13 @@ class Pilot(NamedTuple):
     """Rough values. They change how fast a method runs, never the posterior that it targets."""
 
     weights: Tree
-    parameters: Tree  # the likelihood's
+    sites: Tree  # the likelihood's parameters, and τ
     curvature: Tree  # of the negative log likelihood, per weight
     penalty: Tree  # the ridge precision that was used
+
+    @property
+    def sds(self) -> Tree:
+        return jax.tree.map(lambda h, psi: (h + psi) ** -0.5, self.curvature, self.penalty)
 
 
 def sample_curvature(target: Target, weights: Tree, parameters: Tree, key: Array) -> Tree:
@@ -60,7 +63,7 @@ def fit_pilot(target: Target, key: Array) -> Pilot:
     # The penalty lets all weights together explain about as much as there is to explain.
     size = jnp.maximum(residual_sd(origin), 1e-100)
     diagonal = curvature_at(origin, size)
-    num_weights = sum(prod(shape) for shape in target.shapes.values())
+    num_weights = target.num_weights
     share = ravel_pytree(
         {
             name: jnp.full(shape, num_weights if name in target.shrunk_shapes else 0.01)
@@ -88,9 +91,11 @@ def fit_pilot(target: Target, key: Array) -> Pilot:
         return flat, jnp.maximum(noise, 1e-8 * size)
 
     flat, noise = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, (origin, size))
+    shrunk = [unravel(penalty)[name] for name in target.shrunk_shapes]
+    scale = {"scale": jnp.exp(-jnp.log(ravel_pytree(shrunk)[0]).mean() / 2)} if shrunk else {}
     return Pilot(
         weights=unravel(flat),
-        parameters=target.likelihood.guess_parameters(noise),
+        sites=target.likelihood.guess_parameters(noise) | scale,
         curvature=unravel(curvature_at(flat, noise)),
         penalty=unravel(penalty),
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from math import prod
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,12 +14,12 @@ from numpyro.primitives import Messenger
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, whole
-from shrinkzoo.inference.factors import WeightFactor
+from shrinkzoo.inference.factors import WeightFactor, starting_logit
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.pilot import Pilot
 from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.inference.variational import Approximation, Variational
-from shrinkzoo.inference.whitening import sample_whitened, starting_weights
+from shrinkzoo.inference.whitening import pilot_for_whitening, sample_whitened, starting_weights
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 
 GUIDES = {
@@ -29,7 +28,6 @@ GUIDES = {
     "full-rank": autoguide.AutoMultivariateNormal,
 }
 _MAX_FULL_RANK_WEIGHTS = 1000
-_LEARNING_RATE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +44,17 @@ class Svi(Variational):
         if self.rank and self.guide != "low-rank":
             raise InputError("rank of svi applies only with guide='low-rank'.")
 
+    @property
+    def default_rate(self) -> float:
+        return 0.05
+
     def validate(self, target: Target) -> None:
         if target.point_masses and self.guide != "mean-field":
             raise InputError(
                 f"A {self.guide} Gaussian guide cannot hold the point mass of {target.prior.name}. "
                 "Use svi with guide='mean-field', vadam or nuts; or a prior such as horseshoe."
             )
-        count = sum(prod(shape) for shape in target.shapes.values())
+        count = target.num_weights
         if self.guide == "full-rank" and count > _MAX_FULL_RANK_WEIGHTS:
             raise InputError(
                 f"A full-rank guide serves up to {_MAX_FULL_RANK_WEIGHTS:,} weights, but there are "
@@ -67,8 +69,9 @@ class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
     def __init__(self, method: Svi, target: Target, pilot: Pilot) -> None:
-        self.pilot, self.paired = pilot, target.point_masses
-        sites = starting_sites(target, pilot.parameters)[0]
+        self.paired = {name: starting_logit(target, name) for name in target.point_masses}
+        self.pilot = pilot = pilot if self.paired else pilot_for_whitening(target, pilot)
+        sites = starting_sites(target, pilot.sites)[0]
         start = sites | starting_weights(target, pilot, sites)
         self.auto = None
         size = sum(value.size for name, value in start.items() if name not in self.paired)
@@ -76,7 +79,7 @@ class _Gaussian(Approximation):
             options = {"rank": min(method.rank, size)} if method.rank else {}
             init = init_to_value(values=start)
             self.auto = GUIDES[method.guide](self._relaxed_model, init_loc_fn=init, **options)
-        adam = optax.adam(method.schedule(_LEARNING_RATE), b2=0.99)
+        adam = optax.adam(method.schedule, b2=0.99)
         # Each row of a covariance factor adds up the jitter of all its entries.
         calm = optax.masked(
             optax.scale(min(1.0, 3 / max(size, 1) ** 0.5)),
@@ -85,15 +88,6 @@ class _Gaussian(Approximation):
         guide = self.auto or (lambda target: {})
         loss = _AntitheticELBO(method.mc_samples)
         self.svi = SVI(self._relaxed_model, guide, optax.chain(adam, calm), loss)
-
-    def moments(self, params: Any) -> tuple[Array, Array]:
-        factors = [self._factor(name, params) for name in self.paired]
-        pairs = [(factor.mean, jnp.sqrt(factor.variance + factor.scale**2)) for factor in factors]
-        if self.auto:
-            gaussian = self.auto.get_posterior(params)
-            pairs.append((gaussian.mean, jnp.sqrt(gaussian.variance)))
-        means, sds = (jnp.concatenate([x.ravel() for x in xs]) for xs in zip(*pairs, strict=True))
-        return means, sds
 
     def model(self, target: Target) -> Draw:
         return joint(target, partial(self._sample_weights, WeightLaw.sample))
@@ -116,7 +110,7 @@ class _Gaussian(Approximation):
         starts = {
             f"{name}.shift": jnp.zeros(law.shape),
             f"{name}.log_scale": jnp.zeros(law.shape),
-            f"{name}.logit": jnp.full(self.paired[name], 2.0),
+            f"{name}.logit": self.paired[name],
         }
         factor = self._factor(name, {key: numpyro.param(key, x) for key, x in starts.items()})
         numpyro.factor(f"{name}.divergence", -factor.divergence(law))
@@ -125,7 +119,7 @@ class _Gaussian(Approximation):
         return factor.mean + (0.0 if key is None else side * factor.perturb(key))
 
     def _factor(self, name: str, params: Any) -> WeightFactor:
-        length = (self.pilot.curvature[name] + self.pilot.penalty[name]) ** -0.5
+        length = self.pilot.sds[name]
         loc = self.pilot.weights[name] + length * params[f"{name}.shift"]
         scale = length * jnp.exp(params[f"{name}.log_scale"])
         return WeightFactor(loc, scale, params[f"{name}.logit"])

@@ -1,7 +1,6 @@
-"""What variational methods share: NumPyro's SVI in the loop, a stopping rule, and draws."""
+"""What variational methods share: NumPyro's SVI in the loop, and draws from its guide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,29 +14,23 @@ from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
-from shrinkzoo.errors import InputError, positive, whole
-from shrinkzoo.inference.base import Method, Observer, Posterior, Run
-from shrinkzoo.inference.loop import Loop
+from shrinkzoo.errors import positive, whole
+from shrinkzoo.inference.base import Method, Observer, Posterior
+from shrinkzoo.inference.loop import Loop, concatenate
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.pilot import Pilot, fit_pilot
+from shrinkzoo.inference.stopping import Monitor, Schedule, window_ends
 from shrinkzoo.models.joint import Draw, Target
 
 NUM_DRAWS = 4000
-FIRST_WINDOW = 1000
-MAX_STEPS = 64_000
-TOLERANCE = 0.1  # on the change between windows: of a mean in sds, and of a log sd
+_DRAWS_AT_ONCE = 500
 
-type Schedule = Callable[[Array], Array]
 
 
 class Approximation(ABC):
     """A variational family for one target, with the stock `SVI` that fits it to a batch."""
 
     svi: SVI
-
-    @abstractmethod
-    def moments(self, params: Any) -> tuple[Array, Array]:
-        """Flat means and sds, which stop changing when the fit has converged."""
 
     @abstractmethod
     def model(self, target: Target) -> Draw:
@@ -70,10 +63,15 @@ class Variational(Method):
     def approximation(self, target: Target, pilot: Pilot, batches: Batches) -> Approximation:
         """Build the guide, optimizer and loss."""
 
-    def schedule(self, default: float) -> Schedule:
+    @property
+    @abstractmethod
+    def default_rate(self) -> float: ...
+
+    @property
+    def schedule(self) -> Schedule:
         if callable(self.learning_rate):
             return self.learning_rate
-        return decaying(self.learning_rate or default)
+        return decaying(self.learning_rate or self.default_rate)
 
     def prepare(self, target: Target, key: Array) -> tuple["Descent", "Inputs"]:
         descent = Descent(self, Batches.of(target, self.batch_size))
@@ -82,35 +80,24 @@ class Variational(Method):
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        loop, ends = Loop(descent, inputs, loop_key), self._window_ends(descent.batches)
-        losses, windows, change, start = [], [], np.inf, 0
+        loop, ends = Loop(descent, inputs, loop_key), window_ends(self.steps, descent.batches)
+        keys = jax.random.split(draw_key, NUM_DRAWS).reshape(-1, _DRAWS_AT_ONCE)
+
+        def draw(keys: Array) -> tuple[Draw, np.ndarray]:
+            return jax.device_get(_draw(descent, inputs, loop.states[0].average, keys))
+
+        monitor, start = Monitor(target, inputs.pilot, self.schedule), 0
         for end in ends:
             inputs = inputs._replace(window_start=start)
-            for done, chunk in loop.run(inputs, end - start):
-                losses.append(chunk[0])
-                _require_stable(chunk[0], losses[0][0], start + done)
+            for done, losses in loop.run(inputs, end - start):
+                monitor.record(losses[0])
                 observer.progress("optimizing", start + done, self.steps or max(end, ends[2]))
-            windows.append(jax.device_get(_moments(descent, inputs, loop.states[0].average)))
-            start, change = end, _change(*windows[-2:]) if len(windows) > 2 else np.inf
-            if change < TOLERANCE:
+            monitor.close_window(draw(keys[0])[0])
+            start = end
+            if monitor.settled and not self.steps:
                 break
-        draws, log_ratio = jax.tree.map(
-            lambda array: np.asarray(array)[None],
-            _draw(descent, inputs, loop.states[0].average, draw_key),
-        )
-        if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
-            raise _diverged(start)
-        run = Run(False, start, None, _unsettled(change, start), _thin(np.concatenate(losses)))
-        return Posterior(draws, {"log_ratio": log_ratio}, run)
-
-    def _window_ends(self, batches: Batches) -> list[int]:
-        if self.steps:
-            return sorted({self.steps // 4, self.steps // 2, self.steps} - {0})
-        end = -(-FIRST_WINDOW // batches.count) * batches.count  # whole epochs cancel their noise
-        ends = [end, 2 * end, 4 * end]
-        while ends[-1] < MAX_STEPS:
-            ends.append(2 * ends[-1])
-        return ends
+        draws, log_ratio = jax.tree.map(lambda x: x[None], concatenate([*map(draw, keys)], axis=0))
+        return Posterior(draws, {"log_ratio": log_ratio}, monitor.run())
 
 
 def decaying(rate: float) -> Schedule:
@@ -164,14 +151,9 @@ class Descent:
 
 
 @partial(jax.jit, static_argnums=0)
-def _moments(descent: Descent, inputs: Inputs, params: Any) -> tuple[Array, Array]:
-    return descent.build(inputs, jax.random.key(0))[0].moments(params)
-
-
-@partial(jax.jit, static_argnums=0)
-def _draw(descent: Descent, inputs: Inputs, params: Any, key: Array) -> tuple[Draw, Array]:
+def _draw(descent: Descent, inputs: Inputs, params: Any, keys: Array) -> tuple[Draw, Array]:
     """Draws from q, each with log p/q on all the rows."""
-    approximation, target = descent.build(inputs, key)[0], inputs.target
+    approximation, target = descent.build(inputs, keys[0])[0], inputs.target
 
     def one(key: Array) -> tuple[Draw, Array]:
         log_q, trace = log_density(
@@ -180,39 +162,5 @@ def _draw(descent: Descent, inputs: Inputs, params: Any, key: Array) -> tuple[Dr
         model = handlers.replay(approximation.model, trace)
         return model(target), log_density(model, (target,), {}, {})[0] - log_q
 
-    at_once = 500 if len(target.outcome) <= 10_000 else 20
-    return jax.lax.map(one, jax.random.split(key, NUM_DRAWS), batch_size=at_once)
-
-
-def _change(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> float:
-    with np.errstate(all="ignore"):
-        changes = [(after[0] - before[0]) / after[1], np.log(after[1] / before[1])]
-    return float(np.nan_to_num(np.abs(changes), nan=np.inf, posinf=np.inf).max())
-
-
-def _unsettled(change: float, steps: int) -> str | None:
-    if change < TOLERANCE:
-        return None
-    moving = f"its answer was still moving by {change:.2g} sd" if change < np.inf else "too few"
-    return f"The optimizer had not settled after {steps:,} steps: {moving}."
-
-
-def _require_stable(losses: np.ndarray, first: float, step: int) -> None:
-    if not np.isfinite(losses).all():
-        raise _diverged(step - len(losses) + int(np.isfinite(losses).argmin()) + 1)
-    if len(losses) > 3 and np.median(losses) > 1e6 * (abs(first) + 1):
-        raise _diverged(step)
-
-
-def _diverged(step: int) -> InputError:
-    return InputError(
-        f"The optimizer diverged at step {step:,}: its loss blew up. Lower learning_rate or leave "
-        "it out, and leave standardizing on."
-    )
-
-
-def _thin(losses: np.ndarray) -> list[tuple[int, float]]:
-    """Means over stretches that grow geometrically, as suits a logarithmic axis."""
-    ends = np.unique(np.geomspace(1, len(losses), 120).round().astype(int))
-    parts = np.split(losses, ends[:-1])
-    return [(int(end), float(part.mean())) for end, part in zip(ends, parts, strict=True)]
+    at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
+    return jax.lax.map(one, keys, batch_size=at_once)

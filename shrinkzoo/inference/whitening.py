@@ -20,6 +20,19 @@ from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 from shrinkzoo.models.priors.base import Tree
 
 
+def pilot_for_whitening(target: Target, pilot: Pilot) -> Pilot:
+    """The pilot with a lower h where the classes are bound to be separable.
+
+    That is so from about half as many columns as rows. The likelihood then bounds a weight on one
+    side only, and the non-centred form is the better one.
+    """
+    if not target.likelihood.labelled:
+        return pilot
+    discount = min(1.0, len(target.outcome) / max(1, 2 * target.layout.num_inputs)) ** 2
+    lowered = {name: discount * pilot.curvature[name] for name in target.shrunk_shapes}
+    return pilot._replace(curvature=pilot.curvature | lowered)
+
+
 def unit(law: WeightLaw, curvature: Array) -> Array:
     """u, the length of one whitened step."""
     return (curvature + law.precision) ** -0.5

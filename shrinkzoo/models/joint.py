@@ -40,6 +40,10 @@ class Target:
         return self.shrunk_shapes | self.model.wide_shapes(self.layout)
 
     @property
+    def num_weights(self) -> int:
+        return sum(prod(shape) for shape in self.shapes.values())
+
+    @property
     def point_masses(self) -> dict[str, Shape]:
         """The shape of the indicators of each array whose weights can be exactly zero."""
         shapes = self.shrunk_shapes if self.prior.point_mass else {}

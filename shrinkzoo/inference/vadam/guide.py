@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from shrinkzoo.inference.factors import WeightFactor
+from shrinkzoo.inference.factors import WeightFactor, starting_logit
 from shrinkzoo.inference.pilot import Pilot
 from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.models.joint import Target
@@ -38,12 +38,12 @@ def closed_form(target: Target, params: Params) -> Factors:
 
 
 def guide(pilot: Pilot, target: Target) -> None:
-    start, transforms = starting_sites(target, pilot.parameters)
+    start, transforms = starting_sites(target, pilot.sites)
     params = {
         "weight_loc": pilot.weights,
         "weight_precision": jax.tree.map(jnp.add, pilot.curvature, pilot.penalty),
         "prior_precision": pilot.penalty,  # finite, unlike the prior mean of most precisions
-        "logit": {name: jnp.full(shape, 4.0) for name, shape in target.point_masses.items()},
+        "logit": {name: starting_logit(target, name) for name in target.point_masses},
         "refining": jnp.zeros(()),
     }
     exact = closed_form(target, params).sites

@@ -14,8 +14,9 @@ import optax
 from jax import Array
 from numpyro.optim import _NumPyroOptim  # the base class that SVI asks for by name
 
+from shrinkzoo.inference.stopping import Schedule
 from shrinkzoo.inference.vadam.guide import Params, weight_factors
-from shrinkzoo.inference.variational import Schedule, decaying
+from shrinkzoo.inference.variational import decaying
 from shrinkzoo.models.priors.base import Tree
 
 _MOMENTUM_DECAY, _SQUARE_DECAY = 0.9, 0.99
