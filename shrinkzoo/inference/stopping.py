@@ -19,7 +19,7 @@ from shrinkzoo.models.joint import Draw, Target
 
 FIRST_WINDOW = 1000
 MAX_STEPS = 64_000
-TOLERANCE = 0.1  # on the change of any mean or sd between windows, in sds
+TOLERANCE = 0.15  # on the change of any mean or sd between windows, in sds
 
 type Schedule = Callable[[Array], Array]
 

@@ -62,13 +62,13 @@ class Svi(Variational):
             )
 
     def approximation(self, target: Target, pilot: Pilot, batches: Batches) -> Approximation:
-        return _Gaussian(self, target, pilot)
+        return _Gaussian(self, target, pilot, batches)
 
 
 class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
-    def __init__(self, method: Svi, target: Target, pilot: Pilot) -> None:
+    def __init__(self, method: Svi, target: Target, pilot: Pilot, batches: Batches) -> None:
         self.paired = {name: starting_logit(target, name) for name in target.point_masses}
         self.pilot = pilot = pilot if self.paired else pilot_for_whitening(target, pilot)
         sites = starting_sites(target, pilot.sites)[0]
@@ -79,14 +79,14 @@ class _Gaussian(Approximation):
             options = {"rank": min(method.rank, size)} if method.rank else {}
             init = init_to_value(values=start)
             self.auto = GUIDES[method.guide](self._relaxed_model, init_loc_fn=init, **options)
-        adam = optax.adam(method.schedule, b2=0.99)
+        adam = optax.adam(method.schedule(batches), b2=0.99)
         # Each row of a covariance factor adds up the jitter of all its entries.
         calm = optax.masked(
             optax.scale(min(1.0, 3 / max(size, 1) ** 0.5)),
             lambda params: {name: name.endswith(("tril", "cov_factor")) for name in params},
         )
         guide = self.auto or (lambda target: {})
-        loss = _AntitheticELBO(method.mc_samples)
+        loss = _AntitheticELBO(method.num_samples(target, batches))
         self.svi = SVI(self._relaxed_model, guide, optax.chain(adam, calm), loss)
 
     def model(self, target: Target) -> Draw:

@@ -52,7 +52,7 @@ class Variational(Method):
     steps: int | None = None
     batch_size: int | None = None
     learning_rate: float | Schedule | None = None
-    mc_samples: int = 1
+    mc_samples: int | None = None
 
     def __post_init__(self) -> None:
         self.check(whole, "steps", "batch_size", "mc_samples")
@@ -67,11 +67,14 @@ class Variational(Method):
     @abstractmethod
     def default_rate(self) -> float: ...
 
-    @property
-    def schedule(self) -> Schedule:
+    def schedule(self, batches: Batches) -> Schedule:
         if callable(self.learning_rate):
             return self.learning_rate
-        return decaying(self.learning_rate or self.default_rate)
+        return decaying(self.learning_rate or self.default_rate, batches)
+
+    def num_samples(self, target: Target, batches: Batches) -> int:
+        """Draws per step: by default up to 8, where the problem is so small that they are free."""
+        return self.mc_samples or max(1, min(8, 40_000 // (batches.size * target.num_weights)))
 
     def prepare(self, target: Target, key: Array) -> tuple["Descent", "Inputs"]:
         descent = Descent(self, Batches.of(target, self.batch_size))
@@ -86,7 +89,7 @@ class Variational(Method):
         def draw(keys: Array) -> tuple[Draw, np.ndarray]:
             return jax.device_get(_draw(descent, inputs, loop.states[0].average, keys))
 
-        monitor, start = Monitor(target, inputs.pilot, self.schedule), 0
+        monitor, start = Monitor(target, inputs.pilot, self.schedule(descent.batches)), 0
         for end in ends:
             inputs = inputs._replace(window_start=start)
             for done, losses in loop.run(inputs, end - start):
@@ -100,9 +103,10 @@ class Variational(Method):
         return Posterior(draws, {"log_ratio": log_ratio}, monitor.run())
 
 
-def decaying(rate: float) -> Schedule:
-    """A schedule that falls slowly enough to cover any distance, as iterate averaging needs."""
-    return lambda step: rate * (1 + step / 300) ** -0.7
+def decaying(rate: float, batches: Batches) -> Schedule:
+    """A rate that levels off, as averaging the iterates allows; lower for noisier gradients."""
+    floor = 0.5 / batches.count
+    return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
 
 
 class Inputs(NamedTuple):

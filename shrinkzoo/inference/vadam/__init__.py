@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 from numpyro import handlers
 from numpyro.infer import SVI
 
@@ -19,7 +17,7 @@ from shrinkzoo.inference.stopping import window_ends
 from shrinkzoo.inference.vadam.guide import guide
 from shrinkzoo.inference.vadam.loss import VadamLoss
 from shrinkzoo.inference.vadam.optimizer import Settings, vadam
-from shrinkzoo.inference.variational import Approximation, Variational
+from shrinkzoo.inference.variational import Approximation, Variational, decaying
 from shrinkzoo.models.joint import Draw, Target, joint
 
 
@@ -46,10 +44,10 @@ class Vadam(Variational):
             # Steps are measured in posterior sds, so one learning rate serves data in any units.
             units, share, refine_from = pilot.sds, 1 / batches.count, first_window // 4
         else:
-            units = jax.tree.map(jnp.ones_like, pilot.sds)
-            share, refine_from = 1 / batches.num_rows, 2**31 - 1
-        settings = Settings(self.schedule, units, first_window // 10, refine_from)
-        loss = VadamLoss(share, self.mc_samples)
+            units, share, refine_from = None, 1 / batches.num_rows, 2**31 - 1
+        rates = self.schedule(batches), decaying(0.05, batches)
+        settings = Settings(*rates, units, first_window // 10, refine_from)
+        loss = VadamLoss(share, self.num_samples(target, batches))
         return _MeanField(SVI(joint, partial(guide, pilot), vadam(settings), loss))
 
 

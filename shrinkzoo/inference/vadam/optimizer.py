@@ -16,7 +16,6 @@ from numpyro.optim import _NumPyroOptim  # the base class that SVI asks for by n
 
 from shrinkzoo.inference.stopping import Schedule
 from shrinkzoo.inference.vadam.guide import Params, weight_factors
-from shrinkzoo.inference.variational import decaying
 from shrinkzoo.models.priors.base import Tree
 
 _MOMENTUM_DECAY, _SQUARE_DECAY = 0.9, 0.99
@@ -27,7 +26,8 @@ _SITES = ("site_loc", "site_log_scale")
 
 class Settings(NamedTuple):
     learning_rate: Schedule
-    units: Tree  # u
+    site_rate: Schedule  # of Adam, for the factors of the scales
+    least_units: Tree | None  # u is the posterior sd, but no less than this; None makes u = 1
     hold_until: int  # ψ keeps its first value until this step, so the data speak before it prunes
     refine_from: int  # c comes from the Gauss-Newton diagonal from this step on
 
@@ -41,7 +41,7 @@ class State(NamedTuple):
 
 
 def vadam(settings: Settings) -> _NumPyroOptim:
-    site_optimizer = optax.adam(decaying(0.05), b2=_SQUARE_DECAY)
+    site_optimizer = optax.adam(settings.site_rate, b2=_SQUARE_DECAY)
 
     def init(params: Params) -> State:
         curvature = jax.tree.map(
@@ -62,6 +62,10 @@ def vadam(settings: Settings) -> _NumPyroOptim:
             rate = settings.learning_rate(step) / (1 - _MOMENTUM_DECAY**count)
             return loc - rate * m / (root / unit + precision)
 
+        units = {
+            name: 1.0 if settings.least_units is None else jnp.maximum(settings.least_units[name], q.scale)
+            for name, q in weight_factors(old).items()
+        }
         # The Gauss-Newton phase soon forgets the squared gradients before it.
         refined = step - settings.refine_from
         rate = jnp.where(refined > 0, jnp.maximum(1 / (refined + 5), _CURVATURE_RATE), 0.01)
@@ -74,7 +78,7 @@ def vadam(settings: Settings) -> _NumPyroOptim:
         )
         params = optax.apply_updates({name: old[name] for name in _SITES}, changes) | {
             "weight_loc": jax.tree.map(
-                move, old["weight_loc"], momentum, squares, settings.units, old["prior_precision"]
+                move, old["weight_loc"], momentum, squares, units, old["prior_precision"]
             ),
             "weight_precision": jax.tree.map(jnp.add, curvature, precision),
             "prior_precision": precision,
