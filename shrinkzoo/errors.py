@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -34,9 +35,9 @@ def suggestion(wrong: object, known: Iterable[str]) -> str:
 
 def positive(name: str, value: object, below: float = math.inf) -> float:
     """`value` as a float, if it lies strictly between zero and `below`."""
-    if isinstance(value, Real) and not isinstance(value, bool) and value < min(below, 1e300):
-        if (number := float(max(value, -1))) > 0:  # type: ignore[arg-type]
-            return number
+    number: Any = value
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 < number < min(below, 1e300):
+        return float(number)
     wanted = "a positive number" if math.isinf(below) else f"a number between 0 and {below:g}"
     raise InputError(f"{name} must be {wanted}, but is {value!r}.")
 

@@ -70,11 +70,16 @@ def pose(
 
     column_sizes = locate(inputs[:, layout.unshrunk], row_weights, centred=False)[1]
     wide = {"intercept": np.array(WIDE * size), "unshrunk": WIDE * size / column_sizes[:, None]}
-    arrays: Any = inputs, outcome.encode(y), temper * row_weights, row_weights.sum()
-    wide_scales: Any = {name: wide[name] for name in model.wide_shapes(layout)}
-    target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), *arrays, wide_scales)
+    arrays: dict[str, Any] = {  # NumPy's, until they are put on a device
+        "inputs": inputs,
+        "outcome": outcome.encode(y),
+        "row_weights": temper * row_weights,
+        "num_rows": row_weights.sum(),
+        "wide_scales": {name: wide[name] for name in model.wide_shapes(layout)},
+    }
+    target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), **arrays)
     _require_posterior(target)
-    observed = arrays[1] if outcome.labels else as_numbers(y, "y").copy()
+    observed = arrays["outcome"] if outcome.labels else as_numbers(y, "y").copy()
     setup = Setup(
         model=model,
         likelihood=likelihood,

@@ -12,7 +12,7 @@ notify = logging.getLogger("shrinkzoo").warning  # Python prints this level with
 
 @contextmanager
 def progress_bar(title: str, show: bool | None) -> Iterator[Callable[[str, int, int], None]]:
-    """A callback (stage, done, planned). By default it draws only on a terminal or in a notebook."""
+    """A callback (stage, done, planned). By default it draws on a terminal or in a notebook."""
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter if show is None else show):
         yield lambda stage, done, planned: None

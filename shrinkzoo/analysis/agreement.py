@@ -122,7 +122,7 @@ def _moments(fit: Fit) -> _Moments:
 
 
 def _prediction_error(fit: Fit, reference: Fit) -> float:
-    """The root mean square gap between predictions on training rows, in the reference's sds of y."""
+    """The root mean square gap between predictions on training rows, in sds of a new y."""
     inputs = fit._training.inputs[:: 1 + len(fit._training.y) // _PREDICTION_ROWS]
     ours, theirs = (f._predictive.over(prediction.expectation, inputs) for f in (fit, reference))
     predictive = reference._predictive

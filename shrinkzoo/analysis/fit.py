@@ -69,7 +69,7 @@ class Fit:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        """Whether the fit converged and can be trusted, its problems, and the figures behind them."""
+        """Whether the fit converged and can be trusted, its problems, and the figures."""
         if self._mixing is None:
             return diagnose_approximation(self._setup, self._source, self._statistics)
         names, mixing = list(self._coefficients.names), self._mixing
@@ -127,7 +127,7 @@ class Fit:
         if pointwise is None and not (pointwise := count_pointwise(self) <= 50_000_000):
             message = "The pointwise groups are left out, being large. Ask with pointwise=True."
             warnings.warn(message, stacklevel=2)
-        return build_tree(self, pointwise)
+        return build_tree(self, bool(pointwise))
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which ArviZ opens too. It holds the training rows."""

@@ -33,7 +33,7 @@ def standard_error(by_row: np.ndarray) -> float:
 def leave_one_out(fit: Fit) -> Loo:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 
-    Smoothing is slow, so on long tables rows with almost no influence get plain importance sampling.
+    Smoothing is slow, so on long tables rows of almost no influence go without it.
     """
     weights, results, start = fit._training.weights, [], 0
     log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._draws["weight"].shape[:2])).ravel()

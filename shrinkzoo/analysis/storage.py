@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
 
 FORMAT_VERSION = 1
-_MAX_POINTWISE = 5_000_000  # these groups are only a courtesy to ArviZ: `load` recomputes them
+_POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
+_MAX_POINTWISE = 5_000_000
 
 
 def save(fit: "Fit", path: PathLike) -> None:
@@ -38,7 +39,8 @@ def save(fit: "Fit", path: PathLike) -> None:
     with replacing(path) as temporary:
         tree = build_tree(fit, count_pointwise(fit) <= _MAX_POINTWISE)
         tree.attrs["shrinkzoo"] = json.dumps(record)
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        halved = {f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree}
+        tree.to_netcdf(temporary, engine="h5netcdf", encoding=halved)
 
 
 def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:

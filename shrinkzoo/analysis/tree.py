@@ -1,6 +1,6 @@
 """A fit as the `xarray.DataTree` that ArviZ expects."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -30,7 +30,7 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
         "feature": np.array(fit._setup.features.names, dtype=str),
         "class": [str(label) for label in outcome.labels or ()],
     }
-    groups = {
+    groups: dict[str, dict[str, Any]] = {
         "posterior": {name: (_dims(name, x.ndim), x) for name, x in fit._draws.items()},
         "sample_stats": {name: (SAMPLE_DIMS, x) for name, x in fit._statistics.items()},
         "observed_data": {"y": (("row",), training.y)},

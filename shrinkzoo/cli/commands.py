@@ -90,7 +90,7 @@ def compare(
     for prior in priors or [""]:
         problem = task.pose(prior if priors else None)
         for method in methods:
-            label = f"{prior.strip() or problem.target.prior.name} / {method.strip()}"
+            label = f"{prior.strip() or problem.target.prior.name}/{method.strip()}"
             jobs[label] = Job.check(problem, method, task.seed, task.device)
     paths = dict(zip(jobs, _file_names(list(jobs), out / "fits"), strict=True))
     for path in (out / "report.html", out / "comparison.csv", *paths.values()):

@@ -103,7 +103,7 @@ def _parse_objects(column: pd.Series, name: str) -> pd.Series:
     words = numbers.isna().to_numpy()
     text = words if words.any() else np.array([isinstance(cell, str) for cell in column])
     if text.any():
-        row = text.argmax()
+        row = int(text.argmax())
         raise InputError(
             f"{name} holds text, such as {column.iloc[row]!r} in row {column.index[row]}. {remedy}"
         )
@@ -131,7 +131,8 @@ def as_row_weights(weights: Any, X: Any, num_rows: int) -> np.ndarray:
 
 def _refuse(bad: np.ndarray, column: pd.Series, problem: str) -> None:
     if bad.any():
+        first = column.index[int(bad.argmax())]
         raise InputError(
-            f"{problem}: {bad.sum():,} of them, the first in row {column.index[bad.argmax()]}. "
+            f"{problem}: {bad.sum():,} of them, the first in row {first}. "
             "Correct or drop those rows."
         )

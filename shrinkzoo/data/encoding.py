@@ -54,7 +54,7 @@ class Features:
         if absent or not has_names(X):
             if frame.shape[1] != len(self.columns):
                 raise InputError(
-                    f"X has {frame.shape[1]} columns, but the fit was trained on {len(self.columns)}."
+                    f"X has {frame.shape[1]} columns, but the fit had {len(self.columns)}."
                 )
             frame = frame.set_axis(self.columns, axis=1)
         return frame[self.names]

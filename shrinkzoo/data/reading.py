@@ -34,8 +34,13 @@ def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
         raise InputError(f"There is no file {str(source)!r}. Bundled tables: {listing(BUNDLED)}.")
     try:
         frame = pd.read_csv(path, float_precision="round_trip", low_memory=False)
+        header = pd.read_csv(path, header=None, nrows=1, dtype=str).iloc[0].dropna()
     except (ValueError, OSError, EOFError) as error:
         raise InputError(f"Cannot read {path} as comma-separated UTF-8 text: {error}") from None
     if not frame.index.equals(pd.RangeIndex(len(frame))):
         raise InputError(f"The rows of {path} have more fields than its header has names.")
+    if len(repeated := header[header.duplicated()].unique()):
+        raise InputError(f"{path} has more than one column named {listing(map(repr, repeated))}.")
+    if frame.shape[1] == 1 and any(separator in frame.columns[0] for separator in ";\t|"):
+        raise InputError(f"The columns of {path} are not separated by commas. Save it as CSV.")
     return frame

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from shrinkzoo.runtime import computing_on, find_device
+from shrinkzoo.runtime import Device, computing_on, find_device
 
 CHUNK_SECONDS = 0.5  # how long Ctrl-C and the progress bar may have to wait
+QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for code that runs too briefly to repay it
 
 
 class Algorithm(Protocol):
@@ -27,8 +28,8 @@ class Algorithm(Protocol):
     def step(self, state: Any, inputs: Any) -> tuple[Any, Any]: ...
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def initialize(algorithm: Algorithm, vectorized: bool, key: Array, inputs: Any) -> Any:
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
+def _initialize(algorithm: Algorithm, vectorized: bool, key: Array, inputs: Any) -> Any:
     state = (jax.vmap(algorithm.init, (0, None)) if vectorized else algorithm.init)(key, inputs)
     return _strongly_typed(state)
 
@@ -56,10 +57,10 @@ class Loop:
 
     def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
         self.algorithm, self.device = algorithm, find_device()
-        self.vectorized = replicas > 1 and runs_vectorized(self.device.platform)
+        self.vectorized = replicas > 1 and runs_vectorized(self.device)
         keys = jax.random.split(key, replicas)
         self.states = [
-            initialize(algorithm, self.vectorized, key, inputs)
+            _initialize(algorithm, self.vectorized, key, inputs)
             for key in ([keys] if self.vectorized else keys)
         ]
         advance(
@@ -92,8 +93,8 @@ class Loop:
         return state, jax.tree.map(lambda rows: arrange(np.asarray(rows)[:count]), outputs)
 
 
-def runs_vectorized(platform: str) -> bool:
-    return platform != "cpu"
+def runs_vectorized(device: Device) -> bool:
+    return device.platform != "cpu"
 
 
 def concatenate(trees: list[Any], axis: int) -> Any:

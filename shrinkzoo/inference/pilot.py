@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
 from shrinkzoo.models.joint import Target
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.priors.base import Prior, Tree
 
 _NEWTON_STEPS = 6
 _CURVATURE_SAMPLES = 32
@@ -42,8 +42,12 @@ def sample_curvature(target: Target, weights: Tree, parameters: Tree, key: Array
     return jax.tree.map(jnp.square, gradient)
 
 
-@jax.jit
 def fit_pilot(target: Target, key: Array) -> Pilot:
+    return _fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
+
+
+@jax.jit
+def _fit(target: Target, key: Array) -> Pilot:
     zeros = {name: jnp.zeros(shape) for name, shape in target.shapes.items()}
     origin, unravel = ravel_pytree(zeros)
     total = target.row_weights.sum()

@@ -74,14 +74,18 @@ class Monitor:
         ends = np.unique(np.geomspace(1, steps, 120).round().astype(int))
         parts = np.split(self._losses, ends[:-1])
         curve = [(int(end), float(part.mean())) for end, part in zip(ends, parts, strict=True)]
-        moving = f": its answer was still moving by {self._change:.2g} sd" * bool(self._change < np.inf)
+        moving = f": its answer was still moving by {self._change:.2g} sd" * bool(
+            self._change < np.inf
+        )
         unsettled = f"The optimizer had not settled after {steps:,} steps{moving}."
         return Run(False, steps, unsettled=None if self.settled else unsettled, loss=curve)
 
     def _distance(self, name: str, before: np.ndarray, after: np.ndarray) -> float:
         # A pruned weight has a minute sd, so it is judged by what the data could resolve.
         floor = np.minimum(np.abs(self._resolution.get(name, 0.0)), after[1].max(initial=0.0))
-        return float(np.max(np.abs(after - before) / (np.maximum(after[1], floor) + 1e-300), initial=0))
+        return float(
+            np.max(np.abs(after - before) / (np.maximum(after[1], floor) + 1e-300), initial=0)
+        )
 
 
 def _moments(draws: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ class _Gaussian(Approximation):
             optax.scale(min(1.0, 3 / max(size, 1) ** 0.5)),
             lambda params: {name: name.endswith(("tril", "cov_factor")) for name in params},
         )
-        guide = self.auto or (lambda target: {})
+        guide: Any = self.auto or (lambda target: {})
         loss = _AntitheticELBO(method.num_samples(target, batches))
         self.svi = SVI(self._relaxed_model, guide, optax.chain(adam, calm), loss)
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +15,7 @@ from numpyro.infer.util import log_density
 
 from shrinkzoo.errors import positive, whole
 from shrinkzoo.inference.base import Method, Observer, Posterior
-from shrinkzoo.inference.loop import Loop, concatenate
+from shrinkzoo.inference.loop import QUICK_COMPILE, Loop, concatenate
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.pilot import Pilot, fit_pilot
 from shrinkzoo.inference.stopping import Monitor, Schedule, window_ends
@@ -24,7 +23,6 @@ from shrinkzoo.models.joint import Draw, Target
 
 NUM_DRAWS = 4000
 _DRAWS_AT_ONCE = 500
-
 
 
 class Approximation(ABC):
@@ -87,7 +85,9 @@ class Variational(Method):
         keys = jax.random.split(draw_key, NUM_DRAWS).reshape(-1, _DRAWS_AT_ONCE)
 
         def draw(keys: Array) -> tuple[Draw, np.ndarray]:
-            return jax.device_get(_draw(descent, inputs, loop.states[0].average, keys))
+            small = target.num_weights <= 100 and len(target.outcome) <= 2000
+            compiled = _draw_small if small else _draw_large
+            return jax.device_get(compiled(descent, inputs, loop.states[0].average, keys))
 
         monitor, start = Monitor(target, inputs.pilot, self.schedule(descent.batches)), 0
         for end in ends:
@@ -154,7 +154,6 @@ class Descent:
         return State(svi, average, order, state.step + 1, state.key), loss
 
 
-@partial(jax.jit, static_argnums=0)
 def _draw(descent: Descent, inputs: Inputs, params: Any, keys: Array) -> tuple[Draw, Array]:
     """Draws from q, each with log p/q on all the rows."""
     approximation, target = descent.build(inputs, keys[0])[0], inputs.target
@@ -168,3 +167,7 @@ def _draw(descent: Descent, inputs: Inputs, params: Any, keys: Array) -> tuple[D
 
     at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
     return jax.lax.map(one, keys, batch_size=at_once)
+
+
+_draw_large = jax.jit(_draw, static_argnums=0)
+_draw_small = jax.jit(_draw, static_argnums=0, compiler_options=QUICK_COMPILE)

@@ -63,6 +63,7 @@ def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) 
         text.set_text(
             shorten(name, 22) + (f" [{shorten(str(label), 12)}]" if label is not None else "")
         )
+    names.set_axis_off()
     intervals.axvline(0, color="0.6", linewidth=0.8, zorder=0)
     unit = "log odds" if items[0].fit._setup.likelihood.labelled else "y"
     intervals.set_xlabel(f"change in {unit} for one sd of the column")

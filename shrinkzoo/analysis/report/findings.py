@@ -69,8 +69,8 @@ def _columns(items: list[Assessment]) -> list[str]:
     if others:
         count = "1 column" if len(others) == 1 else f"{len(others):,} columns"
         sentences.append(
-            f"For {count} the interval includes zero. That does not show there is no effect: it may "
-            "be small, or shared with a correlated column."
+            f"For {count} the interval includes zero. That does not show there is no effect: it "
+            "may be small, or shared with a correlated column."
         )
     return sentences
 
@@ -82,7 +82,7 @@ def _trust(items: list[Assessment]) -> list[str]:
     phrases = {
         "reference": "Trust {}: converged NUTS is the ground truth for its prior.",
         "agrees": "In agreement with the ground truth on every mean and sd: {}.",
-        "disagrees": "Do not report the coefficients or intervals of {}, which the ground truth contradicts.",
+        "disagrees": "The ground truth contradicts {}: do not report those coefficients.",
         "unchecked": "There is no converged ground truth to vouch for {}.",
     }
     sentences = [phrase.format(having(key)) for key, phrase in phrases.items() if having(key)]
@@ -114,7 +114,7 @@ def _advice(item: Assessment) -> str | None:
         return " ".join(["Not converged.", *checks.problems])
     if item.verdict == "unchecked":
         own = "passes" if checks.trusted else "fails"
-        return f"It {own} its own k-hat check. Add a converged nuts fit under the same prior to be sure."
+        return f"The k-hat check {own}. To be sure, add a converged nuts fit with the same prior."
     if agreement is None or agreement.agrees:
         return None
     uses = {

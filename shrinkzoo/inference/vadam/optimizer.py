@@ -63,7 +63,9 @@ def vadam(settings: Settings) -> _NumPyroOptim:
             return loc - rate * m / (root / unit + precision)
 
         units = {
-            name: 1.0 if settings.least_units is None else jnp.maximum(settings.least_units[name], q.scale)
+            name: 1.0
+            if settings.least_units is None
+            else jnp.maximum(settings.least_units[name], q.scale)
             for name, q in weight_factors(old).items()
         }
         # The Gauss-Newton phase soon forgets the squared gradients before it.

@@ -24,7 +24,7 @@ class GammaPrecision(Prior):
         self.check(positive, "shape", "rate")
 
     def update(self, count: int, squares: Array) -> tuple[dist.Gamma, Array]:
-        """q(α⁻²) (thesis Eq. 2.42) and its penalty, for `count` weights with Σ E[θ²] = `squares`."""
+        """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
         shape, rate = self.shape + count / 2, self.rate + squares / 2
         constant = lgamma(self.shape) - self.shape * log(self.rate) - lgamma(shape)
         return dist.Gamma(shape, rate), jnp.sum(shape * jnp.log(rate) + constant)

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+import shrinkzoo as sz
+from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.selection import shrinkage
+from tests.problems import sparse_regression
+
+pytestmark = pytest.mark.xdist_group("comparison")
+X, y = sparse_regression()
+TWINS = X.assign(site=X["dose"] + 0.02 * np.random.default_rng(1).normal(size=120))
+
+
+def fit(X, method, y=y, **options):
+    return sz.fit(X, y, method=method, **{"prior": "normal(scale=1)"} | options)
+
+
+def compare_methods(X, *methods):
+    return sz.compare({method: fit(X, method) for method in ("nuts", *methods)})
+
+
+def test_mean_field_agrees_on_independent_columns():
+    comparison = compare_methods(X, "svi", "vadam")
+    assert list(comparison.table["verdict"]) == ["reference", "agrees", "agrees"]
+    assert comparison.table["trusted"].all()
+    assert comparison.details.loc[("svi", "dose"), "sd_ratio"] == pytest.approx(1, abs=0.1)
+    assert list(comparison.details.loc["nuts", "matters"][:2]) == [True, True]
+
+
+def test_mean_field_disagrees_on_nearly_equal_columns():
+    comparison = compare_methods(TWINS, "svi", "vadam", "svi(guide=full-rank)")
+    table = comparison.table
+    assert list(table["verdict"]) == ["reference", "disagrees", "disagrees", "agrees"]
+    for method in ("svi", "vadam"):
+        assert not table.loc[method, "trusted"]
+        assert table.loc[method, "sd_ratio_min"] < 0.1
+        assert table.loc[method, "reason"].startswith("same predictions; also selects")
+        assert "intervals too narrow" in table.loc[method, "reason"]
+    findings = write_findings(comparison._assessments)
+    assert any(
+        "dose" in text and "site" in text and "so alike" in text for text in findings.columns
+    )
+    assert "point predictions" in findings.advice[0][1]
+
+
+def test_another_seed_of_the_ground_truth_agrees():
+    table = sz.compare({seed: fit(TWINS, "nuts", seed=seed) for seed in range(4)}).table
+    assert list(table["verdict"]) == ["reference", "agrees", "agrees", "agrees"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"X": TWINS},
+        {"prior": "normal(scale=2)"},
+        {"likelihood": "normal(noise_scale=9)"},
+        {"standardize": False},
+        {"likelihood_weight": 1.01},
+        {"weights": np.linspace(0.9, 1.1, 120)},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_only_the_very_same_posterior_is_a_reference(change):
+    other = fit(**{"X": X, "method": "vadam"} | change)
+    table = sz.compare({"nuts": fit(X, "nuts"), "other": other}).table
+    assert list(table["verdict"]) == ["reference", "unchecked"]
+    assert np.isnan(table.loc["other", "mean_error"])
+
+
+def test_an_unconverged_sampler_vouches_for_nothing():
+    with pytest.warns(sz.ConvergenceWarning):
+        short = fit(X, "nuts(draws=20)")
+    comparison = sz.compare({"short": short, "svi": fit(X, "svi")})
+    assert list(comparison.table["verdict"]) == ["unchecked", "unchecked"]
+    assert np.isnan(comparison.table.loc["short", "loo_rank"])
+    assert "provisional" in write_findings(comparison._assessments).columns[0]
+
+
+def test_loo_prefers_the_columns_that_carry_the_signal():
+    blind = X.assign(dose=np.random.default_rng(2).normal(size=120))
+    comparison = sz.compare({"blind": fit(blind, "nuts"), "all": fit(X, "nuts")})
+    assert list(comparison.table["loo_rank"]) == [2, 1]
+    findings = write_findings(comparison._assessments)
+    assert "all predicts best, and clearly better than blind" in findings.trust[-1]
+    assert "dose (only in all)" in findings.columns[1]
+
+
+def test_shrinkage_is_exact_for_a_gaussian_prior():
+    known = fit(X, "vadam", prior="normal(scale=0.1)", likelihood=f"normal(noise={y.std(ddof=0)})")
+    np.testing.assert_allclose(shrinkage(known), 1 / (1 + 120 * 0.1**2))
+
+
+def test_different_rows_are_refused():
+    with pytest.raises(sz.InputError, match="different rows of y"):
+        sz.compare({"a": fit(X, "nuts"), "b": fit(X, "nuts", y=y + 1)})
+    for fits in ({}, [1], {"a": 1}):
+        with pytest.raises(sz.InputError, match="fit"):
+            sz.compare(fits)

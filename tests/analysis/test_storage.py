@@ -1,0 +1,83 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import shrinkzoo as sz
+
+pytestmark = pytest.mark.xdist_group("horseshoe")
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("name", ["nuts_fit", "vadam_fit", "iris_fit"])
+def test_a_fit_comes_back_whole(name, request, regression, tmp_path):
+    fit = request.getfixturevalue(name)
+    X = sz.read_table("iris") if name == "iris_fit" else regression[0]
+    fit.save(tmp_path / "fit.nc")
+    loaded = sz.load(tmp_path / "fit.nc")
+    loaded.save(tmp_path / "fit.nc")  # the file was not left open
+    assert (loaded.diagnostics, loaded.prior, loaded.notices) == (
+        fit.diagnostics,
+        fit.prior,
+        fit.notices,
+    )
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.predict(X), fit.predict(X), check_exact=True)
+    assert loaded.to_arviz().identical(fit.to_arviz())
+
+
+def test_another_process_and_arviz_open_the_file(nuts_fit, tmp_path):
+    nuts_fit.save(path := tmp_path / "fit.nc")
+    program = (
+        "import sys, shrinkzoo; print(shrinkzoo.load(sys.argv[1]).predict([1, 2, 3, 4])['mean'][0])"
+    )
+    result = subprocess.run([sys.executable, "-c", program, path], capture_output=True, check=True)
+    assert float(result.stdout) == pytest.approx(
+        nuts_fit.predict([1, 2, 3, 4])["mean"][0], rel=1e-12
+    )
+    with az.from_netcdf(path) as tree:
+        assert az.loo(tree).elpd == pytest.approx(az.loo(nuts_fit.to_arviz()).elpd, rel=1e-5)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
+def test_files_of_every_format_version_open(path):
+    expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    fit = sz.load(path)
+    assert fit.prior == expected["prior"]
+    assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"])
+    np.testing.assert_allclose(
+        fit.predict(pd.DataFrame(expected["X"])), expected["predictions"], rtol=1e-6
+    )
+    assert np.isfinite(sz.compare({"old": fit}).table["elpd_loo"]).all()
+
+
+def test_foreign_damaged_and_newer_files_are_named(nuts_fit, tmp_path):
+    nuts_fit.save(path := tmp_path / "fit.nc")
+    (tmp_path / "cut.nc").write_bytes(path.read_bytes()[:5000])
+    xr.Dataset({"a": 1}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    for name in ("cut.nc", "other.nc"):
+        with pytest.raises(sz.InputError, match="damaged, or is not a fit"):
+            sz.load(tmp_path / name)
+    with h5py.File(path, "r+") as file:
+        file.attrs["shrinkzoo"] = json.dumps({"format_version": 99})
+    with pytest.raises(sz.InputError, match=r"format version 99.*Upgrade"):
+        sz.load(path)
+
+
+def test_a_failed_write_leaves_the_old_file(nuts_fit, tmp_path, monkeypatch):
+    def fill_the_disk(tree, path, **options):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "fit.nc").write_text("old")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(sz.InputError, match="No space left"):
+        nuts_fit.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,39 @@
+import jax
+import pytest
+from hypothesis import settings
+
+import shrinkzoo as sz
+from tests.problems import sparse_regression
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_disable_most_optimizations", True)  # the suite's time goes into compiling
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_compiled_code():
+    # Every compiled kernel holds memory maps, of which a process may have only so many.
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(scope="session")
+def regression():
+    return sparse_regression()
+
+
+@pytest.fixture(scope="session")
+def nuts_fit(regression):
+    return sz.fit(*regression, prior="horseshoe", method="nuts")
+
+
+@pytest.fixture(scope="session")
+def vadam_fit(regression):
+    return sz.fit(*regression, prior="horseshoe", method="vadam")
+
+
+@pytest.fixture(scope="session")
+def iris_fit():
+    iris = sz.read_table("iris")
+    return sz.fit(iris.drop(columns="y"), iris["y"], prior="normal(scale=1)", method="nuts")

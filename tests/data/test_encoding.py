@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from shrinkzoo import InputError
+from shrinkzoo.data.encoding import Features, Outcome
+
+tables = arrays(float, st.tuples(st.integers(2, 8), st.integers(1, 4)), elements=st.integers(-9, 9))
+
+
+@given(tables, st.data())
+def test_weights_standardize_like_repeated_rows(X, data):
+    counts = data.draw(arrays(int, len(X), elements=st.integers(1, 3)))
+    features = Features.learn(X, counts.astype(float), centred=True, standardize=True)
+    encoded = features.encode(features.select(np.repeat(X, counts, axis=0)))
+    assert len(features.names) == np.count_nonzero(np.ptp(X, axis=0))
+    np.testing.assert_allclose(encoded.mean(0), 0, atol=1e-12)
+    np.testing.assert_allclose(encoded.std(0), 1)
+
+
+@given(
+    st.sets(st.text(), min_size=2, max_size=9)
+    | st.sets(st.integers(-99, 99), min_size=2, max_size=9)
+)
+def test_labels_are_sorted_and_come_back(labels):
+    y = pd.Series(list(labels))
+    outcome = Outcome.of_labels(y)
+    assert outcome.labels == sorted(labels)
+    assert outcome.decode(outcome.encode(y)).tolist() == list(labels)
+
+
+def test_without_an_intercept_a_constant_column_stays():
+    X = pd.DataFrame({"ones": [1, 1], "zeros": [0, 0]})
+    assert Features.learn(X, np.ones(2), centred=False, standardize=True).set_aside == ["zeros"]
+
+
+def test_columns_are_matched_by_name_or_else_by_position():
+    X = pd.DataFrame({"a": [1.0, 2.0], "same": [5, 5], "b": [True, False]})
+    features = Features.learn(X, np.ones(2), centred=True, standardize=True)
+    for given_as in (X[["b", "a"]].assign(note="text"), X.to_numpy()):
+        np.testing.assert_array_equal(
+            features.encode(features.select(given_as)), [[-1, 1], [1, -1]]
+        )
+    for one_row in ([2, 5, 0], X.iloc[1][["b", "a"]]):
+        np.testing.assert_array_equal(features.encode(features.select(one_row)), [[1, -1]])
+    with pytest.raises(InputError, match="lacks 'b'"):
+        features.select(X.rename(columns={"b": "c"}))
+    with pytest.raises(InputError, match="has 2 columns, but the fit had 3"):
+        features.select(np.ones((4, 2)))

@@ -1,0 +1,60 @@
+import jax
+import numpy as np
+import optax
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import shrinkzoo as sz
+from shrinkzoo.inference import Vadam
+from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.problem import pose
+from shrinkzoo.runtime import computing_on
+from tests.problems import CONJUGATE, conjugate_posterior, correlated
+
+X, y = correlated(200, 6, 0.5)
+
+
+@pytest.mark.parametrize("method", ["svi", "vadam"])
+def test_a_huge_learning_rate_gives_the_step_and_a_remedy(method):
+    with pytest.raises(sz.InputError, match=r"diverged at step \d+.*Lower learning_rate"):
+        sz.fit(X, y, method=f"{method}(learning_rate=1e6)", **CONJUGATE)
+
+
+@pytest.mark.parametrize("method", ["svi(steps=20)", "vadam(steps=400, learning_rate=1e-7)"])
+def test_an_optimizer_that_got_nowhere_says_so(method):
+    with pytest.warns(sz.ConvergenceWarning, match="had not settled"):
+        fit = sz.fit(X, y, method=method, **CONJUGATE)
+    assert not fit.diagnostics.converged
+    assert not fit.diagnostics.trusted
+
+
+def test_an_optax_schedule_sets_the_rate(tmp_path):
+    method = Vadam(steps=4000, learning_rate=optax.cosine_decay_schedule(0.2, 4000))
+    sz.fit(X, y, method=method, **CONJUGATE).save(tmp_path / "fit.nc")
+    fit, (mean, sd, _) = sz.load(tmp_path / "fit.nc"), conjugate_posterior(X, y)
+    assert fit.diagnostics.steps == 4000
+    assert (abs(fit.summary()["mean"] - mean) < 0.25 * sd).all()
+
+
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_the_published_update_widens_sds_by_the_root_of_the_batch_size():
+    X, y = correlated(200, 6, 0.0)
+    method = "vadam(corrected=False, batch_size=8, steps=8000)"
+    ratio = sz.fit(X, y, method=method, **CONJUGATE).summary()["sd"] / conjugate_posterior(X, y)[2]
+    assert ratio.median() == pytest.approx(np.sqrt(8), rel=0.25)
+
+
+@settings(max_examples=4)
+@given(st.integers(2, 30), st.integers(1, 12))
+def test_an_epoch_counts_every_row_once(rows, batch_size):
+    target = pose(np.arange(rows), np.arange(rows), standardize=False, likelihood="normal").target
+    batches, counts = Batches.of(target, batch_size), np.zeros(rows)
+    with computing_on():
+        take, order = jax.jit(batches.take), batches.unshuffled()
+        for step in range(batches.count):
+            batch, order = take(target, order, step, jax.random.key(0))
+            assert len(batch.outcome) <= batch_size
+            positions = np.searchsorted(target.outcome, batch.outcome)
+            np.add.at(counts, positions, np.asarray(batch.row_weights))
+    np.testing.assert_array_equal(counts, batches.count)

@@ -1,0 +1,97 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shrinkzoo as sz
+from shrinkzoo.cli import main
+from shrinkzoo.fitting import Job
+
+pytestmark = pytest.mark.xdist_group("horseshoe")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path, regression):
+    """Runs a command line in a folder that holds data.csv; gives the status and both streams."""
+    monkeypatch.chdir(tmp_path)
+    regression[0].assign(y=regression[1]).to_csv("data.csv", index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["shrinkzoo", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_fit_then_summary_then_predict(run, regression, nuts_fit, caplog):
+    status, table, _ = run("fit data.csv --target y --prior horseshoe --out new/fit.nc")
+    assert status == 0
+    assert "0 divergences" in caplog.text
+    assert run("summary new/fit.nc")[1] == table
+
+    summary = pd.read_csv(io.StringIO(run("summary new/fit.nc --format csv")[1]), index_col=0)
+    pd.testing.assert_frame_equal(summary, nuts_fit.summary())
+    records = json.loads(run("summary new/fit.nc --format json")[1])
+    assert records[0] == {"coefficient": "dose", **nuts_fit.summary().loc["dose"]}
+
+    predicted = pd.read_csv(io.StringIO(run("predict new/fit.nc data.csv")[1]))
+    pd.testing.assert_frame_equal(predicted, nuts_fit.predict(regression[0]))
+    assert run("predict new/fit.nc data.csv --out p.csv")[:2] == (0, "")
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv"), predicted)
+
+
+def test_compare_writes_a_report_and_its_fits(run, tmp_path):
+    status, text, _ = run(
+        "compare data.csv --target y --prior horseshoe --method nuts --method vadam --out a"
+    )
+    assert status == 0
+    assert "dose and age matter" in text
+    table = pd.read_csv("a/comparison.csv", index_col=0)
+    assert table["reference"].to_dict() == dict.fromkeys(table.index, "horseshoe/nuts")
+    assert sz.load("a/fits/horseshoe-vadam.nc").method.startswith("vadam")
+
+    assert run("report a/fits/horseshoe-nuts.nc a/fits/horseshoe-vadam.nc --out b")[0] == 0
+    again = pd.read_csv("b/comparison.csv", index_col=0)
+    assert list(again["reason"]) == list(table["reason"])
+    np.testing.assert_array_equal(again["elpd_loo"], table["elpd_loo"])
+    assert "horseshoe-vadam" in (tmp_path / "b/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit data.csv --target dos --out f.nc", "Did you mean 'dose'"),
+        ("fit data.csv --target y --drop id --out f.nc", "no column 'id'"),
+        ("fit absent.csv --target y --out f.nc", "no file 'absent.csv'"),
+        ("fit data.csv --target y --out data.csv", "would overwrite"),
+        ("fit data.csv --target y --out .", "is a folder"),
+        ("fit data.csv --target y --device tpu:7 --out f.nc", "no device"),
+        ("compare data.csv --target y --method nuts --method sv --out r", "Did you mean 'svi'"),
+        ("compare data.csv --target y --out data.csv", "not a writable folder"),
+        ("summary data.csv", "not a fit"),
+        ("report absent.nc --out r", "no file"),
+    ],
+)
+def test_bad_input_exits_2_before_fitting(run, line, message, monkeypatch):
+    monkeypatch.delattr(Job, "run")
+    status, output, errors = run(line)
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+def test_list_shows_choices_and_devices(run):
+    text = run("list")[1]
+    assert all(word in text for word in ("r2d2", "expected_nonzero", "vadam", "bernoulli", "cpu:0"))
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "shrinkzoo", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "compare" in result.stdout
+    assert not any(name in result.stderr for name in ("jax", "pandas", "numpy"))

@@ -1,0 +1,101 @@
+"""What holds for every prior, method and likelihood."""
+
+import jax
+import numpy as np
+import pytest
+
+import shrinkzoo as sz
+from shrinkzoo.inference import METHODS, loop
+from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.problem import pose
+from shrinkzoo.runtime import computing_on
+from tests.problems import easy_problem
+
+PROPER = [name for name, prior in PRIORS.items() if prior.proper]
+SHORT = {
+    "nuts": "nuts(chains=2, warmup=150, draws=150)",
+    "svi": "svi(steps=1000)",
+    "vadam": "vadam(steps=1000)",
+}
+EFFECT = {"normal": 1.5, "bernoulli": 1.5, "categorical": 2.4}
+
+pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+
+
+def check_fit(prior, method, likelihood, **options):
+    X, y = easy_problem(likelihood)
+    fit = sz.fit(X, y, prior=prior, method=SHORT[method], likelihood=likelihood, **options)
+    summary = fit.summary()
+    assert np.isfinite(summary[["mean", "sd", "lower", "upper"]]).all(axis=None)
+    assert (summary["lower"] <= summary["upper"]).all()
+
+    effects = summary["mean"].filter(regex=r"^x\d").to_numpy().reshape(3, -1)
+    effects = effects[:, -1] - effects[:, 0] if likelihood == "categorical" else effects[:, 0]
+    np.testing.assert_allclose(effects, [EFFECT[likelihood], 0, 0], atol=0.7)
+
+    new_X, new_y = easy_problem(likelihood, seed=1)
+    guessing = {"normal": -2.0, "bernoulli": -np.log(2), "categorical": -np.log(3)}[likelihood]
+    assert fit.log_density(new_X, new_y).mean() > guessing + 0.05
+    return fit
+
+
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("prior", PROPER)
+def test_every_combination_finds_the_signal(prior, method, likelihood):
+    check_fit(prior, method, likelihood)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_unit_is_included_for_all_classes_or_none(method):
+    fit = check_fit("spike-and-slab(per='unit')", method, "categorical", unshrunk=["x2"])
+    included = fit.to_arviz(pointwise=False).posterior["weight"] != 0
+    assert (included.all("class") == included.any("class")).all()
+    assert included.sel(feature="x2").all()
+    assert included.sel(feature="x1").mean() < 0.5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_flat_prior_gives_least_squares(method):
+    X, y = easy_problem("normal")
+    summary = check_fit("flat", method, "normal").summary().iloc[:4]
+    exact = np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), y)[0]
+    assert (abs(summary["mean"] - exact) < 0.25 * summary["sd"]).all()
+
+
+@pytest.mark.parametrize("prior", ["regularized-horseshoe", "spike-and-slab", "ard"])
+@pytest.mark.parametrize(
+    "method", ["nuts", "svi(batch_size=32)", "vadam", "vadam(batch_size=32, corrected=False)"]
+)
+def test_the_loop_lowers_for_cuda_without_host_calls(method, prior):
+    lower_for_cuda(method, prior)
+
+
+@pytest.mark.parametrize("guide", ["low-rank", "full-rank"])
+def test_correlated_guides_lower_for_cuda(guide):
+    lower_for_cuda(f"svi(guide={guide})", "horseshoe")
+
+
+def lower_for_cuda(method, prior):
+    vectorized = method == "nuts"
+
+    def whole_loop(target):
+        key = jax.random.key(0)
+        algorithm, inputs = METHODS.resolve(method).prepare(target, key)
+        if vectorized:
+            state = jax.vmap(algorithm.init, (0, None))(jax.random.split(key, 4), inputs)
+        else:
+            state = algorithm.init(key, inputs)
+        return jax.tree.leaves(loop.advance(algorithm, vectorized, state, inputs, 10)[1])
+
+    target = pose(*easy_problem("categorical"), prior=prior).target
+    with computing_on():
+        exported = jax.export.export(
+            jax.jit(lambda: whole_loop(jax.device_put(target))), platforms=["cuda"]
+        )()
+    text = exported.mlir_module()
+    assert exported.platforms == ("cuda",)
+    assert "stablehlo.while" in text
+    assert "callback" not in text
+    assert "precision = [DEFAULT" not in text
