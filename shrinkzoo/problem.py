@@ -101,12 +101,19 @@ def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
     count = y.nunique()
     if count == 2:
         return "bernoulli", "Chose the bernoulli likelihood, as y has two distinct values."
-    if not is_numeric(y):
+    if not is_numeric(y) and not _is_numbers_with_a_slip(y):
         return "categorical", f"Chose the categorical likelihood, as y has {count} labels."
     notice = "Chose the normal likelihood, as y holds numbers."
     if count <= min(10, len(y) / 5):
         notice += f" If its {count} values are classes, ask for the categorical likelihood."
     return "normal", notice
+
+
+def _is_numbers_with_a_slip(y: pd.Series) -> bool:
+    """Whether y is a measurement that a stray word has turned into text."""
+    if isinstance(y.dtype, pd.CategoricalDtype):
+        return False
+    return pd.to_numeric(y, errors="coerce").nunique() > max(10, y.nunique() / 2)
 
 
 def _learn_outcome(

@@ -124,3 +124,12 @@ print(fit.diagnostics.converged, len(fit.summary()), len(fit.predict([[3.0]])))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "True 3 1\n", result.stderr
+
+
+def test_arviz_may_be_imported_first():
+    program = """
+import arviz, numpyro.distributions, shrinkzoo.models
+numpyro.factor("factor", 0.0)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -77,12 +77,6 @@ class Outcome:
             as_numbers(y, "y")
         distinct = pd.Index(y.astype(object).unique()).infer_objects().tolist()
         labels = [label.item() if isinstance(label, np.generic) else label for label in distinct]
-        text = [isinstance(label, str) for label in labels]
-        if any(text) != all(text) or not all(isinstance(x, str | int | float) for x in labels):
-            shown = listing(map(repr, labels))
-            raise InputError(f"The labels of y must be all text or all numbers, but are {shown}.")
-        if len(labels) < 2:
-            raise InputError(f"y is constant: its only label is {labels[0]!r}.")
         if len(labels) > max(20, len(y) / 2):
             words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
             hint = f" It holds text, such as {words[0]!r}." if words else ""
@@ -90,6 +84,12 @@ class Outcome:
                 f"y has {len(labels):,} distinct labels in {len(y):,} rows, too many for classes."
                 f"{hint} A measurement must be all numbers, with likelihood='normal'."
             )
+        text = [isinstance(label, str) for label in labels]
+        if any(text) != all(text) or not all(isinstance(x, str | int | float) for x in labels):
+            shown = listing(map(repr, labels))
+            raise InputError(f"The labels of y must be all text or all numbers, but are {shown}.")
+        if len(labels) < 2:
+            raise InputError(f"y is constant: its only label is {labels[0]!r}.")
         return cls(sorted(labels))
 
     def encode(self, y: pd.Series) -> np.ndarray:

@@ -33,7 +33,7 @@ def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
             return BUNDLED[str(source).lower()]()
         raise InputError(f"There is no file {str(source)!r}. Bundled tables: {listing(BUNDLED)}.")
     try:
-        frame = pd.read_csv(path, float_precision="round_trip", low_memory=False)
+        frame = pd.read_csv(path, low_memory=False)
         header = pd.read_csv(path, header=None, nrows=1, dtype=str).iloc[0].dropna()
     except (ValueError, OSError, EOFError) as error:
         raise InputError(f"Cannot read {path} as comma-separated UTF-8 text: {error}") from None

@@ -1,5 +1,7 @@
 """NumPyro declarations: the priors, models and likelihoods behind the names."""
 
+from importlib import import_module
+
 from shrinkzoo.models.likelihoods import (
     BernoulliLikelihood,
     CategoricalLikelihood,
@@ -41,3 +43,9 @@ __all__ = [
     "StudentT",
     "register_prior",
 ]
+
+# ArviZ leaves NumPyro half imported until first use. If that use is `import numpyro.distributions`,
+# Python runs that package twice and it loses its submodules, on which `numpyro.factor` then fails.
+for _name in ("constraints", "distribution", "transforms"):
+    _submodule = import_module(f"numpyro.distributions.{_name}")
+    setattr(import_module("numpyro.distributions"), _name, _submodule)

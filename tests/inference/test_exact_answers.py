@@ -48,7 +48,7 @@ def test_every_method_targets_the_same_noise_prior(method, option, noise_prior):
     X, y = correlated(40, 2, 0.0)
     y = 3 * y
     grid = np.linspace(0.5, 5, 300)
-    # Standardized without an intercept, a weight's prior sd is the size of y over that of its column.
+    # Once standardized, a weight's prior sd is the size of y over that of its column.
     gram = (X / np.mean(X**2, axis=0)) @ X.T * np.mean(y**2)
     evidence = [stats.multivariate_normal(cov=gram + sd**2 * np.eye(40)).logpdf(y) for sd in grid]
     density = special.softmax(evidence + noise_prior(grid))
