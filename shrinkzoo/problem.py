@@ -18,6 +18,7 @@ from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.linear import MODELS
 from shrinkzoo.models.network import Layout
 from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.vetting import surprises, vet
 
 WIDE = 10.0  # the prior sd of an intercept, in multiples of the size of y
 
@@ -78,7 +79,9 @@ def pose(
         "wide_scales": {name: wide[name] for name in model.wide_shapes(layout)},
     }
     target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), **arrays)
-    _require_posterior(target)
+    caveats = vet(target)
+    if outcome.labels and num_outputs == 1:
+        notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
     observed = arrays["outcome"] if outcome.labels else as_numbers(y, "y").copy()
     setup = Setup(
         model=model,
@@ -92,7 +95,8 @@ def pose(
         point_mass=prior.point_mass,
         likelihood_weight=temper,
         fingerprint=_fingerprint(target, features, outcome),
-        notices=notices,
+        notices=[*notices, *surprises(target, size)],
+        caveats=caveats,
     )
     return Problem(target, setup, Training(inputs, observed, row_weights))
 
@@ -141,28 +145,8 @@ def _positions(unshrunk: Any, features: Features) -> tuple[int, ...]:
     return tuple(index for index, name in enumerate(features.names) if name in names)
 
 
-def _require_posterior(target: Target) -> None:
-    if not target.shapes:
-        raise InputError("There is nothing to fit: no usable column, and no intercept.")
-    if target.prior.proper or not target.shrunk_shapes:
-        return
-    remedy = "Use a proper prior such as normal, ridge or horseshoe."
-    if target.layout.num_outputs > 1:
-        raise InputError(
-            f"The {target.prior.name} prior gives no posterior under a softmax, which cannot see a "
-            f"shift common to all classes. {remedy}"
-        )
-    inputs = np.asarray(target.inputs)[np.asarray(target.row_weights) > 0][:, target.layout.shrunk]
-    rank = np.linalg.matrix_rank(inputs / np.linalg.norm(inputs, axis=0))
-    if rank < inputs.shape[1]:
-        raise InputError(
-            f"The {target.prior.name} prior gives no posterior here: the {inputs.shape[1]} columns "
-            f"span only {rank} dimensions, as rows are too few or columns repeat others. {remedy}"
-        )
-
-
 def _fingerprint(target: Target, features: Features, outcome: Outcome) -> str:
-    """Equal for two fits exactly when they target the same posterior."""
+    """Equal for two fits of the same posterior, with rows and columns in the same order."""
     choices = (target.model, target.layout, target.prior, target.likelihood, features.names)
     digest = hashlib.sha256(repr((choices, features.centre, features.scale, outcome)).encode())
     for array in (target.inputs, target.outcome, target.row_weights, target.num_rows):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import pytest
 from hypothesis import settings
@@ -11,11 +13,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _free_compiled_code():
-    # Every compiled kernel holds memory maps, of which a process may have only so many.
-    yield
-    jax.clear_caches()
+    # Every compiled kernel holds memory maps, of which Linux allows a process 65,530.
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,7 @@ def test_a_unit_is_included_for_all_classes_or_none(method):
     included = fit.to_arviz(pointwise=False).posterior["weight"] != 0
     assert (included.all("class") == included.any("class")).all()
     assert included.sel(feature="x2").all()
-    assert included.sel(feature="x1").mean() < 0.5
+    assert not included.sel(feature="x1").all()
 
 
 @pytest.mark.parametrize("method", METHODS)

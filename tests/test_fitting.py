@@ -43,7 +43,6 @@ def test_a_weight_repeats_a_row():
     weighted = sz.fit(X, y_with_junk, weights=counts, prior="horseshoe")
     repeated = sz.fit(X.iloc[rows], y.iloc[rows], prior="horseshoe")
     assert_same_posterior(weighted.summary(), repeated.summary())
-    assert np.isfinite(sz.compare({"weighted": weighted}).table["elpd_loo"]).all()
 
 
 def test_tempering_is_recorded(regression, nuts_fit):

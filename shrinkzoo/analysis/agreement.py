@@ -123,7 +123,8 @@ def _moments(fit: Fit) -> _Moments:
 
 def _prediction_error(fit: Fit, reference: Fit) -> float:
     """The root mean square gap between predictions on training rows, in sds of a new y."""
-    inputs = fit._training.inputs[:: 1 + len(fit._training.y) // _PREDICTION_ROWS]
+    rows = np.flatnonzero(fit._training.weights)
+    inputs = fit._training.inputs[rows[:: 1 + len(rows) // _PREDICTION_ROWS]]
     ours, theirs = (f._predictive.over(prediction.expectation, inputs) for f in (fit, reference))
     predictive = reference._predictive
     if predictive.likelihood.labelled:

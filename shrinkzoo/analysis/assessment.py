@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkzoo.analysis.agreement import Agreement, measure
 from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.loo import Loo, leave_one_out, standard_error
+from shrinkzoo.analysis.loo import Loo, leave_one_out
 from shrinkzoo.analysis.selection import Selection, select
 
 
@@ -43,15 +43,17 @@ class Assessment:
             return self.agreement.reason + ("" if converged else "; it has not converged")
         if self.reference:
             return "the converged ground truth for this posterior"
+        if self.fit._setup.caveats:
+            return "this posterior has no usable ground truth, as the prior is too vague for it"
         if self.fit._source.run.sampled:
             return "it has not converged, so it cannot serve as the ground truth"
-        return "no converged nuts fit has the same data, model, likelihood and prior"
+        return "no converged nuts fit has the same model, likelihood, prior and data, in order"
 
 
 def assess(fits: Mapping[str, Fit]) -> list[Assessment]:
     references: dict[str, str] = {}
     for label, fit in fits.items():
-        if fit._source.run.sampled and fit.diagnostics.converged:
+        if fit._source.run.sampled and fit.diagnostics.trusted:
             references.setdefault(fit._setup.fingerprint, label)
     selections = {label: select(fit) for label, fit in fits.items()}
     loos = {label: leave_one_out(fit) for label, fit in fits.items()}
@@ -74,12 +76,12 @@ def _rank(fits: Mapping[str, Fit], loos: Mapping[str, Loo]) -> dict[str, Standin
         label for label, fit in fits.items() if fit.diagnostics.converged and loos[label].reliable
     ]
     ranked = [label for label in usable if _same_footing(fits[label], fits[usable[0]])]
-    ranked.sort(key=lambda label: -loos[label].elpd.sum())
-    gaps = {label: loos[label].elpd - loos[ranked[0]].elpd for label in ranked}
-    return {
-        label: Standing(rank, float(gap.sum()), standard_error(gap))
-        for rank, (label, gap) in enumerate(gaps.items(), start=1)
-    }
+    ranked.sort(key=lambda label: -loos[label].total)
+    standings = {}
+    for rank, label in enumerate(ranked, start=1):
+        gap = loos[label]._replace(elpd=loos[label].elpd - loos[ranked[0]].elpd)
+        standings[label] = Standing(rank, gap.total, gap.standard_error)
+    return standings
 
 
 def _same_footing(fit: Fit, other: Fit) -> bool:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from shrinkzoo.analysis.assessment import Assessment, assess
 from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.loo import standard_error
 from shrinkzoo.data.writing import to_csv
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
@@ -87,8 +86,8 @@ def _row(item: Assessment) -> dict[str, Any]:
         "verdict": item.verdict,
         "reference": item.reference,
         "reason": item.reason,
-        "elpd_loo": item.loo.elpd.sum(),
-        "elpd_se": standard_error(item.loo.elpd),
+        "elpd_loo": item.loo.total,
+        "elpd_se": item.loo.standard_error,
         "pareto_k": np.fmax.reduce(item.loo.pareto_k),
     }
     if item.standing:

@@ -17,7 +17,7 @@ class Diagnostics:
     """A fit's own checks. Figures that do not apply to its method are None."""
 
     converged: bool  # the algorithm finished its job
-    trusted: bool  # converged and, for an approximation, k_hat is under 0.7
+    trusted: bool  # converged on a sound posterior and, for an approximation, k_hat is under 0.7
     problems: tuple[str, ...]  # plain sentences, each with a remedy
     steps: int  # per chain with warm-up, or of the optimizer
     draws: int  # over all chains, before any thinning
@@ -62,8 +62,8 @@ def diagnose_sampler(
         )
     return Diagnostics(
         converged=not problems,
-        trusted=not problems,
-        problems=(*problems, *_tempering(setup)),
+        trusted=not (problems or setup.caveats),
+        problems=(*setup.caveats, *problems, *_tempering(setup)),
         steps=source.run.steps,
         draws=transitions,
         seconds=source.seconds,
@@ -89,8 +89,8 @@ def diagnose_approximation(setup: Setup, source: Provenance, statistics: Arrays)
         )
     return Diagnostics(
         converged=not unsettled,
-        trusted=not problems,
-        problems=(*problems, *_tempering(setup)),
+        trusted=not (problems or setup.caveats),
+        problems=(*setup.caveats, *problems, *_tempering(setup)),
         steps=source.run.steps,
         draws=statistics["log_ratio"].size,
         seconds=source.seconds,

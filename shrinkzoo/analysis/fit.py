@@ -75,7 +75,7 @@ class Fit:
         names, mixing = list(self._coefficients.names), self._mixing
         for name in sorted(self._draws.keys() - {"weight", "intercept", "noise", "local_scale"}):
             shared = self._draws[name].reshape(*self._draws[name].shape[:2], -1)
-            names += [f"the prior's {name}"] * shared.shape[2]
+            names += [f"the prior's {name.removeprefix('prior_')}"] * shared.shape[2]
             mixing = Mixing(*np.concatenate([mixing, measure_mixing(shared)], axis=1))
         return diagnose_sampler(self._setup, self._source, self._statistics, names, mixing)
 

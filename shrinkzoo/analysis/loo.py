@@ -14,7 +14,8 @@ _FLAT = 0.1  # an sd of a row's log likelihood so small that smoothing would cha
 
 
 class Loo(NamedTuple):
-    elpd: np.ndarray  # by row
+    weights: np.ndarray
+    elpd: np.ndarray  # by row, for one observation
     pareto_k: np.ndarray  # by row; infinite where the ratios are degenerate, NaN where not needed
 
     @property
@@ -25,42 +26,47 @@ class Loo(NamedTuple):
     def reliable(self) -> bool:
         return self.num_bad <= MAX_BAD_SHARE * len(self.elpd)
 
+    @property
+    def total(self) -> float:
+        return float(self.weights @ self.elpd)
 
-def standard_error(by_row: np.ndarray) -> float:
-    return float(np.sqrt(len(by_row) * by_row.var()))
+    @property
+    def standard_error(self) -> float:
+        rows = np.count_nonzero(self.weights)
+        squares = (self.elpd - self.total / self.weights.sum()) ** 2
+        variance = self.weights * np.minimum(self.weights, 1) @ squares
+        return float(np.sqrt(variance * rows / (rows - 1))) if rows > 1 else np.nan
 
 
 def leave_one_out(fit: Fit) -> Loo:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 
+    A row of weight above one stands for several observations, of which one is left out.
     Smoothing is slow, so on long tables rows of almost no influence go without it.
     """
     weights, results, start = fit._training.weights, [], 0
+    left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight
     log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._draws["weight"].shape[:2])).ravel()
     for block in fit._log_likelihood():
-        weighted = block * weights[start : start + len(block), None]
-        spread = weighted.std(1)
-        kept = np.quantile(spread, max(0.0, 1 - _ALWAYS_SMOOTHED / len(weights)))
-        results.append(
-            _score(fit, weighted, log_ratio, (spread >= min(kept, _FLAT)) & (spread > 1e-12))
-        )
+        removed = block * left_out[start : start + len(block), None]
+        spread = removed.std(1)
+        least = np.quantile(spread, max(0.0, 1 - _ALWAYS_SMOOTHED / len(weights)))
+        smoothed = (spread >= min(least, _FLAT)) & (spread > 1e-12)
+        results.append(_score(block, log_ratio - removed, smoothed))
         start += len(block)
-    return Loo(*np.concatenate(results, axis=1))
+    return Loo(weights, *np.concatenate(results, axis=1))
 
 
-def _score(fit: Fit, block: np.ndarray, log_ratio: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
+def _score(block: np.ndarray, ratios: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
     from arviz_stats.base import array_stats
 
-    temper = fit._setup.likelihood_weight
     pareto_k = np.full(len(block), np.nan)
-    ratios = log_ratio - temper * block
     for row in np.flatnonzero(smoothed):
         pareto_k[row] = np.inf
         with suppress(ValueError), np.errstate(all="ignore"):  # too few draws, or a constant tail
             ratios[row], k = array_stats.psislw(-ratios[row])  # it negates its input
             pareto_k[row] = np.nan_to_num(k, nan=np.inf, posinf=np.inf)
-    elpd = _log_sum_exp(ratios + block) - _log_sum_exp(ratios)
-    return np.stack([elpd, pareto_k])
+    return np.stack([_log_sum_exp(ratios + block) - _log_sum_exp(ratios), pareto_k])
 
 
 def _log_sum_exp(block: np.ndarray) -> np.ndarray:

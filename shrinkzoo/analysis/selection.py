@@ -21,19 +21,18 @@ class Selection(NamedTuple):
 
 
 def effects(fit: Fit) -> np.ndarray:
-    """The change in the predictor for one sd of each column, as (draw, feature, output)."""
+    """The change in the predictor for one sd of each column, as (draw, feature, output).
+
+    A softmax cannot see a shift common to all classes, so each is set against their average.
+    """
     sds = np.sqrt(_mean_squares(fit)) * fit._setup.features.scale
-    return np.atleast_3d(pooled(fit._draws, "weight")) * sds[:, None]
+    effect = np.atleast_3d(pooled(fit._draws, "weight")) * sds[:, None]
+    return effect - effect.mean(2, keepdims=True) if effect.shape[2] > 1 else effect
 
 
 def select(fit: Fit) -> Selection:
-    """A column matters if its 90% interval excludes zero.
-
-    Under a softmax it is enough that this holds for one class against the average of all.
-    """
+    """A column matters if its 90% interval excludes zero; one class's is enough for a softmax."""
     names, effect = np.array(fit._setup.features.names, dtype=object), effects(fit)
-    if effect.shape[2] > 1:
-        effect = effect - effect.mean(2, keepdims=True)
     clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
     order = np.argsort(-sizes, kind="stable")
     groups = _groups(fit, effect, order[~clear[order]][:_MAX_CANDIDATES])
@@ -60,7 +59,9 @@ def shrinkage(fit: Fit) -> np.ndarray:
 
 
 def _excludes_zero(effect: np.ndarray) -> np.ndarray:
-    lower, upper = np.quantile(effect, [(1 - PROB) / 2, (1 + PROB) / 2], axis=0)
+    tests = effect.shape[-1] if effect.shape[-1] > 2 else 1  # two classes mirror each other
+    tail = (1 - PROB) / (2 * tests)
+    lower, upper = np.quantile(effect, [tail, 1 - tail], axis=0)
     return ((lower > 0) | (upper < 0)).any(-1)
 
 
@@ -72,8 +73,9 @@ def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.nda
     if len(candidates) < 2:
         return []
     inputs, _, weights = fit._training
-    columns = inputs[:, candidates] / np.sqrt(_mean_squares(fit)[candidates])
-    likeness = columns.T @ (columns * weights[:, None]) / weights.sum()
+    with np.errstate(invalid="ignore", divide="ignore"):  # a constant column is like no other
+        covariance = np.cov(inputs[:, candidates].T, aweights=weights, ddof=0)
+        likeness = covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))
     count, component = connected_components(np.abs(likeness) > _ALIKE)
     groups = []
     for members in (np.flatnonzero(component == index) for index in range(count)):

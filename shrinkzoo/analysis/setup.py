@@ -27,6 +27,7 @@ class Setup:
     likelihood_weight: float
     fingerprint: str
     notices: list[str]
+    caveats: list[str]  # reasons to distrust any fit of this posterior
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,11 @@ from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.models.joint import Draw
 
-_RESERVED = ("weight", "intercept", "local_scale", "noise", "chain", "draw", "feature", "class")
+# A prior's own variables get a prefix where their names already mean something else.
+_RESERVED = (
+    *("weight", "intercept", "local_scale", "noise", "inclusion"),
+    *("chain", "draw", "feature", "class"),
+)
 
 
 def to_user_units(draws: Draw, setup: Setup) -> Arrays:

@@ -99,7 +99,10 @@ def compare(
         notify(notice)
     fits = {}
     for number, (label, job) in enumerate(jobs.items(), start=1):
-        fits[label] = job.run(progress)
+        try:
+            fits[label] = job.run(progress)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
         fits[label].save(paths[label])
         state = "converged" if fits[label].diagnostics.converged else "NOT converged"
         notify(f"[{number}/{len(jobs)}] {label}: {state}, {fits[label].diagnostics.seconds:.0f} s")
@@ -116,6 +119,8 @@ def report(paths: list[Path], out: Path) -> None:
 def summary(path: Path, style: str, prob: float) -> None:
     saved = load(path)
     table = saved.summary(prob)
+    for notice in saved.notices:
+        notify(notice)
     if style == "csv":
         sys.stdout.write(to_csv(table))
     elif style == "json":
@@ -179,6 +184,8 @@ def _tell_diagnostics(result: Fit) -> None:
         else f"{checks.steps:,} steps, PSIS k-hat {checks.k_hat:.2f}"
     )
     notify(f"This fit is {checks._state()} ({figures}).")
+    if checks.trusted and checks.k_hat is not None:
+        notify("k-hat can miss intervals that are too narrow. Compare with nuts to be sure.")
     for problem in checks.problems:
         notify(problem)
 

@@ -48,10 +48,10 @@ class Features:
         if not has_names(X) and len(self.columns) > 1 and np.ndim(np.array(X, object)) == 1:
             X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]  # one row
         frame = as_table(X)
-        absent = [name for name in self.names if name not in frame.columns]
-        if has_names(X) and absent and (self.named or frame.shape[1] != len(self.columns)):
-            raise InputError(f"X lacks {listing(map(repr, absent))}, which the fit was trained on.")
-        if absent or not has_names(X):
+        if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
+            if absent := [name for name in self.names if name not in frame.columns]:
+                raise InputError(f"X lacks {listing(map(repr, absent))}, which the fit needs.")
+        else:
             if frame.shape[1] != len(self.columns):
                 raise InputError(
                     f"X has {frame.shape[1]} columns, but the fit had {len(self.columns)}."

@@ -72,7 +72,8 @@ class Variational(Method):
 
     def num_samples(self, target: Target, batches: Batches) -> int:
         """Draws per step: by default up to 8, where the problem is so small that they are free."""
-        return self.mc_samples or max(1, min(8, 40_000 // (batches.size * target.num_weights)))
+        pairs = min(4, 20_000 // (batches.size * target.num_weights))
+        return self.mc_samples or max(1, 2 * pairs)
 
     def prepare(self, target: Target, key: Array) -> tuple["Descent", "Inputs"]:
         descent = Descent(self, Batches.of(target, self.batch_size))
@@ -166,7 +167,8 @@ def _draw(descent: Descent, inputs: Inputs, params: Any, keys: Array) -> tuple[D
         return model(target), log_density(model, (target,), {}, {})[0] - log_q
 
     at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
-    return jax.lax.map(one, keys, batch_size=at_once)
+    groups = jax.lax.map(jax.vmap(one), keys.reshape(-1, at_once))
+    return jax.tree.map(lambda array: array.reshape(len(keys), *array.shape[2:]), groups)
 
 
 _draw_large = jax.jit(_draw, static_argnums=0)

@@ -57,7 +57,7 @@ def test_ratios_and_loo_match_the_exact_values(method):
     assert np.exp(ratios - marginal.logpdf(y)).mean() == pytest.approx(1, abs=0.03)
     precision = np.linalg.inv(marginal.cov)
     exact = stats.norm(precision @ y / np.diag(precision), np.diag(precision) ** -0.5).logpdf(0)
-    assert loo.leave_one_out(fit).elpd.sum() == pytest.approx(exact.sum(), abs=0.3)
+    assert loo.leave_one_out(fit).total == pytest.approx(exact.sum(), abs=0.3)
 
 
 def test_long_tables_are_scored_in_blocks_and_smoothed_where_it_matters(nuts_fit, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.analysis.selection import shrinkage
+from shrinkzoo.analysis.selection import select, shrinkage
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.xdist_group("comparison")
@@ -27,6 +27,7 @@ def test_mean_field_agrees_on_independent_columns():
     assert list(comparison.details.loc["nuts", "matters"][:2]) == [True, True]
 
 
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")  # the ridge is nearly flat
 def test_mean_field_disagrees_on_nearly_equal_columns():
     comparison = compare_methods(TWINS, "svi", "vadam", "svi(guide=full-rank)")
     table = comparison.table
@@ -82,7 +83,7 @@ def test_loo_prefers_the_columns_that_carry_the_signal():
     assert list(comparison.table["loo_rank"]) == [2, 1]
     findings = write_findings(comparison._assessments)
     assert "all predicts best, and clearly better than blind" in findings.trust[-1]
-    assert "dose (only in all)" in findings.columns[1]
+    assert "dose (matters only in all)" in findings.columns[1]
 
 
 def test_shrinkage_is_exact_for_a_gaussian_prior():
@@ -96,3 +97,22 @@ def test_different_rows_are_refused():
     for fits in ({}, [1], {"a": 1}):
         with pytest.raises(sz.InputError, match="fit"):
             sz.compare(fits)
+
+
+def test_counts_score_like_repeated_rows():
+    counts = np.tile([0, 2, 1], 40)
+    rows = np.repeat(np.arange(120), counts)
+    junk = X.assign(dose=X["dose"].where(counts > 0, -1e5))
+    weighted = sz.compare({m: fit(junk, m, weights=counts) for m in ("nuts", "vadam")}).table
+    repeated = sz.compare({"nuts": fit(X.iloc[rows], "nuts", y=y.iloc[rows])}).table
+    for name in ("elpd_loo", "elpd_se"):
+        assert weighted.loc["nuts", name] == pytest.approx(repeated.loc["nuts", name], abs=0.3)
+    assert weighted.loc["vadam", "prediction_error"] < 0.05
+
+
+def test_many_classes_do_not_make_noise_matter():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(10):
+        labels = rng.choice(list("abcdef"), size=200)
+        found += select(fit(rng.normal(size=(200, 5)), "nuts", y=labels)).columns
+    assert len(found) <= 10  # of 50 columns, each tested at the 10% level

@@ -78,6 +78,7 @@ def test_two_labels_speak_for_the_later_one():
     X, y = easy_problem("bernoulli")
     fit = sz.fit(X, y == "a", method="svi")
     assert fit.likelihood == "bernoulli"
+    assert "Coefficients are log odds of True against False." in fit.notices
     assert fit.summary()["upper"]["x0"] < 0
     table = fit.predict(X)
     assert list(table.columns) == [False, True]

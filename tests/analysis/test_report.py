@@ -88,9 +88,7 @@ def test_classes_are_reported(show, iris_fit):
 def test_1500_columns_stay_readable(show):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 1500))
-    fit = sz.fit(
-        X, 4 * X[:, 1234] + rng.normal(size=60), prior="spike-and-slab", method="vadam(steps=2000)"
-    )
+    fit = sz.fit(X, 4 * X[:, 1234] + rng.normal(size=60), prior="spike-and-slab", method="vadam")
     page = show({"wide": fit})
     assert "x1234 matters" in page.locator("#findings").inner_text()
     assert "18 most important of 1,500" in page.locator("#forest").inner_text()

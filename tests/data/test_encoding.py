@@ -50,3 +50,10 @@ def test_columns_are_matched_by_name_or_else_by_position():
         features.select(X.rename(columns={"b": "c"}))
     with pytest.raises(InputError, match="has 2 columns, but the fit had 3"):
         features.select(np.ones((4, 2)))
+
+
+def test_names_that_were_made_up_do_not_shift_columns():
+    X = np.array([[1.0, 2.0, 5.0], [1.0, 4.0, 1.0]])
+    features = Features.learn(X, np.ones(2), centred=True, standardize=False)
+    selected = features.select(pd.DataFrame(X, columns=["x1", "x2", "x3"]))
+    np.testing.assert_array_equal(selected, X[:, 1:])

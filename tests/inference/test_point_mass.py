@@ -5,9 +5,15 @@ import pytest
 from scipy import special
 
 import shrinkzoo as sz
-from tests.problems import CONJUGATE, exact_inclusion, twin_columns
+from tests.problems import CONJUGATE, easy_problem, exact_inclusion, twin_columns
 
 CHOICES = CONJUGATE | {"prior": "spike-and-slab(inclusion=0.3, scale=1)"}
+
+
+def gaussian_grid(dimensions, points):
+    nodes, masses = np.polynomial.hermite_e.hermegauss(points)
+    grid = np.array(list(product(nodes, repeat=dimensions)))
+    return grid, np.prod(list(product(masses, repeat=dimensions)), axis=1)
 
 
 def test_nuts_matches_the_sum_over_256_models():
@@ -32,12 +38,27 @@ def test_the_metropolis_correction_is_exact_for_classes(columns):
     rng = np.random.default_rng(2)
     X = (rng.normal(size=(12, 1)) + 0.4 * rng.normal(size=(12, columns))) * 1.5
     y = X.mean(1) + rng.logistic(size=12) > 0
-    nodes, masses = np.polynomial.hermite_e.hermegauss(80)
-    grid = np.array(list(product(nodes, repeat=columns)))
-    mass = np.prod(list(product(masses, repeat=columns)), axis=1)
+    grid, mass = gaussian_grid(columns, 80)
     models = np.array(list(product([0, 1], repeat=columns)))
     evidence = [mass @ special.expit((2 * y - 1) * (grid * on @ X.T)).prod(1) for on in models]
     exact = special.softmax(np.log(evidence) + models.sum(1) * np.log(0.3 / 0.7)) @ models
 
     fit = sz.fit(X, y, method="nuts(draws=2500)", **CHOICES | {"likelihood": "bernoulli"})
+    np.testing.assert_allclose(fit.summary()["inclusion"], exact, atol=0.02)
+
+
+@pytest.mark.parametrize("per", ["weight", "unit"])
+def test_a_softmax_matches_quadrature(per):
+    X, y = easy_problem("categorical", rows=12)
+    codes = np.unique(y, return_inverse=True)[1]
+    models = np.array(list(product([0, 1], repeat=3)) if per == "weight" else [[0] * 3, [1] * 3])
+    grid, mass = gaussian_grid(3, 30)
+    logits = (grid[:, None] * on * X[:, :1] for on in models)
+    evidence = [mass @ special.softmax(z, axis=2)[:, np.arange(12), codes].prod(1) for z in logits]
+    indicators = models.sum(1) if per == "weight" else models[:, 0]
+    exact = special.softmax(np.log(evidence) + indicators * np.log(0.3 / 0.7)) @ models
+
+    prior = f"spike-and-slab(inclusion=0.3, scale=1, per={per})"
+    choices = CHOICES | {"likelihood": "categorical", "prior": prior}
+    fit = sz.fit(X[:, :1], y, method="nuts(draws=2500)", **choices)
     np.testing.assert_allclose(fit.summary()["inclusion"], exact, atol=0.02)

@@ -65,7 +65,10 @@ def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) 
         )
     names.set_axis_off()
     intervals.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    unit = "log odds" if items[0].fit._setup.likelihood.labelled else "y"
+    unit = "y"
+    if labels := items[0].fit._setup.outcome.labels:
+        against = "against the average class" if rows[0][1] is not None else f"of {labels[1]}"
+        unit = f"log odds {shorten(against)}"
     intervals.set_xlabel(f"change in {unit} for one sd of the column")
     add_legend(figure, {item.label: colors[item.label] for item in items})
     return figure

@@ -33,64 +33,71 @@ def witnesses(items: list[Assessment]) -> list[Assessment]:
 
 def _columns(items: list[Assessment]) -> list[str]:
     basis, sentences = witnesses(items), []
-    labels = [item.label for item in basis]
     if basis[0].verdict != "reference":
-        sentences.append("No converged nuts fit backs what follows, so treat it as provisional.")
+        sentences.append("No sound, converged nuts fit backs what follows: it is provisional.")
     where = defaultdict(list)
     for item in basis:
         for name in item.selection.columns:
             where[name].append(item.label)
-    always = [name for name, found in where.items() if found == labels]
-    source = f"in {listing(labels, 4)}"
+    always = [name for name, found in where.items() if len(found) == len(basis)]
     if always:
-        verb = (
-            "matters: its 90% interval excludes"
-            if len(always) == 1
-            else ("matter: their 90% intervals exclude")
-        )
-        sentences.append(f"{listing(always, _MOST)} {verb} zero {source}.")
-    else:
-        every = "every one of " if len(labels) > 1 else ""
-        sentences.append(f"No single column is clearly non-zero in {every}{listing(labels, 4)}.")
-    sometimes = [
-        f"{name} (only in {listing(found, 3)})" for name, found in where.items() if found != labels
-    ]
-    if sometimes:
-        sentences.append(f"The answer depends on the choice of fit for {listing(sometimes)}.")
+        sentences.append(_matter(always, basis))
+    elif not where:
+        sentences.append(f"No single column is clearly non-zero in {_labels(basis)}.")
+    if sometimes := [_only_in(name, where[name], basis) for name in where if name not in always]:
+        sentences.append(f"The answer depends on the fit for {listing(sometimes)}.")
     elif always and len(basis) > 1:
         sentences.append("That list is the same in each of these fits.")
     groups = {frozenset(group): (group, item) for item in basis for group in item.selection.groups}
+    named = set(where)
     for group, item in list(groups.values())[:3]:
+        named.update(group)
         sentences.append(
             f"{listing(group)} are so alike that {item.label} finds an effect among them, but "
             "cannot say whose it is."
         )
-    others = {name for item in basis for name in item.selection.sizes} - where.keys()
-    if others:
-        count = "1 column" if len(others) == 1 else f"{len(others):,} columns"
+    if others := {name for item in basis for name in item.selection.sizes} - named:
+        count = f"{len(others):,} {'other ' * bool(named)}column{'s' * (len(others) > 1)}"
         sentences.append(
-            f"For {count} the interval includes zero. That does not show there is no effect: it "
-            "may be small, or shared with a correlated column."
+            f"For {count} the data show no clear effect. There may still be a small one, or one "
+            "shared with a correlated column."
         )
     return sentences
+
+
+def _labels(items: list[Assessment]) -> str:
+    return listing((item.label for item in items), _MOST)
+
+
+def _matter(names: list[str], basis: list[Assessment]) -> str:
+    one = len(names) == 1
+    why = "its 90% interval excludes zero" if one else "their 90% intervals exclude zero"
+    if any(item.fit._draws["weight"].ndim == 4 for item in basis):
+        why = f"{'it' if one else 'each'} clearly sets some class apart from the rest"
+    return f"{listing(names, _MOST)} matter{'s' * one}: {why} in {_labels(basis)}."
+
+
+def _only_in(name: str, found: list[str], basis: list[Assessment]) -> str:
+    lacking = [item for item in basis if name not in item.selection.sizes]
+    absent = f"; not a column of {_labels(lacking)}" if lacking else ""
+    return f"{name} (matters only in {listing(found, 3)}{absent})"
 
 
 def _trust(items: list[Assessment]) -> list[str]:
-    def having(verdict: str) -> str:
-        return listing((item.label for item in items if item.verdict == verdict), _MOST)
-
     phrases = {
         "reference": "Trust {}: converged NUTS is the ground truth for its prior.",
         "agrees": "In agreement with the ground truth on every mean and sd: {}.",
-        "disagrees": "The ground truth contradicts {}: do not report those coefficients.",
-        "unchecked": "There is no converged ground truth to vouch for {}.",
+        "disagrees": "Do not report coefficients from {}: the ground truth contradicts some.",
+        "unchecked": "There is no ground truth to vouch for {}.",
+        "unconverged": "Do not rely on what has not converged: {}.",
+        "tempered": "The likelihood is tempered in {}, so intervals there are not calibrated.",
     }
-    sentences = [phrase.format(having(key)) for key, phrase in phrases.items() if having(key)]
-    if tempered := [item.label for item in items if item.fit._setup.likelihood_weight != 1]:
-        sentences.append(
-            f"The likelihood is tempered in {listing(tempered)}: intervals are not calibrated."
-        )
-    return sentences
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.verdict if item.fit.diagnostics.converged else "unconverged"].append(item)
+        if item.fit._setup.likelihood_weight != 1:
+            groups["tempered"].append(item)
+    return [text.format(_labels(groups[key])) for key, text in phrases.items() if groups[key]]
 
 
 def _ranking(items: list[Assessment]) -> list[str]:
@@ -110,6 +117,8 @@ def _ranking(items: list[Assessment]) -> list[str]:
 
 def _advice(item: Assessment) -> str | None:
     checks, agreement = item.fit.diagnostics, item.agreement
+    if item.fit._setup.caveats:
+        return " ".join(item.fit._setup.caveats)
     if not checks.converged:
         return " ".join(["Not converged.", *checks.problems])
     if item.verdict == "unchecked":

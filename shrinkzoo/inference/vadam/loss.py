@@ -10,10 +10,12 @@
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -32,18 +34,22 @@ class VadamLoss:
 
     def loss(self, key: Array, params: Params, model: Any, guide: Any, target: Target) -> Array:
         fixed = jax.lax.stop_gradient(params)
-        keys = jax.random.split(key, self.mc_samples)
-        estimates = jax.vmap(lambda key: self._estimate(key, fixed, target))(keys)
+        # Successive draws of the weights mirror each other, which cancels most of their noise.
+        pairs, mirrored = np.divmod(np.arange(self.mc_samples), 2)
+        keys = jax.random.split(key, pairs[-1] + 1)[pairs]
+        estimates = jax.vmap(partial(self._estimate, fixed, target))(keys, 1.0 - 2 * mirrored)
         value, carried = jax.tree.map(lambda samples: samples.mean(0), estimates)
         # Zero, but with `carried` as its gradient.
         moved = jax.tree.map(jnp.subtract, params, fixed)
         return value + optax.tree.vdot({name: moved[name] for name in carried}, carried)
 
-    def _estimate(self, key: Array, params: Params, target: Target) -> tuple[Array, Params]:
+    def _estimate(
+        self, params: Params, target: Target, key: Array, sign: Array
+    ) -> tuple[Array, Params]:
         weight_key, site_key, curvature_key = jax.random.split(key, 3)
         factors = weight_factors(params)
         keys = dict(zip(factors, jax.random.split(weight_key, len(factors)), strict=True))
-        weights = {name: q.mean + q.perturb(keys[name]) for name, q in factors.items()}
+        weights = {name: q.mean + sign * q.perturb(keys[name]) for name, q in factors.items()}
         noise = optax.tree.random_like(site_key, params["site_loc"])
 
         def objective(weights: Tree, sites: Params) -> tuple[Array, tuple[Params, Tree]]:

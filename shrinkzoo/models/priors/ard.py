@@ -23,6 +23,10 @@ class GammaPrecision(Prior):
         super().__post_init__()
         self.check(positive, "shape", "rate")
 
+    @property
+    def vague(self) -> bool:
+        return self.shape < 0.1  # the marginal is a Student-t with 2·shape degrees of freedom
+
     def update(self, count: int, squares: Array) -> tuple[dist.Gamma, Array]:
         """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
         shape, rate = self.shape + count / 2, self.rate + squares / 2

@@ -41,6 +41,11 @@ class Prior(Choice):
     proper: ClassVar[bool] = True
     point_mass: ClassVar[bool] = False  # if so, `shared` gives the "inclusion" probability
 
+    @property
+    def vague(self) -> bool:
+        """Whether its tails are too heavy to hold a weight that the data do not bound."""
+        return not self.proper
+
     def resolve(self, num_scales: int) -> Self:
         """This prior with its defaults filled in."""
         return self
