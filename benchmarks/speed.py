@@ -14,7 +14,10 @@ from numpyro.infer import MCMC, NUTS
 import shrinkzoo as sz
 from shrinkzoo.inference.mixing import measure_mixing
 
-DEMO = "compare diabetes --target y --prior horseshoe --prior ard --method nuts --method svi --method vadam"
+DEMO = (
+    "compare diabetes --target y --prior horseshoe --prior ard "
+    "--method nuts --method svi --method vadam"
+)
 
 
 def command_seconds(*arguments: str) -> float:

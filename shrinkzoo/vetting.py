@@ -56,7 +56,7 @@ def surprises(target: Target, size: float) -> list[str]:
     notices, rows = [], np.count_nonzero(target.row_weights)
     if not 0.8 <= target.num_rows / rows <= 1.25:
         notices.append(
-            f"With their weights, these {rows:,} rows count as {target.num_rows:,.6g} observations. "
+            f"With their weights, {rows:,} rows count as {target.num_rows:,.6g} observations. "
             "If the weights are only relative, divide them by their mean."
         )
     if target.shrunk_shapes and target.prior.proper and not getattr(target.prior, "scale", None):

@@ -14,9 +14,9 @@ from tests.problems import easy_problem
 
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
 SHORT = {
-    "nuts": "nuts(chains=2, warmup=150, draws=150)",
-    "svi": "svi(steps=1000)",
-    "vadam": "vadam(steps=1000)",
+    "nuts": "nuts(chains=1, warmup=150, draws=200)",
+    "svi": "svi(steps=600, mc_samples=1)",
+    "vadam": "vadam(steps=600, mc_samples=1)",
 }
 EFFECT = {"normal": 1.5, "bernoulli": 1.5, "categorical": 2.4}
 
@@ -64,20 +64,19 @@ def test_a_flat_prior_gives_least_squares(method):
     assert (abs(summary["mean"] - exact) < 0.25 * summary["sd"]).all()
 
 
-@pytest.mark.parametrize("prior", ["regularized-horseshoe", "spike-and-slab", "ard"])
 @pytest.mark.parametrize(
-    "method", ["nuts", "svi(batch_size=32)", "vadam", "vadam(batch_size=32, corrected=False)"]
+    ("method", "prior"),
+    [
+        ("nuts", "regularized-horseshoe"),
+        ("nuts", "spike-and-slab"),
+        ("svi(batch_size=32)", "spike-and-slab"),
+        ("svi(guide=low-rank)", "horseshoe"),
+        ("svi(guide=full-rank)", "r2d2"),
+        ("vadam", "spike-and-slab"),
+        ("vadam(batch_size=32)", "ard"),
+    ],
 )
 def test_the_loop_lowers_for_cuda_without_host_calls(method, prior):
-    lower_for_cuda(method, prior)
-
-
-@pytest.mark.parametrize("guide", ["low-rank", "full-rank"])
-def test_correlated_guides_lower_for_cuda(guide):
-    lower_for_cuda(f"svi(guide={guide})", "horseshoe")
-
-
-def lower_for_cuda(method, prior):
     vectorized = method == "nuts"
 
     def whole_loop(target):

@@ -33,12 +33,12 @@ def is_separable(inputs: np.ndarray, labels: np.ndarray, num_labels: int) -> boo
         rows = np.union1d(rows, np.argsort(-shortfall)[:_ROWS_AT_ONCE])
 
 
-def _margins(inputs: np.ndarray, own: np.ndarray) -> sparse.csr_array:
+def _margins(inputs: np.ndarray, own: np.ndarray) -> sparse.sparray:
     """For each row and other label, the gradient of its own predictor less that label's."""
     identity = np.eye(own.shape[1])
     return sparse.vstack(
         [
-            sparse.kron(inputs[own @ label > 0], (label - other)[None], format="csr")
+            sparse.kron(sparse.csr_array(inputs[own @ label > 0]), (label - other)[None])
             for label in identity
             for other in identity
             if label @ other == 0

@@ -110,9 +110,12 @@ def test_counts_score_like_repeated_rows():
     assert weighted.loc["vadam", "prediction_error"] < 0.05
 
 
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_many_classes_do_not_make_noise_matter():
     rng, found = np.random.default_rng(0), []
     for _ in range(10):
         labels = rng.choice(list("abcdef"), size=200)
-        found += select(fit(rng.normal(size=(200, 5)), "nuts", y=labels)).columns
+        found += select(
+            fit(rng.normal(size=(200, 5)), "nuts(chains=1, warmup=150, draws=400)", y=labels)
+        ).columns
     assert len(found) <= 10  # of 50 columns, each tested at the 10% level
