@@ -13,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path, config):
+    # The other modules import ArviZ, which a GPU host may lack.
+    if config.getoption("markexpr") == "gpu" and collection_path.name.startswith("test_"):
+        return collection_path.name != "test_gpu.py"
+    return None
+
+
 @pytest.fixture(autouse=True)
 def _free_compiled_code():
     # Every compiled kernel holds memory maps, of which Linux allows a process 65,530.

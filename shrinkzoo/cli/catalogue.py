@@ -17,7 +17,7 @@ _COMBINING = """Combining
   Every model, likelihood, prior and method combines with every other, except that
   - spike-and-slab under svi needs the mean-field guide;
   - a full-rank guide serves up to 1,000 weights;
-  - flat needs linearly independent columns, and does not serve categorical.
+  - flat needs linearly independent columns and classes that overlap, and no categorical.
   The likelihood auto chooses from y. The method auto is nuts.
   Give options as in --prior 'horseshoe(expected_nonzero=10)'."""
 

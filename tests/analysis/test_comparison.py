@@ -37,11 +37,14 @@ def test_mean_field_disagrees_on_nearly_equal_columns():
         assert table.loc[method, "sd_ratio_min"] < 0.1
         assert table.loc[method, "reason"].startswith("same predictions; also selects")
         assert "intervals too narrow" in table.loc[method, "reason"]
-    findings = write_findings(comparison._assessments)
-    assert any(
-        "dose" in text and "site" in text and "so alike" in text for text in findings.columns
-    )
-    assert "point predictions" in findings.advice[0][1]
+    assert "point predictions" in write_findings(comparison._assessments).advice[0][1]
+
+
+def test_twins_that_share_an_effect_are_named_together():
+    comparison = sz.compare({"nuts": fit(X.assign(site=-X["dose"]), "nuts")})
+    sentences = write_findings(comparison._assessments).columns
+    assert sentences[0].startswith("age matters")
+    assert all(word in sentences[1] for word in ("dose", "site", "so alike"))
 
 
 def test_another_seed_of_the_ground_truth_agrees():
