@@ -79,7 +79,7 @@ class _Gaussian(Approximation):
             options = {"rank": min(method.rank, size)} if method.rank else {}
             init = init_to_value(values=start)
             self.auto = GUIDES[method.guide](self._relaxed_model, init_loc_fn=init, **options)
-        adam = optax.adam(method.schedule(batches), b2=0.99)
+        adam = optax.adam(method.schedule(target, batches), b2=0.99)
         # Each row of a covariance factor adds up the jitter of all its entries.
         calm = optax.masked(
             optax.scale(min(1.0, 3 / max(size, 1) ** 0.5)),

@@ -65,10 +65,10 @@ class Variational(Method):
     @abstractmethod
     def default_rate(self) -> float: ...
 
-    def schedule(self, batches: Batches) -> Schedule:
+    def schedule(self, target: Target, batches: Batches) -> Schedule:
         if callable(self.learning_rate):
             return self.learning_rate
-        return decaying(self.learning_rate or self.default_rate, batches)
+        return decaying(self.learning_rate or self.default_rate, target, batches)
 
     def num_samples(self, target: Target, batches: Batches) -> int:
         """Draws per step: by default up to 8, where the problem is so small that they are free."""
@@ -90,7 +90,7 @@ class Variational(Method):
             compiled = _draw_small if small else _draw_large
             return jax.device_get(compiled(descent, inputs, loop.states[0].average, keys))
 
-        monitor, start = Monitor(target, inputs.pilot, self.schedule(descent.batches)), 0
+        monitor, start = Monitor(target, inputs.pilot, self.schedule(target, descent.batches)), 0
         for end in ends:
             inputs = inputs._replace(window_start=start)
             for done, losses in loop.run(inputs, end - start):
@@ -104,9 +104,12 @@ class Variational(Method):
         return Posterior(draws, {"log_ratio": log_ratio}, monitor.run())
 
 
-def decaying(rate: float, batches: Batches) -> Schedule:
-    """A rate that levels off, as averaging the iterates allows; lower for noisier gradients."""
-    floor = 0.5 / batches.count
+def decaying(rate: float, target: Target, batches: Batches) -> Schedule:
+    """A rate that levels off, as averaging the iterates allows.
+
+    The level is lower for noisier gradients, and where many weights' jitter lands on few rows.
+    """
+    floor = 0.5 / batches.count * min(1.0, batches.num_rows / target.num_weights)
     return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
 
 

@@ -45,7 +45,7 @@ class Vadam(Variational):
             units, share, refine_from = pilot.sds, 1 / batches.count, first_window // 4
         else:
             units, share, refine_from = None, 1 / batches.num_rows, 2**31 - 1
-        rates = self.schedule(batches), decaying(0.05, batches)
+        rates = self.schedule(target, batches), decaying(0.05, target, batches)
         settings = Settings(*rates, units, first_window // 10, refine_from)
         loss = VadamLoss(share, self.num_samples(target, batches))
         return _MeanField(SVI(joint, partial(guide, pilot), vadam(settings), loss))

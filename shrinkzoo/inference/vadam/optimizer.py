@@ -21,13 +21,14 @@ from shrinkzoo.models.priors.base import Tree
 _MOMENTUM_DECAY, _SQUARE_DECAY = 0.9, 0.99
 _CURVATURE_RATE, _PRIOR_RATE = 0.005, 0.05
 _MAX_LOGIT = 30.0
+_MAX_GROWTH = 5.0
 _SITES = ("site_loc", "site_log_scale")
 
 
 class Settings(NamedTuple):
     learning_rate: Schedule
     site_rate: Schedule  # of Adam, for the factors of the scales
-    least_units: Tree | None  # u is the posterior sd, but no less than this; None makes u = 1
+    least_units: Tree | None  # u is the posterior sd, from this to a few times it; None makes u = 1
     hold_until: int  # ψ keeps its first value until this step, so the data speak before it prunes
     refine_from: int  # c comes from the Gauss-Newton diagonal from this step on
 
@@ -62,12 +63,7 @@ def vadam(settings: Settings) -> _NumPyroOptim:
             rate = settings.learning_rate(step) / (1 - _MOMENTUM_DECAY**count)
             return loc - rate * m / (root / unit + precision)
 
-        units = {
-            name: 1.0
-            if settings.least_units is None
-            else jnp.maximum(settings.least_units[name], q.scale)
-            for name, q in weight_factors(old).items()
-        }
+        units = {name: _unit(settings, name, q.scale) for name, q in weight_factors(old).items()}
         # The Gauss-Newton phase soon forgets the squared gradients before it.
         refined = step - settings.refine_from
         rate = jnp.where(refined > 0, jnp.maximum(1 / (refined + 5), _CURVATURE_RATE), 0.01)
@@ -90,6 +86,13 @@ def vadam(settings: Settings) -> _NumPyroOptim:
         return State(params, curvature, momentum, squares, sites)
 
     return _NumPyroOptim(lambda: (init, update, lambda state: state.params))
+
+
+def _unit(settings: Settings, name: str, sd: Array) -> Array | float:
+    if settings.least_units is None:
+        return 1.0
+    # Without a ceiling, long steps widen a weakly held prior, which lengthens the steps.
+    return jnp.clip(sd, settings.least_units[name], _MAX_GROWTH * settings.least_units[name])
 
 
 def _direction(carried: Params, state: State) -> Tree:
