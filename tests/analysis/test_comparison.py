@@ -37,7 +37,8 @@ def test_mean_field_disagrees_on_nearly_equal_columns():
         assert table.loc[method, "sd_ratio_min"] < 0.1
         assert table.loc[method, "reason"].startswith("same predictions; also selects")
         assert "intervals too narrow" in table.loc[method, "reason"]
-    assert "point predictions" in write_findings(comparison._assessments).advice[0][1]
+    advice = write_findings(comparison._assessments).advice
+    assert "point predictions" in next(text for labels, text in advice if "vadam" in labels)
 
 
 def test_twins_that_share_an_effect_are_named_together():
