@@ -8,19 +8,24 @@ from shrinkzoo.errors import ConvergenceWarning, InputError
 if TYPE_CHECKING:
     from shrinkzoo.analysis.comparison import Comparison, compare
     from shrinkzoo.analysis.fit import Fit, load
+    from shrinkzoo.analysis.frontier import Frontier, frontier
     from shrinkzoo.data.reading import read_table
-    from shrinkzoo.fitting import fit, prior_predictive
+    from shrinkzoo.fitting import fit, path
     from shrinkzoo.models import register_prior
+    from shrinkzoo.simulation import prior_predictive
 
 __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "ConvergenceWarning",
     "Fit",
+    "Frontier",
     "InputError",
     "compare",
     "fit",
+    "frontier",
     "load",
+    "path",
     "prior_predictive",
     "read_table",
     "register_prior",
@@ -30,10 +35,13 @@ __all__ = [
 _HOMES = {
     "Comparison": "analysis.comparison",
     "Fit": "analysis.fit",
+    "Frontier": "analysis.frontier",
     "compare": "analysis.comparison",
     "fit": "fitting",
+    "frontier": "analysis.frontier",
     "load": "analysis.fit",
-    "prior_predictive": "fitting",
+    "path": "fitting",
+    "prior_predictive": "simulation",
     "read_table": "data.reading",
     "register_prior": "models",
 }

@@ -42,6 +42,14 @@ def positive(name: str, value: object, below: float = math.inf) -> float:
     raise InputError(f"{name} must be {wanted}, but is {value!r}.")
 
 
+def not_negative(name: str, value: object) -> float:
+    """`value` as a float, if it is zero or a positive number."""
+    try:
+        return 0.0 if isinstance(value, Real) and value == 0 else positive(name, value)
+    except InputError:
+        raise InputError(f"{name} must be zero or a positive number, but is {value!r}.") from None
+
+
 def whole(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
     if isinstance(value, float) and value.is_integer():

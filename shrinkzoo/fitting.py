@@ -1,31 +1,20 @@
-"""`fit` and `prior_predictive`."""
+"""`fit` and `path`."""
 
-import time
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from numpyro import handlers
-
+from shrinkzoo.analysis.diagnostics import NO_SIGNAL
 from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.setup import Provenance
-from shrinkzoo.analysis.units import to_user_units
-from shrinkzoo.data.checks import as_table
-from shrinkzoo.errors import ConvergenceWarning, InputError, whole
-from shrinkzoo.inference import METHODS
-from shrinkzoo.inference.base import Arrays, Method, Observer
-from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
-from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.problem import Problem, is_auto, pose
-from shrinkzoo.progress import notify, progress_bar
-from shrinkzoo.runtime import Device, computing_on, find_device, random_key
-
-_WIDEST = 1e50  # a vague prior draws scales beyond any float
+from shrinkzoo.errors import ConvergenceWarning, InputError, positive
+from shrinkzoo.inference.map import path_scales
+from shrinkzoo.job import Job
+from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.priors.base import GlobalPrior
+from shrinkzoo.problem import Problem, pose
+from shrinkzoo.progress import notify
+from shrinkzoo.runtime import Device
 
 
 def fit(
@@ -36,6 +25,7 @@ def fit(
     likelihood: Any = "auto",
     prior: Any = None,
     method: Any = "auto",
+    bags: Any = None,
     weights: Any = None,
     unshrunk: str | Iterable[str] = (),
     standardize: bool = True,
@@ -52,14 +42,16 @@ def fit(
     Args:
         X: a DataFrame, array or list of rows, all numbers.
         y: a number or label for each row.
-        model: "linear" by default.
+        model: "linear", "mlp" or "mil"; by default "linear", or "mil" if there are bags.
         likelihood: "normal", "bernoulli" or "categorical"; "auto" chooses from y and says so.
-        prior: "regularized-horseshoe" by default.
-        method: "nuts", "svi" or "vadam"; "auto" is "nuts".
+        prior: by default "regularized-horseshoe", or "ard" for a network.
+        method: such as "nuts", "vadam" or "map"; "auto" is "nuts", or "vadam" for a network.
+        bags: the id of each row's bag. All rows of a bag have its y and its weight.
         weights: multiply each row's log likelihood; 2 counts a row twice.
         unshrunk: columns that get the intercept's wide prior.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
-        likelihood_weight: tempers the whole likelihood; "auto" is 1.
+        likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
+            network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
         progress: whether to draw a bar; by default only on a terminal or in a notebook.
         device: "cpu", "gpu" or "gpu:1"; by default JAX's.
@@ -76,107 +68,59 @@ def fit(
         model=model,
         likelihood=likelihood,
         prior=prior,
+        bags=bags,
         weights=weights,
         unshrunk=unshrunk,
         standardize=standardize,
         likelihood_weight=likelihood_weight,
     )
-    job = Job.check(problem, method, seed, device)
-    for notice in problem.setup.notices:
-        notify(notice)
-    result = job.run(progress)
-    if not result.diagnostics.converged:
-        message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    (result,) = _run([Job.check(problem, method, seed, device)], progress)
+    if not result._has_signal:
+        notify(NO_SIGNAL)
     return result
 
 
-@dataclass(frozen=True)
-class Job:
-    """A fit that has passed every check and is ready to run."""
-
-    problem: Problem
-    method: Method
-    seed: int
-    device: Device
-
-    @classmethod
-    def check(cls, problem: Problem, method: Any, seed: int, device: Any) -> "Job":
-        method = METHODS.resolve("nuts" if is_auto(method) else method)
-        method.validate(problem.target)
-        return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), find_device(device))
-
-    def run(self, progress: bool | None) -> Fit:
-        setup, target, started = self.problem.setup, self.problem.target, time.perf_counter()
-
-        def quantities(draws: Draw) -> Arrays:
-            return to_user_units(draws._replace(local_scales={}), setup)
-
-        title = f"{target.prior.name}, {self.method.name}"
-        with computing_on(self.device), progress_bar(title, progress) as report:
-            observer = Observer(report, quantities)
-            posterior = self.method.run(jax.device_put(target), random_key(self.seed), observer)
-        seconds = time.perf_counter() - started
-        source = Provenance(
-            str(self.method), self.seed, self.device.platform, seconds, posterior.run
-        )
-        draws = to_user_units(posterior.draws, setup)
-        return Fit(setup, source, self.problem.training, draws, posterior.statistics)
-
-
-def prior_predictive(
+def path(
     X: Any,
-    y: Any = None,
+    y: Any,
     *,
-    model: Any = None,
-    likelihood: Any = "auto",
-    prior: Any = None,
-    unshrunk: str | Iterable[str] = (),
-    standardize: bool = True,
-    draws: int = 1000,
+    scales: Iterable[float] | None = None,
+    prior: Any = "laplace",
+    method: Any = "map",
     seed: int = 0,
+    progress: bool | None = None,
     device: str | Device | None = None,
-) -> np.ndarray:
-    """Simulate y from the prior, as an array of shape (draws, rows). Arguments are as for `fit`.
+    **options: Any,
+) -> list[Fit]:
+    """A fit for each value of the prior's scale τ: by default the L1 path, with penalty Σ|θ|/τ.
 
-    y only lends its labels, or its centre and size. Without it these are 0 and 1.
+    Left out, `scales` runs from a τ that leaves hardly any weight to one that hardly shrinks.
+    Other arguments are as for `fit`.
     """
-    draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
-    if y is None:
-        y, likelihood = _stand_in(len(as_table(X)), likelihood)
-    choices = {"model": model, "likelihood": likelihood, "prior": prior}
-    problem = pose(X, y, **choices, unshrunk=unshrunk, standardize=standardize)
-    if not problem.target.prior.proper:
-        raise InputError(f"The {problem.target.prior.name} prior is improper: it has no draws.")
-    with computing_on(device):
-        outcome, capped = _simulate(problem.target, jax.random.split(random_key(seed), draws))
-        if capped.any():
-            notify(f"This prior is so vague that some scales were capped at {_WIDEST:g}.")
-        return problem.setup.outcome.decode(np.asarray(outcome))
+    prior = PRIORS.resolve(prior)
+    if not isinstance(prior, GlobalPrior) or prior.scale or prior.global_scale:
+        raise InputError(
+            f"path needs a prior whose scale is left open, such as laplace; not {prior}."
+        )
+    if scales is None:
+        scales = path_scales(pose(X, y, prior=prior, **options).target, per_decade=3)
+    if not isinstance(scales, Iterable) or not (
+        scales := [positive("Each scale", x) for x in scales]
+    ):
+        raise InputError("scales must be a list of positive numbers.")
+    problems: list[Problem] = []
+    for scale in scales:
+        problem = pose(X, y, prior=replace(prior, scale=scale), **options)
+        problems.append(problem.sharing_rows(problems[0]) if problems else problem)
+    return _run([Job.check(problem, method, seed, device) for problem in problems], progress)
 
 
-def _stand_in(num_rows: int, likelihood: Any) -> tuple[np.ndarray, Any]:
-    """A y with labels 0 and 1, or with mean 0 and sd 1."""
-    likelihood = LIKELIHOODS.resolve("normal" if is_auto(likelihood) else likelihood)
-    if num_rows < 2 or (likelihood.labelled and likelihood.num_outputs(2) > 1):
-        raise InputError("Pass y too: its labels or size cannot be guessed here.")
-    y = np.arange(num_rows) % 2
-    return (y if likelihood.labelled else (y - y.mean()) / y.std()), likelihood
-
-
-@jax.jit
-def _simulate(target: Target, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
-    def sample_capped(capped: list[jax.Array], law: WeightLaw, name: str) -> jax.Array:
-        assert law.scale is not None
-        capped.append(jnp.any(law.scale > _WIDEST))
-        return law._replace(scale=jnp.minimum(law.scale, _WIDEST)).sample(name)
-
-    def one(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        model_key, outcome_key = jax.random.split(key)
-        capped: list[jax.Array] = []
-        draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
-        predictor = target.model.apply(draw.weights, target.inputs)
-        law = target.likelihood.distribution(predictor, draw.parameters)
-        return law.sample(outcome_key), jnp.stack(capped).any()
-
-    return jax.lax.map(one, keys, batch_size=100)
+def _run(jobs: list[Job], progress: bool | None) -> list[Fit]:
+    for notice in jobs[0].problem.setup.notices:
+        notify(notice)
+    fits = [job.run(progress) for job in jobs]
+    for result in fits:
+        if not result.diagnostics.converged:
+            message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fits

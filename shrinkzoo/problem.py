@@ -2,25 +2,27 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis.rows import require_bags_match
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.choices import canonical
-from shrinkzoo.data.checks import as_column, as_numbers, as_row_weights, as_table, is_numeric
+from shrinkzoo.data.checks import as_numbers, has_names, is_numeric
 from shrinkzoo.data.encoding import Features, Outcome, locate
+from shrinkzoo.data.sample import Sample
 from shrinkzoo.errors import InputError, flag, listing, positive, suggestion
+from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.base import Layout
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
-from shrinkzoo.models.linear import MODELS
-from shrinkzoo.models.network import Layout
 from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.registry import MODELS
 from shrinkzoo.vetting import surprises, vet
-
-WIDE = 10.0  # the prior sd of an intercept, in multiples of the size of y
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Problem:
     target: Target
     setup: Setup
     training: Training
+    may_temper: bool  # whether the likelihood weight was left to us
+
+    def sharing_rows(self, other: "Problem") -> "Problem":
+        """This problem without its own copy of the data, which must be the other's."""
+        target = replace(self.target, inputs=other.target.inputs)
+        return replace(self, target=target, training=other.training)
 
 
 def is_auto(choice: object) -> bool:
@@ -41,46 +49,50 @@ def pose(
     model: Any = None,
     likelihood: Any = "auto",
     prior: Any = None,
+    bags: Any = None,
     weights: Any = None,
     unshrunk: str | Iterable[str] = (),
     standardize: bool = True,
     likelihood_weight: float | str = "auto",
 ) -> Problem:
-    model = MODELS.resolve("linear" if model is None else model)
+    model = MODELS.resolve(("linear" if bags is None else "mil") if model is None else model)
+    require_bags_match(model, bags)
     prior = PRIORS.resolve(model.default_prior if prior is None else prior)
     standardize = flag("standardize", standardize)
     temper = 1.0 if is_auto(likelihood_weight) else positive("likelihood_weight", likelihood_weight)
-    num_rows = len(as_table(X))
-    y = as_column(y, "y", X, num_rows)
-    row_weights = as_row_weights(weights, X, num_rows)
+    sample = Sample.of(X, y, bags, weights)
+    y, row_weights, notices = sample.y, sample.weights, list(sample.notices)
 
-    notices: list[str] = []
     if is_auto(likelihood):
         likelihood, notice = _choose_likelihood(y)
         notices.append(notice)
     outcome, likelihood, size = _learn_outcome(
-        y, LIKELIHOODS.resolve(likelihood), row_weights, model.intercept, standardize
+        y, LIKELIHOODS.resolve(likelihood), row_weights, model.centred, standardize
     )
-    features = Features.learn(X, row_weights, model.intercept, standardize)
+    features = Features.learn(sample.table, sample.table_weights, model.centred, standardize)
+    features = replace(features, named=has_names(X))
     if features.set_aside:
         notices.append(f"Set aside as constant: {listing(map(repr, features.set_aside), 20)}.")
-    inputs = features.encode(features.select(as_table(X)))
+    encoded = features.encode(sample.table[features.names])
+    inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
     num_outputs = likelihood.num_outputs(len(outcome.labels or ()))
     layout = Layout(len(features.names), num_outputs, _positions(unshrunk, features))
     prior = prior.resolve(count_scales(prior, model.shrunk_shapes(layout)))
 
-    column_sizes = locate(inputs[:, layout.unshrunk], row_weights, centred=False)[1]
-    wide = {"intercept": np.array(WIDE * size), "unshrunk": WIDE * size / column_sizes[:, None]}
+    column_sizes = locate(encoded[:, layout.unshrunk], sample.table_weights, centred=False)[1]
+    wide = {name: np.array(model.wide_sd(name, size)) for name in model.wide_shapes(layout)}
+    if layout.unshrunk:
+        wide["unshrunk"] = wide["unshrunk"] / column_sizes[:, None]
     arrays: dict[str, Any] = {  # NumPy's, until they are put on a device
         "inputs": inputs,
         "outcome": outcome.encode(y),
         "row_weights": temper * row_weights,
         "num_rows": row_weights.sum(),
-        "wide_scales": {name: wide[name] for name in model.wide_shapes(layout)},
+        "wide_scales": wide,
     }
     target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), **arrays)
     caveats = vet(target)
-    if outcome.labels and num_outputs == 1:
+    if outcome.labels and num_outputs == 1 and model.identified:
         notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
     observed = arrays["outcome"] if outcome.labels else as_numbers(y, "y").copy()
     setup = Setup(
@@ -90,15 +102,18 @@ def pose(
         features=features,
         outcome=outcome,
         unshrunk=[features.names[index] for index in layout.unshrunk],
-        wide_scales=wide["unshrunk"].ravel().tolist(),
+        wide_scales=np.ravel(wide.get("unshrunk", [])).tolist(),
         fixed_scale=getattr(prior, "scale", None) or 1.0,
         point_mass=prior.point_mass,
         likelihood_weight=temper,
         fingerprint=_fingerprint(target, features, outcome),
         notices=[*notices, *surprises(target, size)],
         caveats=caveats,
+        bag_column=sample.bag_column,
     )
-    return Problem(target, setup, Training(inputs, observed, row_weights))
+    ids = np.array([str(bag) for bag in sample.grouping.ids]) if sample.grouping else None
+    training = Training(inputs, observed, row_weights, ids)
+    return Problem(target, setup, training, is_auto(likelihood_weight))
 
 
 def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
@@ -149,6 +164,8 @@ def _fingerprint(target: Target, features: Features, outcome: Outcome) -> str:
     """Equal for two fits of the same posterior, with rows and columns in the same order."""
     choices = (target.model, target.layout, target.prior, target.likelihood, features.names)
     digest = hashlib.sha256(repr((choices, features.centre, features.scale, outcome)).encode())
-    for array in (target.inputs, target.outcome, target.row_weights, target.num_rows):
+    for array in jax.tree.leaves(
+        (target.inputs, target.outcome, target.row_weights, target.num_rows)
+    ):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -39,10 +39,10 @@ def device_names() -> list[str]:
 
 
 @contextmanager
-def computing_on(device: Device | None = None) -> Iterator[None]:
-    """Compute in float64 with exact matrix products. Threads do not inherit this."""
+def computing_on(device: Device | None = None, double: bool = True) -> Iterator[None]:
+    """Compute in float64, or else float32, with exact matrix products. Threads do not inherit this."""
     with (
-        jax.enable_x64(True),
+        jax.enable_x64(double),
         jax.default_matmul_precision("highest"),
         jax.default_device(find_device(device)),
     ):

@@ -4,6 +4,7 @@ import numpy as np
 
 from shrinkzoo.data.separation import is_separable
 from shrinkzoo.errors import InputError
+from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Target
 
 _FAR = 100.0  # how far from 1 a plausible weight must be before fixed prior scales mislead
@@ -13,7 +14,9 @@ def vet(target: Target) -> list[str]:
     """Refuse a target with no posterior, and list the reasons to distrust any fit of it."""
     if not target.shapes:
         raise InputError("There is nothing to fit: no usable column, and no intercept.")
-    if not (target.shrunk_shapes and target.prior.vague):
+    if not (target.model.identified or target.layout.num_inputs):
+        raise InputError("A network has nothing to learn from: every column is constant.")
+    if not (target.model.identified and target.shrunk_shapes and target.prior.vague):
         return []
     counted = np.asarray(target.row_weights) > 0
     inputs = np.asarray(target.inputs)[counted][:, target.layout.shrunk]
@@ -59,8 +62,13 @@ def surprises(target: Target, size: float) -> list[str]:
             f"With their weights, {rows:,} rows count as {target.num_rows:,.6g} observations. "
             "If the weights are only relative, divide them by their mean."
         )
-    if target.shrunk_shapes and target.prior.proper and not getattr(target.prior, "scale", None):
-        squares = np.average(target.inputs**2, axis=0, weights=target.row_weights)
+    if (
+        len(target.layout.shrunk)
+        and target.prior.proper
+        and not getattr(target.prior, "scale", None)
+    ):
+        weights = None if target.model.bagged else target.row_weights
+        squares = np.average(instances_of(target.inputs) ** 2, axis=0, weights=weights)
         plausible = size / np.sqrt(squares[target.layout.shrunk])
         worst = plausible[np.abs(np.log(plausible)).argmax()]
         if not 1 / _FAR < worst < _FAR:

@@ -6,8 +6,8 @@ from shrinkzoo import InputError
 from shrinkzoo.inference import METHODS, Svi
 from shrinkzoo.models import Horseshoe, NormalLikelihood, RegularizedHorseshoe
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.models.linear import MODELS
 from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.registry import MODELS
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ SD_TOLERANCE = 1.25  # as a ratio, either way
 STANDARD_ERRORS = 3.0  # of Monte Carlo error, allowed on top
 PREDICTION_TOLERANCE = 0.15  # in sds of a new y
 _RARE = 0.01  # a weight included less often than this in both fits is zero in both
+_CERTAIN = 0.01  # a probability with a smaller sd than this in both fits is beyond doubt in both
 _PREDICTION_ROWS = 2000
 
 
@@ -28,6 +29,7 @@ class Agreement:
     missed: list[str]
     selection: float  # columns that matter in both, over those that matter in either
     prediction_error: float
+    by_prediction: bool  # whether the coefficients are a network's predictions
 
     @property
     def agrees(self) -> bool:
@@ -48,7 +50,8 @@ class Agreement:
         same = [name for name, holds in usable.items() if holds]
         parts = [f"same {' and '.join(same)}"] if same else []
         if self.agrees:
-            parts.insert(0, "means and sds match the reference")
+            of = " of its predictions" * self.by_prediction
+            parts.insert(0, f"means and sds{of} match the reference")
         if self.missed:
             parts.append(f"misses {listing(self.missed, 4)}")
         if self.added:
@@ -60,12 +63,19 @@ class Agreement:
             ("wide", "intervals too wide for {} (sd up to {:.2g} times the true one)", -1),
         ):
             if len(ratios := table["sd_ratio"][table[flag]].sort_values()[::worst_first]):
-                parts.append(phrase.format(listing(ratios.index, 4), ratios.iloc[0]))
+                parts.append(phrase.format(self._which(ratios.index), ratios.iloc[0]))
         if len(errors := table["mean_error"][table["shifted"]].sort_values(ascending=False)):
             parts.append(
-                f"means off for {listing(errors.index, 4)} (by up to {errors.iloc[0]:.2f} sd)"
+                f"means off for {self._which(errors.index)} (by up to {errors.iloc[0]:.2f} sd)"
             )
         return "; ".join(parts)
+
+    def _which(self, names: pd.Index) -> str:
+        count = sum(name.startswith("the prediction") for name in names) * self.by_prediction
+        counted = [f"{count} of the predictions checked"] * bool(count)
+        return listing(
+            [*counted, *(x for x in names if not (count and x.startswith("the prediction")))], 4
+        )
 
 
 class _Moments(NamedTuple):
@@ -78,8 +88,11 @@ class _Moments(NamedTuple):
 
 def measure(fit: Fit, reference: Fit, chosen: Selection, truth: Selection) -> Agreement:
     ours, theirs = _moments(fit), _moments(reference)
+    by_prediction = not fit._setup.model.identified
     with np.errstate(divide="ignore", invalid="ignore"):
         compared = np.where(np.maximum(ours.nonzero, theirs.nonzero) < _RARE, np.nan, 1.0)
+        if by_prediction and fit._setup.likelihood.labelled:
+            compared[np.maximum(ours.sd, theirs.sd) < _CERTAIN] = np.nan
         error, ratio = np.abs(ours.mean - theirs.mean) / theirs.sd, ours.sd / theirs.sd
         error, ratio = error * compared, ratio * compared
         mean_noise = np.sqrt(ours.mean_variance + theirs.mean_variance) / theirs.sd
@@ -99,6 +112,7 @@ def measure(fit: Fit, reference: Fit, chosen: Selection, truth: Selection) -> Ag
         missed=[name for name in truth.columns if name not in here],
         selection=len(here & there) / len(here | there) if here | there else 1.0,
         prediction_error=_prediction_error(fit, reference),
+        by_prediction=by_prediction,
     )
 
 
@@ -123,8 +137,7 @@ def _moments(fit: Fit) -> _Moments:
 
 def _prediction_error(fit: Fit, reference: Fit) -> float:
     """The root mean square gap between predictions on training rows, in sds of a new y."""
-    rows = np.flatnonzero(fit._training.weights)
-    inputs = fit._training.inputs[rows[:: 1 + len(rows) // _PREDICTION_ROWS]]
+    inputs = fit._training.inputs[fit._training.spread(_PREDICTION_ROWS)]
     ours, theirs = (f._predictive.over(prediction.expectation, inputs) for f in (fit, reference))
     predictive = reference._predictive
     if predictive.likelihood.labelled:

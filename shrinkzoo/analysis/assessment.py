@@ -43,6 +43,13 @@ class Assessment:
             return self.agreement.reason + ("" if converged else "; it has not converged")
         if self.reference:
             return "the converged ground truth for this posterior"
+        if not self.fit._is_posterior:
+            what = "a pruned fit" if self.fit._source.pruning else "a point estimate"
+            return f"it is {what}, not a posterior; judge it on held-out rows"
+        if self.fit._setup.confidence < 1:
+            return (
+                "it is tempered and calibrated; give likelihood_weight=1 to check it against nuts"
+            )
         if self.fit._setup.caveats:
             return "this posterior has no usable ground truth, as the prior is too vague for it"
         if self.fit._source.run.sampled:
@@ -53,13 +60,16 @@ class Assessment:
 def assess(fits: Mapping[str, Fit]) -> list[Assessment]:
     references: dict[str, str] = {}
     for label, fit in fits.items():
-        if fit._source.run.sampled and fit.diagnostics.trusted:
+        if fit._source.run.sampled and fit.diagnostics.trusted and fit._is_posterior:
             references.setdefault(fit._setup.fingerprint, label)
     selections = {label: select(fit) for label, fit in fits.items()}
     loos = {label: leave_one_out(fit) for label, fit in fits.items()}
     standings, assessments = _rank(fits, loos), []
     for label, fit in fits.items():
-        truth, agreement = references.get(fit._setup.fingerprint), None
+        truth, agreement = (
+            references.get(fit._setup.fingerprint) if fit._is_posterior else None,
+            None,
+        )
         if truth is not None and truth != label:
             agreement = measure(fit, fits[truth], selections[label], selections[truth])
         assessments.append(

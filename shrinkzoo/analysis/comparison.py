@@ -9,12 +9,13 @@ import pandas as pd
 
 from shrinkzoo.analysis.assessment import Assessment, assess
 from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.frontier import encode_for
 from shrinkzoo.data.writing import to_csv
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
 
 _FIGURES = [
-    *("seconds", "r_hat", "ess", "divergences", "k_hat"),
+    *("parameters", "seconds", "r_hat", "ess", "divergences", "k_hat"),
     *("elpd_loo", "elpd_se", "pareto_k", "loo_rank", "elpd_diff", "elpd_diff_se"),
     *("mean_error", "sd_ratio_min", "sd_ratio_max", "selection_agreement", "prediction_error"),
 ]
@@ -31,7 +32,15 @@ class Comparison:
     def __init__(self, assessments: list[Assessment]) -> None:
         self._assessments = assessments
         labels = pd.Index([item.label for item in assessments], name="fit")
-        columns = ["prior", "method", "verdict", "converged", "trusted", *_FIGURES]
+        columns = [
+            "prior",
+            "method",
+            "likelihood_weight",
+            "verdict",
+            "converged",
+            "trusted",
+            *_FIGURES,
+        ]
         table = pd.DataFrame([_row(item) for item in assessments], index=labels)
         self.table = table.reindex(columns=[*columns, "reference", "reason"]).astype(
             dict.fromkeys(_FIGURES, float)
@@ -39,15 +48,22 @@ class Comparison:
         by_fit = {item.label: _details(item) for item in assessments}
         self.details = pd.concat(by_fit, names=["fit", "coefficient"])
 
-    def save_report(self, folder: PathLike) -> Path:
-        """Write report.html and comparison.csv in `folder`, and return the path of the page."""
+    def save_report(self, folder: PathLike, X: Any = None, y: Any = None, bags: Any = None) -> Path:
+        """Write report.html and comparison.csv in `folder`, and return the path of the page.
+
+        X, y and bags are held-out rows, on which the frontier and the calibration are then drawn.
+        """
         from shrinkzoo.analysis.report.page import render
 
         page, table = (require_writable(Path(folder, x)) for x in ("report.html", "comparison.csv"))
+        if (X is None) != (y is None):
+            raise InputError("Held-out rows need both X and y.")
+        fits = [item.fit for item in self._assessments]
+        held_out = None if X is None else encode_for(fits, X, y, bags)
         with replacing(table) as temporary:
             temporary.write_text(to_csv(self.table), encoding="utf-8")
         with replacing(page) as temporary:
-            temporary.write_text(render(self._assessments, self.table), encoding="utf-8")
+            temporary.write_text(render(self._assessments, self.table, held_out), encoding="utf-8")
         return page
 
     def __repr__(self) -> str:
@@ -83,6 +99,8 @@ def _row(item: Assessment) -> dict[str, Any]:
     row = {name: getattr(item.fit.diagnostics, name) for name in own} | {
         "prior": item.fit.prior,
         "method": item.fit.method,
+        "parameters": item.fit.num_parameters,
+        "likelihood_weight": item.fit._setup.likelihood_weight,
         "verdict": item.verdict,
         "reference": item.reference,
         "reason": item.reason,
@@ -105,6 +123,10 @@ def _row(item: Assessment) -> dict[str, Any]:
 
 def _details(item: Assessment) -> pd.DataFrame:
     table, names = item.fit.summary(), item.fit._setup.features.names
+    if not item.fit._setup.model.identified:
+        return table.assign(
+            matters=pd.array(table.index.isin(item.selection.columns), dtype="boolean")
+        )
     outputs = item.fit._coefficients.num_weights // max(1, len(names))
     matters = np.repeat(np.isin(names, item.selection.columns), outputs).tolist()
     table["matters"] = pd.array(matters + [None] * (len(table) - len(matters)), dtype="boolean")

@@ -1,6 +1,6 @@
 """Whether a fit can be trusted, and what to do if not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import genpareto
@@ -10,6 +10,10 @@ from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE, MAX_R_HAT, MIN_ESS, Mixing
 
 MAX_K_HAT = 0.7
+NO_SIGNAL = (
+    "This fit predicts the same for every row: all its signal has been pruned away, or the data "
+    "have none. Prune less, raise likelihood_weight, or try a prior with per='unit'."
+)
 
 
 @dataclass(frozen=True)
@@ -76,12 +80,24 @@ def diagnose_sampler(
     )
 
 
-def diagnose_approximation(setup: Setup, source: Provenance, statistics: Arrays) -> Diagnostics:
-    k_hat, unsettled = pareto_k(statistics["log_ratio"].ravel()), source.run.unsettled
-    problems = []
+def diagnose_optimizer(
+    setup: Setup, source: Provenance, statistics: Arrays, draws: int
+) -> Diagnostics:
+    unsettled, problems = source.run.unsettled, []
+    k_hat = pareto_k(statistics["log_ratio"].ravel()) if "log_ratio" in statistics else None
     if unsettled:
         problems.append(f"{unsettled} Raise steps or batch_size, or use nuts.")
-    if k_hat >= MAX_K_HAT:
+    if source.run.point:
+        problems.append(
+            "A point estimate knows no uncertainty in its weights, so its predictions are "
+            "overconfident. Use vadam or nuts for intervals."
+        )
+    elif k_hat is None:
+        problems.append(
+            "The network is too large for the PSIS k-hat check, and a mean-field posterior of "
+            "this size misses much of the true one. Check its calibration on held-out rows."
+        )
+    elif k_hat >= MAX_K_HAT:
         problems.append(
             f"PSIS k-hat is {k_hat:.2f}, above {MAX_K_HAT}: the approximation misses part of the "
             "posterior, and its intervals may be too narrow. Compare it with nuts before you rely "
@@ -92,10 +108,23 @@ def diagnose_approximation(setup: Setup, source: Provenance, statistics: Arrays)
         trusted=not (problems or setup.caveats),
         problems=(*setup.caveats, *problems, *_tempering(setup)),
         steps=source.run.steps,
-        draws=statistics["log_ratio"].size,
+        draws=draws,
         seconds=source.seconds,
         device=source.device,
         k_hat=k_hat,
+    )
+
+
+def amend(checks: Diagnostics, source: Provenance, has_signal: bool) -> Diagnostics:
+    """Add what pruning has done, whether by the prior or afterwards."""
+    problems = [] if has_signal else [NO_SIGNAL]
+    if source.pruning:
+        problems.append(
+            "This fit is pruned, so its intervals leave out the doubt about which weights to keep. "
+            "Take intervals from the fit before pruning."
+        )
+    return replace(
+        checks, trusted=checks.trusted and has_signal, problems=(*problems, *checks.problems)
     )
 
 
@@ -122,7 +151,11 @@ def pareto_k(log_ratios: np.ndarray) -> float:
 def _tempering(setup: Setup) -> list[str]:
     if setup.likelihood_weight == 1:
         return []
+    calibrated = (
+        f"Its log odds were scaled by {setup.confidence:.2g} to suit rows held out in training"
+    )
     return [
-        f"The likelihood has weight {setup.likelihood_weight:g}, so this is not the Bayesian "
-        "posterior and its intervals are not calibrated. Leave likelihood_weight out for that."
+        f"The likelihood is tempered with weight {setup.likelihood_weight:g}, so this is not the "
+        f"Bayesian posterior. {calibrated if setup.confidence < 1 else 'Its intervals are not calibrated'}. "
+        "Give likelihood_weight=1 for the posterior itself."
     ]

@@ -8,20 +8,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import prediction
-from shrinkzoo.analysis.diagnostics import Diagnostics, diagnose_approximation, diagnose_sampler
+from shrinkzoo.analysis import explanation, prediction
+from shrinkzoo.analysis.diagnostics import (
+    NO_SIGNAL,
+    Diagnostics,
+    amend,
+    diagnose_optimizer,
+    diagnose_sampler,
+)
+from shrinkzoo.analysis.pruning import Pruner
+from shrinkzoo.analysis.rows import Rows, encode_rows
 from shrinkzoo.analysis.setup import Provenance, Setup, Training
-from shrinkzoo.analysis.summary import Coefficients, gather, summarize
-from shrinkzoo.analysis.units import to_model_units
+from shrinkzoo.analysis.summary import Coefficients, gather, summarize, watch
+from shrinkzoo.analysis.units import to_predictive
 from shrinkzoo.choices import among
-from shrinkzoo.data.checks import as_column
-from shrinkzoo.errors import positive, whole
+from shrinkzoo.errors import InputError, positive, whole
 from shrinkzoo.files import PathLike
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import Mixing, measure_mixing
+from shrinkzoo.progress import notify
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_LEAST_SIGNAL = 0.005  # the share of the variance of y that predictions must span
 
 
 class Fit:
@@ -62,59 +72,109 @@ class Fit:
 
     @property
     def num_parameters(self) -> int:
-        """The number of weights and intercepts."""
-        return sum(
-            x[0, 0].size for name, x in self._draws.items() if name in ("weight", "intercept")
-        )
+        """The weights and biases that are not pruned, by `prune` or by an L1 penalty."""
+        if self._source.pruning:
+            return self._source.pruning.num_parameters
+        arrays = {name: self._draws[name][0, 0] for name in self._setup.model.arrays}
+        weights = [array for name, array in arrays.items() if name.endswith("weight")]
+        zeros = sum(np.sum(array == 0) for array in weights) * self._source.run.point
+        return int(sum(array.size for array in arrays.values()) - zeros)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """Whether the fit converged and can be trusted, its problems, and the figures."""
-        if self._mixing is None:
-            return diagnose_approximation(self._setup, self._source, self._statistics)
-        names, mixing = list(self._coefficients.names), self._mixing
-        for name in sorted(self._draws.keys() - {"weight", "intercept", "noise", "local_scale"}):
-            shared = self._draws[name].reshape(*self._draws[name].shape[:2], -1)
-            names += [f"the prior's {name.removeprefix('prior_')}"] * shared.shape[2]
-            mixing = Mixing(*np.concatenate([mixing, measure_mixing(shared)], axis=1))
-        return diagnose_sampler(self._setup, self._source, self._statistics, names, mixing)
+        return amend(self._own_checks, self._source, self._has_signal)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row per coefficient: mean, sd and the equal-tailed interval that holds `prob`.
 
-        Samplers add `r_hat` and `ess`, and spike-and-slab adds `inclusion`.
+        Samplers add `r_hat` and `ess`, and spike-and-slab adds `inclusion`. A network has a row per
+        input instead, with its `relevance`: the mean squared gradient of the prediction in it.
         """
         prob = positive("prob", prob, below=1)
+        if not self._setup.model.identified:
+            return self._relevance.copy()
         return summarize(self._coefficients, prob, self._mixing, self._setup.point_mass)
 
-    def predict(self, X: Any, *, prob: float = 0.9, kind: str = "observation") -> pd.DataFrame:
-        """A row per row of X: a probability per label, or the mean, sd, lower and upper of y.
+    def predict(
+        self, X: Any, bags: Any = None, prob: float = 0.9, *, kind: str = "observation"
+    ) -> pd.DataFrame:
+        """A row per row of X, or per bag: a probability per label, or y's mean, sd and interval.
 
         With `kind="mean"` the noise is left out, which describes the regression function.
         """
         prob, kind = positive("prob", prob, below=1), among("kind", kind, ("observation", "mean"))
-        selected, outcome = self._setup.features.select(X), self._setup.outcome
-        inputs = self._setup.features.encode(selected)
+        rows, outcome = self._encode(X, bags), self._setup.outcome
         if outcome.labels is not None:
-            probabilities = self._predictive.over(prediction.expectation, inputs)
-            return pd.DataFrame(probabilities, index=selected.index, columns=outcome.labels)
+            probabilities = self._predictive.over(prediction.expectation, rows.inputs)
+            return pd.DataFrame(probabilities, index=rows.labels, columns=outcome.labels)
         describe = prediction.describe_mean if kind == "mean" else prediction.describe_outcome
-        table = self._predictive.over(partial(describe, prob=prob), inputs) * outcome.scale
+        table = self._predictive.over(partial(describe, prob=prob), rows.inputs) * outcome.scale
         table[:, [0, 2, 3]] += outcome.centre
-        return pd.DataFrame(table, index=selected.index, columns=["mean", "sd", "lower", "upper"])
+        return pd.DataFrame(table, index=rows.labels, columns=["mean", "sd", "lower", "upper"])
 
-    def predict_draws(self, X: Any, *, draws: int = 1000, seed: int = 0) -> np.ndarray:
-        """Simulated values or labels of y, of shape (draws, rows)."""
+    def predict_draws(
+        self, X: Any, bags: Any = None, draws: int = 1000, *, seed: int = 0
+    ) -> np.ndarray:
+        """Simulated values or labels of y, of shape (draws, rows or bags)."""
         draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
-        inputs = self._setup.features.encode(self._setup.features.select(X))
+        inputs = self._encode(X, bags).inputs
         return self._setup.outcome.decode(self._predictive.simulate(inputs, draws, seed))
 
-    def log_density(self, X: Any, y: Any) -> np.ndarray:
-        """The log predictive density of each row's y, or the log probability of its label."""
-        inputs = self._setup.features.encode(self._setup.features.select(X))
-        outcome = self._setup.outcome.encode(as_column(y, "y", X, len(inputs)))
-        standardized = self._predictive.over(prediction.log_density, inputs, outcome)
+    def uncertainty(self, X: Any, bags: Any = None) -> pd.DataFrame:
+        """The `aleatoric` part, which more data would not remove, and the `epistemic` part.
+
+        They sum to the predictive variance, or for labels to the predictive entropy in nats.
+        """
+        rows = self._encode(X, bags)
+        parts = self._predictive.over(prediction.uncertainty, rows.inputs)
+        columns, scale = ["aleatoric", "epistemic"], self._setup.outcome.scale
+        return pd.DataFrame(parts * scale**2, index=rows.labels, columns=columns)
+
+    def log_density(self, X: Any, y: Any, bags: Any = None) -> np.ndarray:
+        """The log predictive density of each row's or bag's y, or the log probability of its label."""
+        rows = self._encode(X, bags)
+        outcome = self._setup.outcome.encode(rows.column(y, X))
+        standardized = self._predictive.over(prediction.log_density, rows.inputs, outcome)
         return standardized - np.log(self._setup.outcome.scale)
+
+    def instance_effects(self, X: Any, bags: Any) -> pd.DataFrame:
+        """Which instances drove their bag's prediction, with a row per row of X.
+
+        `effect` is the bag's prediction less that without this instance, and `alone` is the
+        prediction for this instance by itself. For classes both are probabilities of `label`.
+        """
+        rows = self._encode(X, bags)
+        if rows.grouping is None:
+            raise InputError("instance_effects is for a fit of the mil model.")
+        return explanation.instance_effects(self._predictive, self._setup, self._training, rows)
+
+    def prune(
+        self,
+        *,
+        sigmas: float | None = None,
+        tolerance: float | None = None,
+        keep: int | None = None,
+    ) -> "Fit":
+        """A new fit, in which some weights are zero and useless units are gone.
+
+        With no argument, it drops all that it can without raising the loss on the training rows.
+
+        Args:
+            sigmas: drop a weight whose mean is within this many sds of zero.
+            tolerance: drop a weight whose mean is within this of zero, in standardized units.
+            keep: keep at most this many parameters.
+        """
+        pruned = Pruner(self).prune(sigmas, tolerance, keep)
+        if not pruned._has_signal:
+            notify(NO_SIGNAL)
+        return pruned
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write the mean network, less what is pruned, as a model that takes X in its own units."""
+        from shrinkzoo.analysis.export import export
+
+        export(self, path)
 
     def to_arviz(self, *, pointwise: bool | None = None) -> "xr.DataTree":
         """The tree that ArviZ expects.
@@ -142,19 +202,57 @@ class Fit:
 
     # The rest of this package's analysis builds on what follows; users do not.
 
+    def _encode(self, X: Any, bags: Any) -> Rows:
+        return encode_rows(self._setup, self._training, X, bags)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        """(chains, draws)."""
+        return self._draws[self._setup.model.arrays[0]].shape[:2]
+
+    @property
+    def _is_posterior(self) -> bool:
+        """False for a pruned fit or a point estimate, which no ground truth can judge."""
+        return not (self._source.pruning or self._source.run.point)
+
     @property
     def _coefficients(self) -> Coefficients:
-        return gather(self._draws, self._setup)
+        return gather(self._draws, self._setup, self._training)
 
     @cached_property
     def _mixing(self) -> Mixing | None:
-        return measure_mixing(self._coefficients.draws) if self._source.run.sampled else None
+        """Of the coefficients, and then of the prior's global variables."""
+        if not self._source.run.sampled:
+            return None
+        return measure_mixing(watch(self._draws, self._setup, self._training).draws)
+
+    @cached_property
+    def _own_checks(self) -> Diagnostics:
+        setup, source = self._setup, self._source
+        if source.pruning:
+            return Diagnostics(**source.pruning.checks)
+        if self._mixing is None:
+            return diagnose_optimizer(setup, source, self._statistics, self._shape[1])
+        names = watch(self._draws, setup, self._training).names
+        return diagnose_sampler(setup, source, self._statistics, names, self._mixing)
+
+    @cached_property
+    def _has_signal(self) -> bool:
+        """Taken for granted in a linear posterior, whose intervals speak for themselves."""
+        if self._setup.model.identified and self._is_posterior:
+            return True
+        rows, labels = self._training.spread(500), self._setup.outcome.labels
+        predicted = self._predictive.over(prediction.expectation, self._training.inputs[rows])
+        observed = np.eye(len(labels))[self._outcome[rows]] if labels else self._outcome[rows]
+        return bool(predicted.var(0).sum() >= _LEAST_SIGNAL * observed.var(0).sum())
+
+    @cached_property
+    def _relevance(self) -> pd.DataFrame:
+        return explanation.relevance(self._predictive, self._setup, self._training)
 
     @property
     def _predictive(self) -> prediction.Predictive:
-        likelihood = self._setup.likelihood.rescaled(self._setup.outcome.scale)
-        weights, parameters = to_model_units(self._draws, self._setup)
-        return prediction.Predictive(self._setup.model, likelihood, weights, parameters)
+        return to_predictive(self._draws, self._setup)
 
     @property
     def _outcome(self) -> np.ndarray:

@@ -24,7 +24,7 @@ class Loo(NamedTuple):
 
     @property
     def reliable(self) -> bool:
-        return self.num_bad <= MAX_BAD_SHARE * len(self.elpd)
+        return self.num_bad <= MAX_BAD_SHARE * len(self.elpd) and not np.isnan(self.elpd).any()
 
     @property
     def total(self) -> float:
@@ -42,11 +42,15 @@ def leave_one_out(fit: Fit) -> Loo:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 
     A row of weight above one stands for several observations, of which one is left out.
-    Smoothing is slow, so on long tables rows of almost no influence go without it.
+    Smoothing is slow, so on long tables rows of almost no influence go without it. The score is
+    NaN where the draws cannot be reweighted to a posterior: a network's approximation is too far
+    from it, and a pruned fit or a point estimate is none.
     """
+    if not (fit._is_posterior and (fit._setup.model.identified or fit._source.run.sampled)):
+        return Loo(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
     weights, results, start = fit._training.weights, [], 0
     left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight
-    log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._draws["weight"].shape[:2])).ravel()
+    log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._shape)).ravel()
     for block in fit._log_likelihood():
         removed = block * left_out[start : start + len(block), None]
         spread = removed.std(1)

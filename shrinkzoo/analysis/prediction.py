@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import entr
 from jax.scipy.stats import norm
 
+from shrinkzoo.models.base import Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.models.network import Model
 from shrinkzoo.runtime import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
+_HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
 
 
 @jax.tree_util.register_dataclass
@@ -27,7 +29,16 @@ class Predictive:
 
     @property
     def num_draws(self) -> int:
-        return len(self.weights["weight"])
+        return len(self.weights[self.model.arrays[0]])
+
+    @property
+    def num_outputs(self) -> int:
+        return self.weights[self.model.layers[-1].weight].shape[-1]
+
+    def mean(self) -> Self:
+        """One draw: the mean of them all."""
+        means = jax.tree.map(lambda x: x.mean(0, keepdims=True), (self.weights, self.parameters))
+        return replace(self, weights=means[0], parameters=means[1])
 
     def take(self, draws: np.ndarray) -> Self:
         weights, parameters = jax.tree.map(lambda x: x[draws], (self.weights, self.parameters))
@@ -38,7 +49,10 @@ class Predictive:
         return self.take(np.linspace(0, self.num_draws - 1, count).astype(int))
 
     def predictor(self, inputs: Array) -> Array:
-        return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
+        if self.model.identified:
+            return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
+        # One draw at a time, as hidden layers are too wide to hold for all of them.
+        return jax.lax.map(lambda weights: self.model.apply(weights, inputs), self.weights)
 
     def by_draw(self) -> dict[str, Array]:
         """The likelihood's parameters, shaped to broadcast against (draws, rows)."""
@@ -46,17 +60,21 @@ class Predictive:
 
     def blocks(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
         """`function(self, *arrays)` for one block of rows after another; results lead with rows."""
-        num_rows, outputs = len(by_row[0]), self.weights["weight"].shape[-1]
+        num_rows, cells = len(by_row[0]), self.num_draws * self.num_outputs
         # Blocks are padded to a power of two, so that few shapes are ever compiled.
-        most = max(1, _BLOCK_CELLS // (self.num_draws * outputs))
+        most = max(1, _BLOCK_CELLS // max(cells, _HIDDEN_CELLS))
         size = min(2 ** (most.bit_length() - 1), max(16, 2 ** (num_rows - 1).bit_length()))
         with computing_on():
             placed = jax.device_put(self)
         for start in range(0, num_rows, size):
-            rows = np.minimum(np.arange(start, start + size), num_rows - 1)
+            rows = np.arange(start, start + size) % num_rows
             with computing_on():
                 result = jax.device_get(function(placed, *(array[rows] for array in by_row)))
             yield jax.tree.map(lambda array, count=num_rows - start: array[:count], result)
+
+    def once(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with computing_on():
+            return jax.device_get(function(self, *arguments))
 
     def over(self, function: Callable[..., Any], *by_row: np.ndarray) -> Any:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self.blocks(function, *by_row))
@@ -85,6 +103,25 @@ def expectation(predictive: Predictive, inputs: Array) -> Array:
 
 
 @jax.jit
+def expectation_by_draw(predictive: Predictive, inputs: Array) -> Array:
+    """Of shape (rows, draws, labels or 1)."""
+    return predictive.likelihood.expectation(predictive.predictor(inputs)).swapaxes(0, 1)
+
+
+@jax.jit
+def uncertainty(predictive: Predictive, inputs: Array) -> Array:
+    """Each row's aleatoric and epistemic part: of the entropy for labels, else of the variance."""
+    means = predictive.likelihood.expectation(predictive.predictor(inputs))
+    if predictive.likelihood.labelled:
+        aleatoric = entr(means).sum(-1).mean(0)
+        epistemic = jnp.maximum(entr(means.mean(0)).sum(-1) - aleatoric, 0)
+    else:
+        noise = jnp.square(predictive.likelihood.noise_sd(predictive.parameters)).mean()
+        aleatoric, epistemic = jnp.full(means.shape[1], noise), means[..., 0].var(0)
+    return jnp.stack([aleatoric, epistemic], axis=1)
+
+
+@jax.jit
 def curvature(predictive: Predictive, inputs: Array) -> Array:
     bend = jax.vmap(predictive.likelihood.curvature)
     return bend(predictive.predictor(inputs), predictive.parameters).mean(0)
@@ -99,8 +136,23 @@ def log_likelihood(predictive: Predictive, inputs: Array, outcome: Array) -> Arr
 
 @jax.jit
 def log_density(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
-    by_draw = log_likelihood(predictive, inputs, outcome)
-    return jax.nn.logsumexp(by_draw, axis=1) - jnp.log(predictive.num_draws)
+    return score(predictive, inputs, outcome)[0]
+
+
+@jax.jit
+def score(predictive: Predictive, inputs: Array, outcome: Array) -> tuple[Array, Array]:
+    """`log_density` and `expectation` from one pass through the model."""
+    predictor, likelihood = predictive.predictor(inputs), predictive.likelihood
+    by_draw = likelihood.distribution(predictor, predictive.by_draw()).log_prob(outcome[None])
+    density = jax.nn.logsumexp(by_draw, axis=0) - jnp.log(predictive.num_draws)
+    return density, likelihood.expectation(predictor).mean(0)
+
+
+@jax.jit
+def rank(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
+    """The probability that a new y falls below each row's."""
+    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
+    return law.cdf(outcome[None]).mean(0)
 
 
 @jax.jit

@@ -10,6 +10,7 @@ from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.units import pooled
 
 PROB = 0.9
+LEAST_RELEVANCE = 0.01
 _ALIKE = 0.8  # the correlation at which two columns can stand in for each other
 _MAX_CANDIDATES = 200
 
@@ -31,7 +32,14 @@ def effects(fit: Fit) -> np.ndarray:
 
 
 def select(fit: Fit) -> Selection:
-    """A column matters if its 90% interval excludes zero; one class's is enough for a softmax."""
+    """A column matters if its 90% interval excludes zero; one class's is enough for a softmax.
+
+    In a network, it matters if its relevance is at least a hundredth of the largest.
+    """
+    if not fit._setup.model.identified:
+        relevance = fit._relevance["relevance"].sort_values(ascending=False, kind="stable")
+        matter = (relevance >= LEAST_RELEVANCE * relevance.iloc[0]) & fit._has_signal
+        return Selection(list(relevance.index[matter]), [], np.sqrt(relevance).to_dict())
     names, effect = np.array(fit._setup.features.names, dtype=object), effects(fit)
     clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
     order = np.argsort(-sizes, kind="stable")
@@ -48,7 +56,7 @@ def shrinkage(fit: Fit) -> np.ndarray:
 
     κ is 0 where the prior leaves the weight alone, and 1 where it shrinks the weight to zero.
     """
-    inputs, _, weights = fit._training
+    inputs, _, weights, _ = fit._training
     if "local_scale" not in fit._draws:
         return np.zeros(inputs.shape[1])
     bend = fit._predictive.thinned(200).over(prediction.curvature, inputs)
@@ -72,7 +80,7 @@ def _mean_squares(fit: Fit) -> np.ndarray:
 def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
     if len(candidates) < 2:
         return []
-    inputs, _, weights = fit._training
+    inputs, _, weights, _ = fit._training
     with np.errstate(invalid="ignore", divide="ignore"):  # a constant column is like no other
         covariance = np.cov(inputs[:, candidates].T, aweights=weights, ddof=0)
         likeness = covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))

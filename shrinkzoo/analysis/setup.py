@@ -1,21 +1,22 @@
 """What a fit remembers besides its draws."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkzoo.data.encoding import Features, Outcome
 from shrinkzoo.inference.base import Run
+from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.base import Layout, Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.models.linear import Linear
 
 
 @dataclass(frozen=True)
 class Setup:
     """Which posterior was asked for. The prior is only described: a fit opens without its code."""
 
-    model: Linear
+    model: Model
     likelihood: Likelihood  # resolved, in the units of y
     prior: str  # resolved
     features: Features
@@ -28,6 +29,23 @@ class Setup:
     fingerprint: str
     notices: list[str]
     caveats: list[str]  # reasons to distrust any fit of this posterior
+    confidence: float = 1.0  # the factor by which a tempered network's log odds were drawn back
+    bag_column: str | None = None  # the name of the column of bag ids, if it had one
+
+    @property
+    def layout(self) -> Layout:
+        names, outputs = (
+            self.features.names,
+            self.likelihood.num_outputs(len(self.outcome.labels or ())),
+        )
+        return Layout(len(names), outputs, tuple(map(names.index, self.unshrunk)))
+
+
+@dataclass(frozen=True)
+class Pruning:
+    rule: str
+    num_parameters: int
+    checks: dict[str, Any]  # the diagnostics of the fit before it was pruned
 
 
 @dataclass(frozen=True)
@@ -39,11 +57,22 @@ class Provenance:
     device: str
     seconds: float
     run: Run
+    pruning: Pruning | None = None
 
 
 class Training(NamedTuple):
-    """The rows that were fitted, which LOO and the report need."""
+    """The rows or bags that were fitted, which LOO and the report need."""
 
-    inputs: np.ndarray  # encoded
+    inputs: Inputs  # encoded
     y: np.ndarray  # in the user's units, or each label's position
     weights: np.ndarray
+    bags: np.ndarray | None = None  # their ids, as text
+
+    @property
+    def has_empty_bags(self) -> bool:
+        return self.bags is not None and bool(np.any((self.inputs.sizes == 0) * self.weights))
+
+    def spread(self, most: int) -> np.ndarray:
+        """Up to `most` evenly spaced rows of those that count."""
+        rows = np.flatnonzero(self.weights)
+        return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from shrinkzoo import __version__
-from shrinkzoo.analysis.setup import Provenance, Setup, Training
+from shrinkzoo.analysis.setup import Provenance, Pruning, Setup, Training
 from shrinkzoo.analysis.tree import build_tree, count_pointwise
 from shrinkzoo.data.encoding import Features, Outcome
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing
 from shrinkzoo.inference.base import Arrays, Run
+from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.models.linear import MODELS
+from shrinkzoo.models.registry import MODELS
 
 if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
 _MAX_POINTWISE = 5_000_000
+_COMPRESSED = {"zlib": True, "complevel": 1}
 
 
 def save(fit: "Fit", path: PathLike) -> None:
@@ -39,8 +41,13 @@ def save(fit: "Fit", path: PathLike) -> None:
     with replacing(path) as temporary:
         tree = build_tree(fit, count_pointwise(fit) <= _MAX_POINTWISE)
         tree.attrs["shrinkzoo"] = json.dumps(record)
-        halved = {f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree}
-        tree.to_netcdf(temporary, engine="h5netcdf", encoding=halved)
+        encoding: dict[str, Any] = {
+            f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree
+        }
+        if not fit._setup.model.identified:  # pruned weights and pixels compress well
+            encoding["/posterior"] = dict.fromkeys(fit._setup.model.arrays, _COMPRESSED)
+            encoding["/constant_data"] = {"inputs": _COMPRESSED}
+        tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
 
 
 def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
@@ -69,11 +76,17 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
     setup["likelihood"] = LIKELIHOODS.resolve(setup["likelihood"])
     setup["features"], setup["outcome"] = Features(**setup["features"]), Outcome(**setup["outcome"])
     source["run"] = Run(**source["run"])
+    if pruning := source.get("pruning"):
+        pruning["checks"]["problems"] = tuple(pruning["checks"]["problems"])
+        source["pruning"] = Pruning(**pruning)
     training = Training(constant["inputs"], arrays("observed_data")["y"], constant["row_weight"])
+    if "bag" in constant:
+        inputs = Bags.of(constant["inputs"], constant["bag_size"])
+        training = training._replace(inputs=inputs, bags=constant["bag"].astype(str))
     return (
         Setup(**setup),
         Provenance(**source),
         training,
         arrays("posterior"),
-        arrays("sample_stats"),
+        arrays("sample_stats") if "sample_stats" in tree else {},
     )

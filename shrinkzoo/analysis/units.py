@@ -1,12 +1,14 @@
-"""A linear model's draws, between standardized units and the user's own.
+"""A fit's draws, between the model's units and those in which they are kept.
 
-A fit keeps them in the user's units, on axes (chain, draw, feature, class). The feature axis is
-on `weight` and `local_scale`; the class axis is on those and `intercept`, for a softmax only.
+A linear model's are kept in the user's units, on axes (chain, draw, feature, class). The feature
+axis is on `weight` and `local_scale`; the class axis is on those and `intercept`, for a softmax
+only. A network's weights mean nothing one by one, and stay as the model applies them.
 """
 
 import numpy as np
 
-from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.analysis.prediction import Predictive
+from shrinkzoo.analysis.setup import Provenance, Setup
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.models.joint import Draw
 
@@ -18,20 +20,26 @@ _RESERVED = (
 
 
 def to_user_units(draws: Draw, setup: Setup) -> Arrays:
+    weights = {name: np.asarray(array) for name, array in draws.weights.items()}
+    result = _linear_to_user_units(draws, setup) if setup.model.identified else weights
+    for name, array in draws.parameters.items():
+        result[name] = np.asarray(array, float) * setup.outcome.scale
+    return result | {
+        f"prior_{name}" if name in (*_RESERVED, *result) else name: np.asarray(array)
+        for name, array in draws.shared.items()
+    }
+
+
+def _linear_to_user_units(draws: Draw, setup: Setup) -> Arrays:
     features, outcome = setup.features, setup.outcome
     weight = np.asarray(draws.weights["weight"]) * outcome.scale / np.array(features.scale)[:, None]
     by_output = {"weight": weight}
-    if setup.model.intercept:
+    if "intercept" in draws.weights:
         intercept = outcome.centre + outcome.scale * np.asarray(draws.weights["intercept"])
         by_output["intercept"] = intercept - np.array(features.centre) @ weight
     if draws.local_scales:
         by_output["local_scale"] = _local_scale(draws, setup)
-    result = {name: x[..., 0] if x.shape[-1] == 1 else x for name, x in by_output.items()}
-    result |= {name: np.asarray(x) * outcome.scale for name, x in draws.parameters.items()}
-    return result | {
-        f"prior_{name}" if name in _RESERVED else name: np.asarray(x)
-        for name, x in draws.shared.items()
-    }
+    return {name: x[..., 0] if x.shape[-1] == 1 else x for name, x in by_output.items()}
 
 
 def _local_scale(draws: Draw, setup: Setup) -> np.ndarray:
@@ -50,13 +58,22 @@ def pooled(draws: Arrays, name: str) -> np.ndarray:
     return draws[name].reshape(chains * count, *rest)
 
 
-def to_model_units(draws: Arrays, setup: Setup) -> tuple[Arrays, Arrays]:
-    """Pooled weights as the model applies them, and the likelihood's parameters."""
+def one_network(arrays: Arrays, setup: Setup, source: Provenance) -> Arrays:
+    """The first chain of a sampled network, as each numbers the units in its own way; else all."""
+    chains = slice(1 if source.run.sampled and not setup.model.identified else None)
+    return {name: array[chains] for name, array in arrays.items()}
+
+
+def to_predictive(draws: Arrays, setup: Setup) -> Predictive:
+    """Pooled draws, as the model and the likelihood apply them."""
     features, outcome = setup.features, setup.outcome
-    weight = np.atleast_3d(pooled(draws, "weight"))
-    weights = {"weight": weight * np.array(features.scale)[:, None] / outcome.scale}
-    if setup.model.intercept:
-        intercept = pooled(draws, "intercept").reshape(len(weight), -1)
-        centred = intercept + np.array(features.centre) @ weight - outcome.centre
-        weights["intercept"] = centred / outcome.scale
-    return weights, {"noise": pooled(draws, "noise") / outcome.scale} if "noise" in draws else {}
+    weights = {name: pooled(draws, name) for name in setup.model.arrays}
+    if setup.model.identified:
+        weight = np.atleast_3d(weights["weight"])
+        weights["weight"] = weight * np.array(features.scale)[:, None] / outcome.scale
+        if "intercept" in weights:
+            intercept = weights["intercept"].reshape(len(weight), -1)
+            centred = intercept + np.array(features.centre) @ weight - outcome.centre
+            weights["intercept"] = centred / outcome.scale
+    parameters = {"noise": pooled(draws, "noise") / outcome.scale} if "noise" in draws else {}
+    return Predictive(setup.model, setup.likelihood.rescaled(outcome.scale), weights, parameters)

@@ -17,13 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[str, typer.Argument(help="A CSV file, or a bundled table: diabetes or iris.")]
+Data = Annotated[
+    str, typer.Argument(help="A CSV file, or a bundled table: diabetes, iris or musk1.")
+]
 Saved = Annotated[Path, typer.Argument(help="A saved fit.")]
 Target = Annotated[str, typer.Option(help="The column to predict.")]
 Drop = Annotated[list[str] | None, typer.Option(help="A column to leave out. Repeatable.")]
 Unshrunk = Annotated[list[str] | None, typer.Option(help="A column not to shrink. Repeatable.")]
 Weights = Annotated[str | None, typer.Option(help="The column that holds row weights.")]
-Model = Annotated[str, typer.Option(help="See 'shrinkzoo list'.")]
+Bag = Annotated[str | None, typer.Option(help="The column that holds each row's bag id.")]
+Model = Annotated[
+    str | None, typer.Option(help="linear, mlp or mil. By default linear, or mil with --bag.")
+]
+Test = Annotated[str | None, typer.Option(help="Held-out rows, for the frontier and calibration.")]
 Likelihood = Annotated[
     str, typer.Option(help="normal, bernoulli or categorical; auto chooses from y.")
 ]
@@ -37,7 +43,8 @@ Prob = Annotated[float, typer.Option(help="The probability that each interval ho
 Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
 
 _PRIOR_HELP = (
-    "A name, or such as 'horseshoe(expected_nonzero=10)'. By default regularized-horseshoe."
+    "A name, or such as 'horseshoe(expected_nonzero=10)'. By default regularized-horseshoe, or "
+    "ard for a network."
 )
 
 
@@ -71,23 +78,38 @@ def compare(
     method: Annotated[
         list[str] | None, typer.Option(help="Repeatable. By default nuts, svi and vadam.")
     ] = None,
-    model: Model = "linear",
+    bag: Bag = None,
+    model: Model = None,
     likelihood: Likelihood = "auto",
     drop: Drop = None,
     unshrunk: Unshrunk = None,
     weights: Weights = None,
     standardize: Standardize = True,
+    likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
+    test: Test = None,
     seed: Seed = 0,
     device: Device = None,
     progress: Progress = None,
 ) -> None:
     """Fit every prior with every method, and write a report."""
     from shrinkzoo.cli import commands
+    from shrinkzoo.cli.task import Task
 
-    task = commands.Task(
-        data, target, drop, unshrunk, weights, model, likelihood, standardize, seed, device
+    task = Task(
+        data,
+        target,
+        bag,
+        drop,
+        unshrunk,
+        weights,
+        model,
+        likelihood,
+        standardize,
+        likelihood_weight,
+        seed,
+        device,
     )
-    commands.compare(task, prior, method or ["nuts", "svi", "vadam"], out, progress)
+    commands.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, progress)
 
 
 @app.command()
@@ -96,22 +118,41 @@ def fit(
     target: Target,
     out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
     prior: Annotated[str | None, typer.Option(help=_PRIOR_HELP)] = None,
-    method: Annotated[str, typer.Option(help="nuts, svi or vadam; auto is nuts.")] = "auto",
-    model: Model = "linear",
+    method: Annotated[str, typer.Option(help="See 'shrinkzoo list'.")] = "auto",
+    bag: Bag = None,
+    model: Model = None,
     likelihood: Likelihood = "auto",
     drop: Drop = None,
     unshrunk: Unshrunk = None,
     weights: Weights = None,
     standardize: Standardize = True,
+    likelihood_weight: Annotated[
+        float | None,
+        typer.Option(
+            help="Tempers the whole likelihood. By default 1, or validated for a network."
+        ),
+    ] = None,
     seed: Seed = 0,
     device: Device = None,
     progress: Progress = None,
 ) -> None:
     """Fit one model and save it."""
     from shrinkzoo.cli import commands
+    from shrinkzoo.cli.task import Task
 
-    task = commands.Task(
-        data, target, drop, unshrunk, weights, model, likelihood, standardize, seed, device
+    task = Task(
+        data,
+        target,
+        bag,
+        drop,
+        unshrunk,
+        weights,
+        model,
+        likelihood,
+        standardize,
+        likelihood_weight,
+        seed,
+        device,
     )
     commands.fit(task, prior, method, out, progress)
 
@@ -122,7 +163,7 @@ def summary(
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
     prob: Prob = 0.9,
 ) -> None:
-    """Print a saved fit's coefficients."""
+    """Print a saved fit's coefficients, or the relevance of a network's inputs."""
     from shrinkzoo.cli import commands
 
     commands.summary(fit, format, prob)
@@ -133,24 +174,59 @@ def predict(
     fit: Saved,
     data: Data,
     out: Annotated[Path | None, typer.Option(help="By default, standard output.")] = None,
+    bag: Annotated[
+        str | None, typer.Option(help="The column of bag ids, if it has a new name.")
+    ] = None,
     prob: Prob = 0.9,
     kind: Annotated[
         str, typer.Option(help="observation, or mean to leave out the noise.")
     ] = "observation",
     device: Device = None,
 ) -> None:
-    """Predict each row of a table, as CSV."""
+    """Predict each row or bag of a table, as CSV."""
     from shrinkzoo.cli import commands
 
-    commands.predict(fit, data, out, prob, kind, device)
+    commands.predict(fit, data, bag, out, prob, kind, device)
 
 
 @app.command()
-def report(fits: Annotated[list[Path], typer.Argument(help="Saved fits.")], out: Folder) -> None:
+def prune(
+    fit: Saved,
+    out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
+    sigmas: Annotated[
+        float | None, typer.Option(help="Drop weights within this many sds of zero.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Drop standardized weights smaller than this.")
+    ] = None,
+    keep: Annotated[int | None, typer.Option(help="Keep at most this many parameters.")] = None,
+) -> None:
+    """Prune a saved fit; with no level given, as far as its training loss allows."""
+    from shrinkzoo.cli import commands
+
+    commands.prune(fit, out, sigmas, tolerance, keep)
+
+
+@app.command()
+def export(fit: Saved, out: Annotated[Path, typer.Option(help="The ONNX file to write.")]) -> None:
+    """Write a saved fit's mean network as an ONNX model."""
+    from shrinkzoo.cli import commands
+
+    commands.export(fit, out)
+
+
+@app.command()
+def report(
+    fits: Annotated[list[Path], typer.Argument(help="Saved fits.")],
+    out: Folder,
+    test: Test = None,
+    target: Annotated[str | None, typer.Option(help="The column of --test to predict.")] = None,
+    bag: Bag = None,
+) -> None:
     """Compare saved fits, and write a report."""
     from shrinkzoo.cli import commands
 
-    commands.report(fits, out)
+    commands.report(fits, out, test, target, bag)
 
 
 @app.command(name="list")

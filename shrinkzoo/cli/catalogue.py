@@ -9,16 +9,19 @@ from shrinkzoo.choices import Registry
 from shrinkzoo.data.reading import BUNDLED
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.models.linear import MODELS
 from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime import device_names
 
 _COMBINING = """Combining
   Every model, likelihood, prior and method combines with every other, except that
-  - spike-and-slab under svi needs the mean-field guide;
-  - a full-rank guide serves up to 1,000 weights;
-  - flat needs linearly independent columns and classes that overlap, and no categorical.
-  The likelihood auto chooses from y. The method auto is nuts.
+  - mil needs bags, and only mil takes them;
+  - spike-and-slab needs the mean-field guide under svi, and the diagonal Hessian under von;
+  - a full-rank guide and a full Hessian serve up to 1,000 weights, and nuts networks of 5,000;
+  - map takes laplace (per weight), normal, ridge, student-t, flat, and ard with shape from 0.1;
+  - flat serves a network only under map. For a linear model it needs linearly independent
+    columns and classes that overlap, and no categorical.
+  The likelihood auto chooses from y. The method auto is nuts, or vadam for a network.
   Give options as in --prior 'horseshoe(expected_nonzero=10)'."""
 
 

@@ -4,25 +4,26 @@ import json
 import re
 import sys
 import textwrap
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from shrinkzoo.analysis import comparison
 from shrinkzoo.analysis.fit import Fit, load
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.data.reading import read_table
+from shrinkzoo.analysis.rows import encode_rows
+from shrinkzoo.analysis.survivors import survivors
+from shrinkzoo.cli.task import Table, Task
 from shrinkzoo.data.writing import to_csv
-from shrinkzoo.errors import InputError, suggestion
+from shrinkzoo.errors import InputError
 from shrinkzoo.files import replacing, require_writable
-from shrinkzoo.fitting import Job
-from shrinkzoo.problem import Problem, pose
+from shrinkzoo.job import Job
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.runtime import computing_on
 
 _SHOWN = {
+    "parameters": ",.0f",
     "seconds": ".1f",
     "r_hat": ".3f",
     "ess": ".0f",
@@ -31,44 +32,6 @@ _SHOWN = {
     "elpd_loo": ".1f",
     "pareto_k": ".2f",
 }
-
-
-@dataclass(frozen=True)
-class Task:
-    """The options that `fit` and `compare` share."""
-
-    data: str
-    target: str
-    drop: list[str] | None
-    unshrunk: list[str] | None
-    weights: str | None
-    model: str
-    likelihood: str
-    standardize: bool
-    seed: int
-    device: str | None
-
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        return read_table(self.data)
-
-    def pose(self, prior: str | None) -> Problem:
-        frame = self.frame
-        removed = [self.target, *(self.drop or []), *([self.weights] if self.weights else [])]
-        for name in removed:
-            if name not in frame.columns:
-                advice = suggestion(name, frame.columns)
-                raise InputError(f"{self.data} has no column {name!r}. {advice}")
-        return pose(
-            frame.drop(columns=removed),
-            frame[self.target],
-            model=self.model,
-            likelihood=self.likelihood,
-            prior=prior,
-            weights=frame[self.weights] if self.weights else None,
-            unshrunk=self.unshrunk or (),
-            standardize=self.standardize,
-        )
 
 
 def fit(task: Task, prior: str | None, method: str, out: Path, progress: bool | None) -> None:
@@ -84,7 +47,12 @@ def fit(task: Task, prior: str | None, method: str, out: Path, progress: bool | 
 
 
 def compare(
-    task: Task, priors: list[str] | None, methods: list[str], out: Path, progress: bool | None
+    task: Task,
+    priors: list[str] | None,
+    methods: list[str],
+    out: Path,
+    test: str | None,
+    progress: bool | None,
 ) -> None:
     jobs = {}
     for prior in priors or [""]:
@@ -95,6 +63,12 @@ def compare(
     paths = dict(zip(jobs, _file_names(list(jobs), out / "fits"), strict=True))
     for path in (out / "report.html", out / "comparison.csv", *paths.values()):
         _require_new(path, task.data)
+    held_out = _held_out(test, task.target, task.bag)
+    if held_out:  # refuse them now, and not after the fits
+        X, y, bags = held_out
+        problem.setup.outcome.encode(
+            encode_rows(problem.setup, problem.training, X, bags).column(y, X)
+        )
     for notice in problem.setup.notices:
         notify(notice)
     fits = {}
@@ -107,13 +81,41 @@ def compare(
         state = "converged" if fits[label].diagnostics.converged else "NOT converged"
         notify(f"[{number}/{len(jobs)}] {label}: {state}, {fits[label].diagnostics.seconds:.0f} s")
     with computing_on(task.device):
-        _report(fits, out, progress)
+        _report(fits, out, held_out, progress)
 
 
-def report(paths: list[Path], out: Path) -> None:
+def report(
+    paths: list[Path], out: Path, test: str | None, target: str | None, bag: str | None
+) -> None:
     require_writable(out / "report.html")
     distinct = len({path.stem for path in paths}) == len(set(paths))
-    _report({path.stem if distinct else str(path): load(path) for path in paths}, out, None)
+    fits = {path.stem if distinct else str(path): load(path) for path in paths}
+    if test and not target:
+        raise InputError("--test needs --target, the column to predict.")
+    bag = bag or next(iter(fits.values()))._setup.bag_column
+    _report(fits, out, _held_out(test, target, bag), None)
+
+
+def prune(
+    path: Path, out: Path, sigmas: float | None, tolerance: float | None, keep: int | None
+) -> None:
+    _require_new(out, path)
+    saved = load(path)
+    pruned = saved.prune(sigmas=sigmas, tolerance=tolerance, keep=keep)
+    pruned.save(out)
+    print(f"Kept {pruned.num_parameters:,} of {saved.num_parameters:,} parameters.")
+    for layer in survivors(pruned):
+        print(
+            f"  {layer.name}: {layer.weights:,} of {layer.all_weights:,} weights, "
+            f"reading {layer.reads:,} of {layer.all_reads:,} inputs"
+        )
+    notify(f"Saved {out}.")
+
+
+def export(path: Path, out: Path) -> None:
+    _require_new(out, path)
+    load(path).to_onnx(out)
+    notify(f"Wrote {out}.")
 
 
 def summary(path: Path, style: str, prob: float) -> None:
@@ -132,13 +134,20 @@ def summary(path: Path, style: str, prob: float) -> None:
 
 
 def predict(
-    path: Path, data: str, out: Path | None, prob: float, kind: str, device: str | None
+    path: Path,
+    data: str,
+    bag: str | None,
+    out: Path | None,
+    prob: float,
+    kind: str,
+    device: str | None,
 ) -> None:
     if out is not None:
         _require_new(out, data, path)
-    saved = load(path)
+    saved, table = load(path), Table.read(data)
+    bags = table.column(bag or saved._setup.bag_column)
     with computing_on(device):
-        text = to_csv(saved.predict(read_table(data), prob=prob, kind=kind), index=False)
+        text = to_csv(saved.predict(table.frame, bags, prob, kind=kind), index=bags is not None)
     if out is None:
         sys.stdout.write(text)
     else:
@@ -148,12 +157,22 @@ def predict(
         _tell_diagnostics(saved)
 
 
-def _report(fits: dict[str, Fit], out: Path, progress: bool | None) -> None:
+def _held_out(test: str | None, target: str | None, bag: str | None) -> tuple[Any, ...]:
+    """X, y and bags, or nothing."""
+    if test is None:
+        return ()
+    table = Table.read(test)
+    return table.frame, table.column(target), table.column(bag)
+
+
+def _report(
+    fits: dict[str, Fit], out: Path, held_out: tuple[Any, ...], progress: bool | None
+) -> None:
     with progress_bar("report", progress) as advance:
         advance("comparing", 0, 2)
         result = comparison.compare(fits)
         advance("drawing", 1, 2)
-        page = result.save_report(out)
+        page = result.save_report(out, *held_out)
         advance("written", 2, 2)
     formats = {name: f"{{:{style}}}".format for name, style in _SHOWN.items()}
     table = result.table[["verdict", *_SHOWN]].rename_axis(None)
@@ -178,11 +197,13 @@ def _format_summary(table: pd.DataFrame) -> str:
 
 def _tell_diagnostics(result: Fit) -> None:
     checks = result.diagnostics
-    figures = (
-        f"R-hat {checks.r_hat:.3f}, ESS {checks.ess:.0f}, {checks.divergences} divergences"
-        if checks.k_hat is None
-        else f"{checks.steps:,} steps, PSIS k-hat {checks.k_hat:.2f}"
-    )
+    figures = f"{checks.steps:,} steps"
+    if checks.r_hat is not None:
+        figures = (
+            f"R-hat {checks.r_hat:.3f}, ESS {checks.ess:.0f}, {checks.divergences} divergences"
+        )
+    elif checks.k_hat is not None:
+        figures += f", PSIS k-hat {checks.k_hat:.2f}"
     notify(f"This fit is {checks._state()} ({figures}).")
     if checks.trusted and checks.k_hat is not None:
         notify("k-hat can miss intervals that are too narrow. Compare with nuts to be sure.")

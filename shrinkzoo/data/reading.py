@@ -22,11 +22,19 @@ def _iris() -> pd.DataFrame:
     return pd.DataFrame(iris.data, columns=columns).assign(y=iris.target_names[iris.target])
 
 
-BUNDLED = {"diabetes": _diabetes, "iris": _iris}
+def _musk1() -> pd.DataFrame:
+    """UCI Musk (version 1), from Arris Pharmaceutical (Dietterich, Lathrop & Lozano-Pérez 1997)."""
+    return pd.read_csv(Path(__file__).with_name("musk1.csv.gz"))
+
+
+BUNDLED = {"diabetes": _diabetes, "iris": _iris, "musk1": _musk1}
 
 
 def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a comma-separated UTF-8 file with a header, or a bundled table: diabetes or iris."""
+    """Read a comma-separated UTF-8 file with a header, or a table by name.
+
+    The bundled tables are diabetes, iris and musk1.
+    """
     path = Path(source).expanduser()
     if not path.exists() or path.is_dir():
         if str(source).lower() in BUNDLED:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.choices import Choice
+from shrinkzoo.errors import InputError
 from shrinkzoo.models.joint import Draw, Target
 
 type Arrays = dict[str, np.ndarray]
@@ -19,7 +20,7 @@ class Observer(NamedTuple):
     """How a running method is watched."""
 
     progress: Progress
-    quantities: Callable[[Draw], Arrays]  # those on which a sampler's convergence is judged
+    quantities: Callable[[Draw], np.ndarray]  # (chain, draw, quantity), to judge a sampler by
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,21 @@ class Run:
     divergences: int = 0  # after warm-up, in draws that were thinned away too
     thin: int = 1  # one draw in this many was kept
     unsettled: str | None = None  # why an optimizer cannot be said to have converged
-    loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean negative ELBO
+    loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
+    point: bool = False  # one estimate, with no uncertainty
 
 
 class Posterior(NamedTuple):
     """Draws on leading axes (chain, draw), with the method's statistics for each.
 
-    Samplers give "diverging", "energy" and the like; approximations give "log_ratio", log p/q.
+    Samplers give "diverging", "energy" and the like; approximations give "log_ratio", log p/q,
+    unless they are too large for it.
     """
 
     draws: Draw
     statistics: Arrays
     run: Run
+    notices: tuple[str, ...] = ()  # what the method chose on the user's behalf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +56,15 @@ class Method(Choice, ABC):
 
     def validate(self, target: Target) -> None:
         """Raise `InputError` if this method cannot serve the target. Computes nothing."""
+        if not (target.model.identified or target.prior.proper):
+            raise InputError(
+                f"The {target.prior.name} prior gives a network no posterior. Use it with map, or "
+                "use a proper prior such as normal or ard."
+            )
+
+    def in_double(self, target: Target) -> bool:
+        """Whether to compute in float64."""
+        return True
 
     @abstractmethod
     def prepare(self, target: Target, key: Array) -> tuple[Any, Any]:

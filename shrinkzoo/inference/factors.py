@@ -10,11 +10,34 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.models.joint import Target, WeightLaw
+from shrinkzoo.models.priors.base import Tree
+
+_LARGE = 10_000
+
+
+def standard_noise(key: Array, like: Tree) -> Tree:
+    """Independent draws of mean 0 and sd 1, which are Gaussian except in a large array.
+
+    There each is the sum of eight random signs. Gaussians would take as long as the rest of a
+    step, and a sum over so many weights cannot tell the two apart.
+    """
+    noise = {}
+    for own, (name, array) in zip(
+        jax.random.split(key, len(like)), sorted(like.items()), strict=True
+    ):
+        if array.size < _LARGE:
+            noise[name] = jax.random.normal(own, array.shape)
+        else:
+            words = jax.random.bits(own, (-(-array.size // 4),), jnp.uint32)
+            ones = jax.lax.population_count(words.view(jnp.uint8)[: array.size])
+            noise[name] = (ones.astype(array.dtype).reshape(array.shape) - 4) * 0.5**0.5
+    return noise
 
 
 def starting_logit(target: Target, name: str) -> Array:
     """All weights start included if rows are plenty. A dense start traps a fit to wide data."""
-    share = min(0.95, len(target.outcome) / (10 * target.num_weights))
+    share = len(target.outcome) / (10 * target.num_weights)
+    share = min(share, 0.95) if target.model.identified else 0.95  # a sparse network cannot learn
     return jnp.full(target.point_masses[name], log(share / (1 - share)))
 
 
@@ -41,14 +64,14 @@ class WeightFactor(NamedTuple):
     def variance(self) -> Array:
         return self.inclusion * (self.scale**2 + (1 - self.inclusion) * self.loc**2)
 
-    def perturb(self, key: Array) -> Array:
-        """A Gaussian draw with q's mean and variance, less the mean.
+    @property
+    def sd(self) -> Array:
+        """The likelihood is shown Gaussian weights with q's mean and this sd.
 
-        Under Gaussian noise the expected log likelihood depends on no more than these moments.
-        For classes under a point mass, it is a central-limit approximation.
+        Under Gaussian noise a linear model's expected log likelihood depends on no more than these
+        moments. Elsewhere, under a point mass, it is a central-limit approximation.
         """
-        sd = self.scale if self.logit is None else jnp.sqrt(self.variance + 1e-12 * self.scale**2)
-        return sd * jax.random.normal(key, self.loc.shape)
+        return self.scale if self.logit is None else jnp.sqrt(self.variance + 1e-12 * self.scale**2)
 
     def divergence(self, law: WeightLaw) -> Array:
         """KL(q ‖ law), up to a constant if the law is flat."""

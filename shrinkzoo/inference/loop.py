@@ -57,15 +57,14 @@ class Loop:
 
     def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
         self.algorithm, self.device = algorithm, find_device()
+        self.double = jax.config.jax_enable_x64
         self.vectorized = replicas > 1 and runs_vectorized(self.device)
         keys = jax.random.split(key, replicas)
         self.states = [
             _initialize(algorithm, self.vectorized, key, inputs)
             for key in ([keys] if self.vectorized else keys)
         ]
-        advance(
-            algorithm, self.vectorized, self.states[0], inputs, 0
-        )  # compile once, not per thread
+        advance(algorithm, self.vectorized, self.states[0], inputs, 0)  # compile before threads do
         self._count = 1
 
     def run(self, inputs: Any, steps: int) -> Iterator[tuple[int, Any]]:
@@ -85,7 +84,7 @@ class Loop:
                 yield done, concatenate([outputs for _, outputs in results], axis=0)
 
     def _advance(self, inputs: Any, count: int, state: Any) -> tuple[Any, Any]:
-        with computing_on(self.device):
+        with computing_on(self.device, self.double):
             state, outputs = advance(self.algorithm, self.vectorized, state, inputs, count)
         arrange: Callable[[np.ndarray], np.ndarray] = (
             (lambda rows: rows.swapaxes(0, 1)) if self.vectorized else (lambda rows: rows[None])

@@ -1,47 +1,74 @@
-"""Minibatches without replacement: every row counts exactly once in an epoch."""
+"""Minibatches without replacement: every row or bag counts exactly once in an epoch."""
 
 from dataclasses import dataclass, replace
 from math import ceil
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from shrinkzoo.models.bags import Bags, instances_of
 from shrinkzoo.models.joint import Target
 
 
 @dataclass(frozen=True)
 class Batches:
+    """Bags are ranked by size, and a batch takes one from each run of `count` neighbours.
+
+    So every batch has about as many instances, and no bag is padded to the largest.
+    """
+
     num_rows: int
     count: int  # per epoch
+    capacity: int | None = None  # the most instances that a batch of bags can hold
 
     @classmethod
     def of(cls, target: Target, batch_size: int | None) -> "Batches":
-        """By default up to 2,048 rows at once, in at most 32 batches to keep the noise down."""
         num_rows = len(target.outcome)
-        count = ceil(num_rows / batch_size) if batch_size else min(32, ceil(num_rows / 2048))
-        return cls(num_rows, count)
+        count = ceil(num_rows / batch_size) if batch_size else min(num_rows, _default_count(target))
+        if not isinstance(target.inputs, Bags):
+            return cls(num_rows, count)
+        largest_of_runs = np.sort(target.inputs.sizes)[::-count]
+        return cls(num_rows, count, max(1, int(largest_of_runs.sum())))
 
     @property
     def size(self) -> int:
         return ceil(self.num_rows / self.count)
 
-    def unshuffled(self) -> Array:
-        """The rows' order. Entries past the last row pad the batches, and have no weight."""
-        return jnp.arange(self.count * self.size)
+    def unshuffled(self, target: Target) -> Array:
+        """The rows of each batch. Entries past the last row are padding, and have no weight."""
+        rows = jnp.arange(self.count * self.size)
+        if self.capacity:
+            rows = jnp.concatenate([rows[self.num_rows :], jnp.argsort(target.inputs.sizes)])
+        return rows.reshape(self.size, self.count).T
 
     def take(self, target: Target, order: Array, step: Array, key: Array) -> tuple[Target, Array]:
         """This step's batch, weighted to stand for all rows, and the order to carry on with."""
         if self.count == 1:
             return target, order
         index = step % self.count
-        order = jax.lax.cond(index == 0, lambda: jax.random.permutation(key, order), lambda: order)
-        rows = jax.lax.dynamic_slice_in_dim(order, index * self.size, self.size)
-        real, rows = rows < self.num_rows, rows % self.num_rows
+        order = jax.lax.cond(index == 0, lambda: self._shuffle(order, key), lambda: order)
+        real = order[index] < self.num_rows
+        rows = jnp.where(real, order[index], target.inputs.sizes.argmin() if self.capacity else 0)
         batch = replace(
             target,
-            inputs=target.inputs[rows],
+            inputs=target.inputs.take(rows, self.capacity)
+            if self.capacity
+            else target.inputs[rows],
             outcome=target.outcome[rows],
             row_weights=target.row_weights[rows] * real * self.count,
         )
         return batch, order
+
+    def _shuffle(self, order: Array, key: Array) -> Array:
+        if self.capacity:
+            return jax.random.permutation(key, order, axis=0, independent=True)
+        return jax.random.permutation(key, order.ravel()).reshape(order.shape)
+
+
+def _default_count(target: Target) -> int:
+    size = len(instances_of(target.inputs))
+    if target.model.identified:
+        return min(32, ceil(size / 2048))  # few batches keep the noise down
+    return ceil(size / (1024 if size <= 1024 or target.model.bagged else 256))

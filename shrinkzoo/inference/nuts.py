@@ -21,6 +21,7 @@ MAX_DRAWS = 8000
 MAX_GRADIENTS = 1_000_000
 TARGET_ACCEPTS = (0.9, 0.99)
 _MAX_DENSE_WEIGHTS = 30
+_MAX_NETWORK_WEIGHTS = 5000
 _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
 
 
@@ -46,10 +47,20 @@ class Nuts(Method):
         self.check(whole, "max_tree_depth", most=20)
         self.check(positive, "target_accept", below=1)
 
+    def validate(self, target: Target) -> None:
+        super().validate(target)
+        if not target.model.identified and target.num_weights > _MAX_NETWORK_WEIGHTS:
+            raise InputError(
+                f"nuts serves networks of up to {_MAX_NETWORK_WEIGHTS:,} weights, but this one has "
+                f"{target.num_weights:,}. Use fewer hidden units, or a method such as vadam."
+            )
+
     def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, Inputs]:
         few = target.num_weights <= _MAX_DENSE_WEIGHTS
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
-        neighbours = find_neighbours(target) if target.point_masses else None
+        neighbours = (
+            find_neighbours(target) if target.point_masses and target.model.identified else None
+        )
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
         return kernel, Inputs(target, pilot, target_accept, neighbours)
@@ -97,8 +108,7 @@ class Nuts(Method):
 
 
 def _has_mixed(posterior: Posterior, observer: Observer) -> bool:
-    watched = [x.reshape(*x.shape[:2], -1) for x in observer.quantities(posterior.draws).values()]
-    return measure_mixing(np.concatenate(watched, axis=2)).good
+    return measure_mixing(observer.quantities(posterior.draws)).good
 
 
 def _every[T](thin: int, chunk: T, start: int) -> T:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
@@ -19,12 +20,14 @@ from shrinkzoo.inference.whitening import starting_weights, unit, whitened
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
 
+_MAX_FLIPS = 200  # of a network's indicators, between two steps of NUTS
+
 
 class Inputs(NamedTuple):
     target: Target
     pilot: Pilot
     target_accept: float
-    neighbours: Array | None  # for the Gibbs sweep
+    neighbours: Array | None  # for a linear model's Gibbs sweep
 
 
 class State(NamedTuple):
@@ -73,7 +76,8 @@ class NutsKernel:
     def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
         space = _Space(inputs)
         if state.included:
-            state = _redraw_indicators(state, space, inputs)
+            redraw = _flip_indicators if inputs.neighbours is None else _redraw_indicators
+            state = redraw(state, space, inputs)
         kernel = self._build(space, inputs, state.hmc.z, state.included, state.hmc.rng_key)[1]
         state = state._replace(hmc=kernel(state.hmc))
         statistics = {
@@ -83,7 +87,9 @@ class NutsKernel:
             "acceptance_rate": state.hmc.accept_prob,
             "step_size": state.hmc.adapt_state.step_size,
         }
-        return state, (space.draw(state), statistics)
+        draw = space.draw(state)
+        draw = draw if inputs.target.model.identified else draw._replace(local_scales={})
+        return state, (draw, statistics)
 
     def _build(
         self, space: _Space, inputs: Inputs, position: Array, included: Tree, key: Array
@@ -126,6 +132,30 @@ def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
     reals[name] = jnp.where(selection.included > 0, selection.weights / length, spare)
     position = ravel_pytree(reals)[0]
     indicators = {site: selection.included[:, : state.included[site].shape[1]]}
-    energy, gradient = jax.value_and_grad(space.potential(indicators))(position)
+    return _moved(state, space, position, indicators, key)
+
+
+def _flip_indicators(state: State, space: _Space, inputs: Inputs) -> State:
+    """Metropolis flips, for any model. In whitened coordinates a weight comes and goes when small."""
+    key, site_key, test_key = jax.random.split(state.hmc.rng_key, 3)
+    flat, unravel = ravel_pytree(state.included)
+    count = min(len(flat), _MAX_FLIPS)
+
+    def flip(current: tuple[Array, Array], plan: tuple[Array, Array]) -> tuple[Any, None]:
+        (flat, energy), (index, allowance) = current, plan
+        flipped = flat.at[index].set(1 - flat[index])
+        proposed = space.potential(unravel(flipped))(state.hmc.z)
+        return optax.tree.where(proposed < energy + allowance, (flipped, proposed), current), None
+
+    plans = (
+        jax.random.randint(site_key, (count,), 0, len(flat)),
+        jax.random.exponential(test_key, (count,)),
+    )
+    flat = jax.lax.scan(flip, (flat, state.hmc.potential_energy), plans)[0][0]
+    return _moved(state, space, state.hmc.z, unravel(flat), key)
+
+
+def _moved(state: State, space: _Space, position: Array, included: Tree, key: Array) -> State:
+    energy, gradient = jax.value_and_grad(space.potential(included))(position)
     moved = state.hmc._replace(z=position, z_grad=gradient, potential_energy=energy, rng_key=key)
-    return State(moved, indicators)
+    return State(moved, included)

@@ -1,7 +1,8 @@
-"""A quick ridge fit that tells every method where to start and how long a step is."""
+"""Where every method starts and how long a step is: a quick ridge fit, or a random network."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,16 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
+from shrinkzoo.inference.curvature import mean_curvature
+from shrinkzoo.inference.factors import standard_noise
+from shrinkzoo.inference.loop import QUICK_COMPILE
+from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior, Tree
 
 _NEWTON_STEPS = 6
 _CURVATURE_SAMPLES = 32
+_FIRST_BIAS_SD = 0.2
 
 
 class Pilot(NamedTuple):
@@ -21,29 +27,49 @@ class Pilot(NamedTuple):
 
     weights: Tree
     sites: Tree  # the likelihood's parameters, and τ
-    curvature: Tree  # of the negative log likelihood, per weight
+    curvature: Tree  # of the negative log likelihood, per weight or per array
     penalty: Tree  # the ridge precision that was used
 
     @property
     def sds(self) -> Tree:
         return jax.tree.map(lambda h, psi: (h + psi) ** -0.5, self.curvature, self.penalty)
 
-
-def sample_curvature(target: Target, weights: Tree, parameters: Tree, key: Array) -> Tree:
-    """An unbiased estimate of the Gauss-Newton diagonal: the squared gradient for simulated y.
-
-    Unlike the squared gradient for the real y, this is not inflated by a poor fit or by
-    correlated columns, and its relative noise is about √2 at any batch size.
-    """
-    predictor, pull_back = jax.vjp(target.predictor, weights)
-    outcome = target.likelihood.distribution(predictor, parameters).sample(key)
-    simulated = replace(target, outcome=outcome, row_weights=jnp.sqrt(target.row_weights))
-    (gradient,) = pull_back(jax.grad(simulated.log_likelihood)(predictor, parameters))
-    return jax.tree.map(jnp.square, gradient)
+    @property
+    def first_sds(self) -> Tree:
+        """The size of a network's random weights."""
+        return jax.tree.map(lambda psi: psi**-0.5, self.penalty)
 
 
 def fit_pilot(target: Target, key: Array) -> Pilot:
-    return _fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
+    fit = _fit if target.model.identified else _start_network
+    return fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
+
+
+@partial(jax.jit, compiler_options=QUICK_COMPILE)
+def _start_network(target: Target, key: Array) -> Pilot:
+    """Random weights, of a size at which each layer passes its inputs on at about unit size."""
+    size = 1.0 if target.likelihood.labelled else jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6
+    sds: dict[str, Any] = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
+    sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
+    first, output = target.model.layers[0], target.model.layers[-1]
+    inputs = jnp.sqrt(jnp.mean(instances_of(target.inputs) ** 2))
+    for name, factor in [
+        (first.weight, 1 / inputs),
+        ("unshrunk", 1 / inputs),
+        (output.weight, size),
+        (output.bias, size),
+    ]:
+        if name in sds:
+            sds[name] *= factor
+    noise = standard_noise(key, {name: jnp.zeros(shape) for name, shape in target.shapes.items()})
+    penalty = {name: jnp.asarray(sd, float) ** -2 for name, sd in sds.items()}
+    typical = jnp.stack([penalty[name] for name in target.shrunk_shapes]).mean() ** -0.5
+    return Pilot(
+        weights={name: sd * noise[name] for name, sd in sds.items()},
+        sites=target.likelihood.guess_parameters(size / 2) | {"scale": typical},
+        curvature=jax.tree.map(lambda psi: 100 * psi, penalty),  # so that q starts out narrow
+        penalty=penalty,
+    )
 
 
 @jax.jit
@@ -58,11 +84,8 @@ def _fit(target: Target, key: Array) -> Pilot:
 
     def curvature_at(flat: Array, noise: Array) -> Array:
         parameters = target.likelihood.guess_parameters(noise)
-        samples = jax.lax.map(
-            lambda key: ravel_pytree(sample_curvature(target, unravel(flat), parameters, key))[0],
-            jax.random.split(key, _CURVATURE_SAMPLES),
-        )
-        return samples.mean(0) + 1e-100
+        keys = jax.random.split(key, _CURVATURE_SAMPLES)
+        return ravel_pytree(mean_curvature(target, unravel(flat), parameters, keys))[0] + 1e-100
 
     # The penalty lets all weights together explain about as much as there is to explain.
     size = jnp.maximum(residual_sd(origin), 1e-100)

@@ -1,7 +1,8 @@
 """When an optimizer has settled, and when it has blown up.
 
-Iterates are averaged over windows that double in length, and the posteriors of successive windows
-are compared through draws made with the same random numbers.
+For a linear model, iterates are averaged over windows that double in length, and the posteriors of
+successive windows are compared through draws made with the same random numbers. A network has no
+one answer to settle on: it gets a budget of steps, at whose end the loss must be level.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from shrinkzoo.models.joint import Draw, Target
 FIRST_WINDOW = 1000
 MAX_STEPS = 64_000
 TOLERANCE = 0.15  # on the change of any mean or sd between windows, in sds
+LEVEL = 0.05  # on the change of the loss between the last two twentieths, in nats per row
+MIN_REACH = 20.0  # the least sum of a budget's learning rates
 
 type Schedule = Callable[[Array], Array]
 
@@ -34,17 +37,12 @@ def window_ends(steps: int | None, batches: Batches) -> list[int]:
     return ends
 
 
-class Monitor:
-    def __init__(self, target: Target, pilot: Pilot, schedule: Schedule) -> None:
-        self._resolution = jax.device_get(target.model.assemble(pilot.sds, target.layout))
+class Losses:
+    """The loss at each step so far."""
+
+    def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._losses = np.empty(0)
-        self._windows: list[tuple[int, dict[str, np.ndarray]]] = []
-        self._change = np.inf
-
-    @property
-    def settled(self) -> bool:
-        return self._change < TOLERANCE
 
     def record(self, losses: np.ndarray) -> None:
         self._losses = np.concatenate([self._losses, losses])
@@ -55,30 +53,59 @@ class Monitor:
         if len(runs := np.flatnonzero(np.convolve(recent, np.ones(5))[: len(recent)] == 5)):
             raise _diverged(len(self._losses) - len(recent) + int(runs[0]) - 3)
 
-    def close_window(self, draws: Draw) -> None:
-        watched, end = jax.device_get(draws.weights | draws.parameters), len(self._losses)
+    def require_finite(self, draws: Draw) -> None:
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
-            raise _diverged(end)
+            raise _diverged(len(self._losses))
+
+    def end_of_budget(self, num_rows: float) -> Run:
+        size = max(1, len(self._losses) // 20)
+        before, after = self._losses[-2 * size :][:size], self._losses[-size:]
+        slack = LEVEL * num_rows + 3 * np.sqrt((before.var() + after.var()) / size)
+        if self._reach(0, len(self._losses)) < MIN_REACH:
+            return self._run(": they were too few or too short to go far")
+        if after.mean() > self._losses[0] + slack:
+            return self._run(": its loss ended above where it began")
+        return self._run(None if abs(before.mean() - after.mean()) < slack else ": its loss moved")
+
+    def _reach(self, start: int, end: int) -> float:
+        """The sum of the learning rates. Steps too short to go anywhere also change nothing."""
+        steps = jnp.linspace(start, end, 9).astype(int)
+        return float(jax.vmap(self._schedule)(steps).mean()) * (end - start)
+
+    def _run(self, doubt: str | None) -> Run:
+        steps = len(self._losses)
+        ends = np.unique(np.geomspace(1, steps, 120).round().astype(int))
+        parts = np.split(self._losses, ends[:-1])
+        curve = [(int(end), float(part.mean())) for end, part in zip(ends, parts, strict=True)]
+        unsettled = f"The optimizer had not settled after {steps:,} steps{doubt}."
+        return Run(False, steps, unsettled=None if doubt is None else unsettled, loss=curve)
+
+
+class Windows(Losses):
+    def __init__(self, target: Target, pilot: Pilot, schedule: Schedule) -> None:
+        super().__init__(schedule)
+        self._resolution = jax.device_get(target.model.assemble(pilot.sds, target.layout))
+        self._windows: list[tuple[int, dict[str, np.ndarray]]] = []
+        self._change = np.inf
+
+    @property
+    def settled(self) -> bool:
+        return self._change < TOLERANCE
+
+    def close_window(self, draws: Draw) -> None:
+        self.require_finite(draws)
+        watched, end = jax.device_get(draws.weights | draws.parameters), len(self._losses)
         self._windows.append((end, {name: _moments(array) for name, array in watched.items()}))
         if len(self._windows) < 3:  # the first window holds the start, and is not compared
             return
         (start, before), (_, after) = self._windows[-2:]
         change = max(self._distance(name, before[name], after[name]) for name in after)
-        # Steps that are too short to go anywhere also leave the answer unchanged.
-        reach = float(jax.vmap(self._schedule)(jnp.linspace(start, end, 9).astype(int)).mean())
-        reach *= (end - start) / 2
+        reach = self._reach(start, end) / 2
         self._change = change / min(1.0, reach) if reach > 1e-9 else np.inf
 
     def run(self) -> Run:
-        steps = len(self._losses)
-        ends = np.unique(np.geomspace(1, steps, 120).round().astype(int))
-        parts = np.split(self._losses, ends[:-1])
-        curve = [(int(end), float(part.mean())) for end, part in zip(ends, parts, strict=True)]
-        moving = f": its answer was still moving by {self._change:.2g} sd" * bool(
-            self._change < np.inf
-        )
-        unsettled = f"The optimizer had not settled after {steps:,} steps{moving}."
-        return Run(False, steps, unsettled=None if self.settled else unsettled, loss=curve)
+        moving = f": its answer was still moving by {self._change:.2g} sd"
+        return self._run(None if self.settled else moving if self._change < np.inf else "")
 
     def _distance(self, name: str, before: np.ndarray, after: np.ndarray) -> float:
         # A pruned weight has a minute sd, so it is judged by what the data could resolve.

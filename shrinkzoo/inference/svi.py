@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpyro
 import optax
@@ -16,7 +17,7 @@ from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.inference.factors import WeightFactor, starting_logit
 from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.pilot import Pilot
+from shrinkzoo.inference.optimizer import Inputs
 from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.inference.variational import Approximation, Variational
 from shrinkzoo.inference.whitening import pilot_for_whitening, sample_whitened, starting_weights
@@ -44,11 +45,11 @@ class Svi(Variational):
         if self.rank and self.guide != "low-rank":
             raise InputError("rank of svi applies only with guide='low-rank'.")
 
-    @property
-    def default_rate(self) -> float:
+    def default_rate(self, target: Target) -> float:
         return 0.05
 
     def validate(self, target: Target) -> None:
+        super().validate(target)
         if target.point_masses and self.guide != "mean-field":
             raise InputError(
                 f"A {self.guide} Gaussian guide cannot hold the point mass of {target.prior.name}. "
@@ -61,25 +62,28 @@ class Svi(Variational):
                 f"{count:,}. Use guide='low-rank', or nuts."
             )
 
-    def approximation(self, target: Target, pilot: Pilot, batches: Batches) -> Approximation:
-        return _Gaussian(self, target, pilot, batches)
+    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+        return _Gaussian(self, inputs, batches)
 
 
 class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
-    def __init__(self, method: Svi, target: Target, pilot: Pilot, batches: Batches) -> None:
+    def __init__(self, method: Svi, inputs: Inputs, batches: Batches) -> None:
+        target, pilot = inputs.target, inputs.pilot
         self.paired = {name: starting_logit(target, name) for name in target.point_masses}
-        self.pilot = pilot = pilot if self.paired else pilot_for_whitening(target, pilot)
+        self.pilot = pilot = (
+            pilot if self.paired and target.model.identified else pilot_for_whitening(target, pilot)
+        )
         sites = starting_sites(target, pilot.sites)[0]
         start = sites | starting_weights(target, pilot, sites)
-        self.auto = None
+        self.auto, self.first_log_scale = None, 0.0 if target.model.identified else -2.0
         size = sum(value.size for name, value in start.items() if name not in self.paired)
         if size:
             options = {"rank": min(method.rank, size)} if method.rank else {}
             init = init_to_value(values=start)
             self.auto = GUIDES[method.guide](self._relaxed_model, init_loc_fn=init, **options)
-        adam = optax.adam(method.schedule(target, batches), b2=0.99)
+        adam = optax.adam(method.schedule(inputs, batches), b2=0.99)
         # Each row of a covariance factor adds up the jitter of all its entries.
         calm = optax.masked(
             optax.scale(min(1.0, 3 / max(size, 1) ** 0.5)),
@@ -109,14 +113,15 @@ class _Gaussian(Approximation):
         """Indicators have no gradient, so their factor enters the ELBO through its moments."""
         starts = {
             f"{name}.shift": jnp.zeros(law.shape),
-            f"{name}.log_scale": jnp.zeros(law.shape),
+            f"{name}.log_scale": jnp.full(law.shape, self.first_log_scale),
             f"{name}.logit": self.paired[name],
         }
         factor = self._factor(name, {key: numpyro.param(key, x) for key, x in starts.items()})
         numpyro.factor(f"{name}.divergence", -factor.divergence(law))
         side = numpyro.deterministic(f"{name}.side", 1.0)
         key = numpyro.prng_key()
-        return factor.mean + (0.0 if key is None else side * factor.perturb(key))
+        noise = 0.0 if key is None else jax.random.normal(key, law.shape)
+        return factor.mean + side * factor.sd * noise
 
     def _factor(self, name: str, params: Any) -> WeightFactor:
         length = self.pilot.sds[name]

@@ -7,22 +7,26 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 from numpyro import handlers
 from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
-from shrinkzoo.errors import positive, whole
-from shrinkzoo.inference.base import Method, Observer, Posterior
+from shrinkzoo.inference.base import Observer, Posterior, Progress, Run
 from shrinkzoo.inference.loop import QUICK_COMPILE, Loop, concatenate
 from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.pilot import Pilot, fit_pilot
-from shrinkzoo.inference.stopping import Monitor, Schedule, window_ends
+from shrinkzoo.inference.optimizer import Inputs, Optimizer
+from shrinkzoo.inference.stopping import Schedule, Windows, window_ends
+from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.priors.base import Tree
 
-NUM_DRAWS = 4000
-_DRAWS_AT_ONCE = 500
+MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
+_DRAWS_AT_ONCE, _GROUPS = 500, 8
+_NETWORK_DRAWS_AT_ONCE, _NETWORK_GROUPS = 32, 32
+_MAX_KEPT = 10_000_000  # a network's weights × draws
 
 
 class Approximation(ABC):
@@ -40,88 +44,55 @@ class Approximation(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variational(Method):
-    """An optimizer of the ELBO, whose answer is the average of the later half of its iterates.
+class Variational(Optimizer):
+    """An optimizer of the ELBO.
 
-    Left out, `steps` doubles until that average stops changing, up to 64,000. A number for
-    `learning_rate` is the first value of a decaying schedule; an Optax schedule is used as it is.
+    For a linear model the answer is the average of the later half of the iterates, and `steps`
+    doubles until that stops changing. For a network it is the last iterate of a fixed budget.
     """
 
-    steps: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | Schedule | None = None
-    mc_samples: int | None = None
-
-    def __post_init__(self) -> None:
-        self.check(whole, "steps", "batch_size", "mc_samples")
-        if not callable(self.learning_rate):
-            self.check(positive, "learning_rate")
-
     @abstractmethod
-    def approximation(self, target: Target, pilot: Pilot, batches: Batches) -> Approximation:
+    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
         """Build the guide, optimizer and loss."""
 
-    @property
-    @abstractmethod
-    def default_rate(self) -> float: ...
+    def moments(self, params: Any) -> tuple[Tree, Tree] | None:
+        """The mean and sd of each weight, if q(θ) is a Gaussian."""
+        return None
 
-    def schedule(self, target: Target, batches: Batches) -> Schedule:
-        if callable(self.learning_rate):
-            return self.learning_rate
-        return decaying(self.learning_rate or self.default_rate, target, batches)
+    def algorithm(self, target: Target, batches: Batches) -> "Descent":
+        return Descent(self, batches)
+
+    def decay(self, rate: float, inputs: Inputs, batches: Batches) -> Schedule:
+        """Where iterates are averaged, the rate levels off.
+
+        The level is lower for noisier gradients, and where many weights' jitter lands on few rows.
+        """
+        if not inputs.target.model.identified:
+            return super().decay(rate, inputs, batches)
+        floor = 0.5 / batches.count * min(1.0, batches.num_rows / inputs.target.num_weights)
+        return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
 
     def num_samples(self, target: Target, batches: Batches) -> int:
         """Draws per step: by default up to 8, where the problem is so small that they are free."""
-        pairs = min(4, 20_000 // (batches.size * target.num_weights))
-        return self.mc_samples or max(1, 2 * pairs)
-
-    def prepare(self, target: Target, key: Array) -> tuple["Descent", "Inputs"]:
-        descent = Descent(self, Batches.of(target, self.batch_size))
-        return descent, Inputs(target, fit_pilot(target, key), 0)
+        size = len(instances_of(target.inputs)) * target.num_weights // batches.count
+        return self.mc_samples or max(1, 2 * min(4, 20_000 // size) * target.model.identified)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        pilot_key, *keys = jax.random.split(key, 3)
+        run = _settle if target.model.identified else _run_network
+        return run(*self.prepare(target, pilot_key), *keys, observer.progress)
+
+    def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        loop, ends = Loop(descent, inputs, loop_key), window_ends(self.steps, descent.batches)
-        keys = jax.random.split(draw_key, NUM_DRAWS).reshape(-1, _DRAWS_AT_ONCE)
-
-        def draw(keys: Array) -> tuple[Draw, np.ndarray]:
-            small = target.num_weights <= 100 and len(target.outcome) <= 2000
-            compiled = _draw_small if small else _draw_large
-            return jax.device_get(compiled(descent, inputs, loop.states[0].average, keys))
-
-        monitor, start = Monitor(target, inputs.pilot, self.schedule(target, descent.batches)), 0
-        for end in ends:
-            inputs = inputs._replace(window_start=start)
-            for done, losses in loop.run(inputs, end - start):
-                monitor.record(losses[0])
-                observer.progress("optimizing", start + done, self.steps or max(end, ends[2]))
-            monitor.close_window(draw(keys[0])[0])
-            start = end
-            if monitor.settled and not self.steps:
-                break
-        draws, log_ratio = jax.tree.map(lambda x: x[None], concatenate([*map(draw, keys)], axis=0))
-        return Posterior(draws, {"log_ratio": log_ratio}, monitor.run())
-
-
-def decaying(rate: float, target: Target, batches: Batches) -> Schedule:
-    """A rate that levels off, as averaging the iterates allows.
-
-    The level is lower for noisier gradients, and where many weights' jitter lands on few rows.
-    """
-    floor = 0.5 / batches.count * min(1.0, batches.num_rows / target.num_weights)
-    return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
-
-
-class Inputs(NamedTuple):
-    target: Target
-    pilot: Pilot
-    window_start: int  # the step from which iterates are averaged
+        state = self.spend(descent, self.shortened(inputs), loop_key, progress)[0]
+        keys = jax.random.split(draw_key, _NETWORK_DRAWS_AT_ONCE)
+        return _draw_large(descent, False, inputs, state, keys)[0]
 
 
 class State(NamedTuple):
     svi: SVIState
-    average: Any
+    average: Any  # of the optimizer's parameters; None for a network
     order: Array
     step: Array
     key: Array
@@ -137,42 +108,101 @@ class Descent:
 
     def build(self, inputs: Inputs, key: Array) -> tuple[Approximation, SVIState]:
         # SVI and its guides learn the model's sites in init, so every trace calls it.
-        approximation = self.method.approximation(inputs.target, inputs.pilot, self.batches)
+        approximation = self.method.approximation(inputs, self.batches)
         return approximation, approximation.svi.init(key, inputs.target)
 
     def init(self, key: Array, inputs: Inputs) -> State:
         svi_key, key = jax.random.split(key)
         approximation, svi = self.build(inputs, svi_key)
-        params = approximation.svi.get_params(svi)
-        return State(svi, params, self.batches.unshuffled(), jnp.array(0), key)
+        average = approximation.svi.get_params(svi) if inputs.target.model.identified else None
+        return State(svi, average, self.batches.unshuffled(inputs.target), jnp.array(0), key)
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
         engine = self.build(inputs, state.key)[0].svi
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
         svi, loss = engine.update(state.svi, batch)
-        share = 1 / (state.step - inputs.window_start + 1)
-        average = jax.tree.map(
-            lambda old, new: (1 - share) * old + share * new, state.average, engine.get_params(svi)
-        )
+        average, share = state.average, 1 / (state.step - inputs.window_start + 1)
+        if average is not None:
+            average = optax.incremental_update(engine.get_params(svi), average, share)
         return State(svi, average, order, state.step + 1, state.key), loss
 
+    def answer(self, state: State, inputs: Inputs) -> Any:
+        """The guide's parameters."""
+        if state.average is not None:
+            return state.average
+        return self.build(inputs, state.key)[0].svi.get_params(state.svi)
 
-def _draw(descent: Descent, inputs: Inputs, params: Any, keys: Array) -> tuple[Draw, Array]:
-    """Draws from q, each with log p/q on all the rows."""
+
+def _settle(
+    descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
+) -> Posterior:
+    target, steps = inputs.target, descent.method.steps
+    loop, ends = Loop(descent, inputs, loop_key), window_ends(steps, descent.batches)
+    keys = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
+
+    def draw(keys: Array) -> tuple[Draw, np.ndarray]:
+        small = target.num_weights <= 100 and len(target.outcome) <= 2000
+        compiled = _draw_small if small else _draw_large
+        return jax.device_get(compiled(descent, True, inputs, loop.states[0], keys)[:2])
+
+    windows = Windows(target, inputs.pilot, descent.method.schedule(inputs, descent.batches))
+    for start, end in zip([0, *ends], ends, strict=False):
+        inputs = inputs._replace(window_start=start)
+        for done, losses in loop.run(inputs, end - start):
+            windows.record(losses[0])
+            progress("optimizing", start + done, steps or max(end, ends[2]))
+        windows.close_window(draw(keys[0])[0])
+        if windows.settled and not steps:
+            break
+    return _one_chain(*concatenate([*map(draw, keys)], axis=0), windows.run())
+
+
+def _run_network(
+    descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
+) -> Posterior:
+    state, run = descent.method.spend(descent, inputs, loop_key, progress)
+    count = inputs.target.num_weights
+    groups = min(max(1, _MAX_KEPT // (count * _NETWORK_DRAWS_AT_ONCE)), _NETWORK_GROUPS)
+    parts = [
+        jax.device_get(_draw_large(descent, count <= MAX_CHECKED_WEIGHTS, inputs, state, keys))
+        for keys in jax.random.split(draw_key, (groups, _NETWORK_DRAWS_AT_ONCE))
+    ]
+    draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
+    if moments := parts[0][2]:
+        draws = draws._replace(weights=jax.tree.map(_match, draws.weights, *moments))
+    return _one_chain(draws, log_ratio, run)
+
+
+def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Give the draws q's own moments, so that pruning is exact however few of them there are."""
+    spread = draws.std(0)
+    return mean[None] + (draws - draws.mean(0)) * (sd / np.where(spread > 0, spread, 1))
+
+
+def _one_chain(draws: Draw, log_ratio: np.ndarray | None, run: Run) -> Posterior:
+    statistics = {} if log_ratio is None else {"log_ratio": log_ratio}
+    return Posterior(*jax.tree.map(lambda x: x[None], (draws, statistics)), run)
+
+
+def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: Array) -> Any:
+    """Draws from q; if `checked`, each one's log p/q on all the rows; and q's moments, if known."""
     approximation, target = descent.build(inputs, keys[0])[0], inputs.target
+    params, identified = descent.answer(state, inputs), target.model.identified
 
-    def one(key: Array) -> tuple[Draw, Array]:
-        log_q, trace = log_density(
-            handlers.seed(approximation.guide, key), (target, params), {}, {}
-        )
+    def one(key: Array) -> tuple[Draw, Array | None]:
+        guide = handlers.seed(approximation.guide, key)
+        log_q, trace = log_density(guide, (target, params), {}, {})
         model = handlers.replay(approximation.model, trace)
-        return model(target), log_density(model, (target,), {}, {})[0] - log_q
+        draw = model(target) if identified else model(target)._replace(local_scales={})
+        return draw, log_density(model, (target,), {}, {})[0] - log_q if checked else None
 
-    at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
+    at_once = 1 if not identified else _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
     groups = jax.lax.map(jax.vmap(one), keys.reshape(-1, at_once))
-    return jax.tree.map(lambda array: array.reshape(len(keys), *array.shape[2:]), groups)
+    draws = jax.tree.map(lambda array: array.reshape(len(keys), *array.shape[2:]), groups)
+    moments = None if identified else descent.method.moments(params)
+    return *draws, moments and [target.model.assemble(x, target.layout) for x in moments]
 
 
-_draw_large = jax.jit(_draw, static_argnums=0)
-_draw_small = jax.jit(_draw, static_argnums=0, compiler_options=QUICK_COMPILE)
+_draw_large = jax.jit(_draw, static_argnums=(0, 1))
+_draw_small = jax.jit(_draw, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)

@@ -24,8 +24,11 @@ def pilot_for_whitening(target: Target, pilot: Pilot) -> Pilot:
     """The pilot with a lower h where the classes are bound to be separable.
 
     That is so from about half as many columns as rows. The likelihood then bounds a weight on one
-    side only, and the non-centred form is the better one.
+    side only, and the non-centred form is the better one. A network's curvature is not known in
+    advance, so there the two forms meet at the size of its first weights.
     """
+    if not target.model.identified:
+        return pilot._replace(curvature=pilot.penalty)
     if not target.likelihood.labelled:
         return pilot
     discount = min(1.0, len(target.outcome) / max(1, 2 * target.layout.num_inputs)) ** 2
@@ -43,6 +46,7 @@ def sample_whitened(curvature: Tree, law: WeightLaw, name: str) -> Array:
         return law.sample(name) * unit(law, curvature[name])
     included = law.sample_included(name)
     spread = jnp.sqrt(1 + included * curvature[name] * law.scale**2)  # λ/u
+    spread = jnp.broadcast_to(spread, law.shape)
     return included * numpyro.sample(name, dist.Normal(0.0, spread)) * law.scale / spread
 
 

@@ -8,6 +8,8 @@ from shrinkzoo.models.likelihoods import (
     NormalLikelihood,
 )
 from shrinkzoo.models.linear import Linear
+from shrinkzoo.models.mil import Mil
+from shrinkzoo.models.network import Mlp
 from shrinkzoo.models.priors import (
     ARD,
     R2D2,
@@ -34,6 +36,8 @@ __all__ = [
     "Horseshoe",
     "Laplace",
     "Linear",
+    "Mil",
+    "Mlp",
     "Normal",
     "NormalLikelihood",
     "Prior",

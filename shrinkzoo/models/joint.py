@@ -11,8 +11,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.base import Layout, Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.models.network import Layout, Model
 from shrinkzoo.models.priors.base import Context, Prior, Shape, Tree
 
 
@@ -25,7 +26,7 @@ class Target:
     layout: Layout = field(metadata={"static": True})
     prior: Prior = field(metadata={"static": True})
     likelihood: Likelihood
-    inputs: Array  # (rows, inputs)
+    inputs: Inputs  # where these are bags, a row means a bag
     outcome: Array  # (rows,)
     row_weights: Array  # (rows,): these multiply the log likelihood
     num_rows: Array  # the sample size, which a minibatch keeps

@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 from scipy.linalg import helmert
 
-from shrinkzoo.choices import Registry
 from shrinkzoo.errors import flag
-from shrinkzoo.models.network import Layout, Model
+from shrinkzoo.models.base import Layer, Layout, Model
 from shrinkzoo.models.priors.base import Shape, Tree
 
 
@@ -19,10 +18,20 @@ class Linear(Model):
     """predictor = X · weight + intercept."""
 
     default_prior = "regularized-horseshoe"
+    default_method = "nuts"
+    identified = True
     intercept: bool = True
 
     def __post_init__(self) -> None:
         self.check(flag, "intercept")
+
+    @property
+    def centred(self) -> bool:
+        return self.intercept
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [Layer("weight", "intercept" if self.intercept else None, None)]
 
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
         return {"weight": (len(layout.shrunk), layout.num_outputs)} if len(layout.shrunk) else {}
@@ -35,8 +44,8 @@ class Linear(Model):
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
         weight = weights.get("weight", jnp.zeros((0, layout.num_outputs)))
         if layout.unshrunk:
-            order = np.argsort([*layout.shrunk, *layout.unshrunk])
-            weight = jnp.concatenate([weight, weights["unshrunk"] @ _contrasts(layout)])[order]
+            wide = weights["unshrunk"] @ _contrasts(layout)
+            weight = jnp.concatenate([weight, wide])[layout.order]
         if not self.intercept:
             return {"weight": weight}
         return {"weight": weight, "intercept": weights["intercept"] @ _contrasts(layout)}
@@ -50,6 +59,3 @@ def _contrasts(layout: Layout) -> np.ndarray:
     # A softmax ignores a shift common to all classes. Under a wide prior that shift would swamp
     # every interval, so those arrays sum to zero over the classes. Predictions are unaffected.
     return helmert(layout.num_outputs) if layout.num_outputs > 1 else np.ones((1, 1))
-
-
-MODELS: Registry[Linear] = Registry("model", Linear, Linear)

@@ -1,47 +1,108 @@
-"""What a model declares: named weight arrays, and the predictor they give."""
+"""Neural networks: what all chains of dense layers share, and the multilayer perceptron."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from math import prod
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from shrinkzoo.choices import Choice
+from shrinkzoo.choices import among
+from shrinkzoo.errors import InputError, whole
+from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.base import Layer, Layout, Model
 from shrinkzoo.models.priors.base import Shape, Tree
 
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda x: x,
+    "relu": jax.nn.relu,
+    "sigmoid": jax.nn.sigmoid,
+    "tanh": jnp.tanh,
+}
+OUTPUT = Layer("output_weight", "output_bias", None)
+HIDDEN_SD = 1.0
 
-@dataclass(frozen=True)
-class Layout:
-    """The sizes that a model takes from the data."""
 
-    num_inputs: int
-    num_outputs: int
-    unshrunk: tuple[int, ...] = ()
+def widths(name: str, value: object, least: int = 1) -> tuple[int, ...]:
+    """The units of each layer, from a list of at least `least` numbers, or from one number."""
+    several = isinstance(value, list | tuple | np.ndarray)
+    sizes = tuple(whole(f"Each width in {name}", x) for x in (value if several else [value]))  # type: ignore[attr-defined]
+    if len(sizes) < least:
+        raise InputError(f"{name} must list the units of at least one layer, as in [50].")
+    return sizes
 
-    @property
-    def shrunk(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(self.num_inputs), self.unshrunk)
+
+def stack(prefix: str, sizes: tuple[int, ...], activation: str) -> list[Layer]:
+    return [
+        Layer(f"{prefix}{number}_weight", f"{prefix}{number}_bias", width, activation)
+        for number, width in enumerate(sizes, start=1)
+    ]
+
+
+def run_layers(layers: Iterable[Layer], weights: Tree, values: Array) -> Array:
+    for layer in layers:
+        assert layer.bias is not None
+        values = values @ weights[layer.weight] + weights[layer.bias][None]
+        values = ACTIVATIONS[layer.activation](values)
+    return values
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model(Choice, ABC):
-    """A function from inputs to predictors, with weights in a tree of named arrays."""
+class Network(Model):
+    """Hidden units can be permuted, so only its predictions can be compared between fits."""
 
-    default_prior: ClassVar[str]
+    default_prior = "ard"
+    default_method = "vadam"
+    identified = False
+    activation: str
 
-    @abstractmethod
+    def __post_init__(self) -> None:
+        self.check(among, "activation", known=tuple(ACTIVATIONS))
+
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
-        """The arrays under the shrinkage prior, each of shape (inputs, outputs)."""
+        shapes, before = {}, len(layout.shrunk)
+        for layer in self.layers:
+            width = layer.width or layout.num_outputs
+            shapes[layer.weight], before = (before * max(1, len(layer.pooling)), width), width
+        return {name: shape for name, shape in shapes.items() if prod(shape)}
 
-    @abstractmethod
     def wide_shapes(self, layout: Layout) -> dict[str, Shape]:
-        """The arrays under a wide Gaussian."""
+        shapes: dict[str, Shape] = {
+            layer.bias: (layer.width or layout.num_outputs,) for layer in self.layers if layer.bias
+        }
+        if layout.unshrunk:
+            shapes["unshrunk"] = (len(layout.unshrunk), self.layers[0].width or 0)
+        return shapes
 
-    @abstractmethod
+    def wide_sd(self, name: str, size: float) -> float:
+        # A hidden unit's range is set by its activation, not by y.
+        return super().wide_sd(name, size) if name == OUTPUT.bias else HIDDEN_SD
+
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
-        """Turn the arrays that are sampled into those that `apply` takes."""
+        if not layout.unshrunk:
+            return weights
+        first = self.layers[0].weight
+        rows = [weights[name] for name in (first, "unshrunk") if name in weights]
+        others = {name: array for name, array in weights.items() if name != "unshrunk"}
+        return others | {first: jnp.concatenate(rows)[layout.order]}
 
-    @abstractmethod
-    def apply(self, weights: Tree, inputs: Array) -> Array:
-        """The predictor, of shape (rows, outputs)."""
+
+@dataclass(frozen=True, kw_only=True)
+class Mlp(Network):
+    """A multilayer perceptron, with `hidden` units in each hidden layer."""
+
+    hidden: tuple[int, ...] = (50,)
+    activation: str = "relu"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(widths, "hidden")
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [*stack("hidden", self.hidden, self.activation), OUTPUT]
+
+    def apply(self, weights: Tree, inputs: Inputs) -> Array:
+        return run_layers(self.layers, weights, inputs)

@@ -1,5 +1,6 @@
 """Plots that check a fit: its chains, its optimizer and its predictions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import arviz as az
@@ -7,20 +8,24 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.calibration import calibration_curve
 
+from shrinkzoo.analysis import prediction
 from shrinkzoo.analysis.assessment import Assessment
 from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.frontier import Scored
 from shrinkzoo.analysis.report.coefficient_plots import as_tree, panels, titled
 from shrinkzoo.analysis.report.drawing import WIDTH, add_legend, shorten
+from shrinkzoo.models.bags import Inputs
 
 _CHECKED_ROWS = 2000
 
 
 def traces(fit: Fit) -> Figure:
-    """The three coefficients that mixed worst."""
+    """The three coefficients, or predictions of a network, that mixed worst."""
     assert fit._mixing is not None
     coefficients = fit._coefficients
-    shown = np.argsort(np.nan_to_num(fit._mixing.ess, nan=np.inf))[:3]
+    shown = np.argsort(np.nan_to_num(fit._mixing.ess[: len(coefficients.names)], nan=np.inf))[:3]
     draws = coefficients.draws[:, :, shown]
     tree = as_tree(draws)
     tree["sample_stats"] = az.dict_to_dataset({"diverging": fit._statistics["diverging"]})
@@ -44,7 +49,7 @@ def convergence(items: list[Assessment], colors: dict[str, Any]) -> Figure:
     for item in items:
         steps, loss = np.array(item.fit._source.run.loss).T
         axes.plot(steps, loss - loss[-1], color=colors[item.label], linewidth=1.2)
-    axes.set(xscale="log", xlabel="step", ylabel="negative ELBO above its last value")
+    axes.set(xscale="log", xlabel="step", ylabel="loss above its last value")
     axes.set_yscale("symlog", linthresh=10)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:,.0f}")
@@ -56,7 +61,7 @@ def convergence(items: list[Assessment], colors: dict[str, Any]) -> Figure:
 def predictive_check(item: Assessment) -> Figure:
     """Simulated against observed y; for classes, predicted against observed frequencies."""
     fit, rng = item.fit, np.random.default_rng(0)
-    (inputs, y, weights), outcome = fit._training, fit._setup.outcome
+    (inputs, y, weights, _), outcome = fit._training, fit._setup.outcome
     rows = rng.permutation(len(y))[:_CHECKED_ROWS]
     if np.ptp(weights) > 0:
         rows = rng.choice(len(y), len(rows), p=weights / weights.sum())
@@ -79,6 +84,36 @@ def predictive_check(item: Assessment) -> Figure:
             tree, kind="kde" if np.ptp(observed) else "ecdf", num_samples=20, **options
         )
     return titled(plots, [item.label])
+
+
+def calibration(
+    items: list[Assessment], rows: Mapping[Fit, Scored], colors: dict[str, Any]
+) -> Figure:
+    """Stated against observed frequencies: of labels, or of y falling in central intervals."""
+    figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
+    axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
+    for item in items:
+        axes.plot(*_frequencies(item.fit, *rows[item.fit]), "o-", ms=4, color=colors[item.label])
+    if items[0].fit._setup.likelihood.labelled:
+        axes.set(xlabel="predicted probability", ylabel="observed frequency")
+    else:
+        axes.set(xlabel="probability of the central interval", ylabel="share of rows inside it")
+    axes.set_aspect(0.6)
+    add_legend(figure, {item.label: colors[item.label] for item in items})
+    return figure
+
+
+def _frequencies(fit: Fit, inputs: Inputs, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not fit._setup.likelihood.labelled:
+        levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+        ranks = fit._predictive.over(prediction.rank, inputs, outcome)
+        return levels, np.mean(np.abs(2 * ranks - 1)[:, None] <= levels, axis=0)
+    stated = fit._predictive.over(prediction.expectation, inputs)
+    shown = slice(-fit._setup.layout.num_outputs, None)
+    happened = np.eye(stated.shape[1])[outcome][:, shown].ravel()
+    bins = int(np.clip(np.sqrt(len(outcome)) / 2, 3, 10))
+    observed, stated = calibration_curve(happened, stated[:, shown].ravel().clip(0, 1), n_bins=bins)
+    return stated, observed
 
 
 def ranking(items: list[Assessment]) -> Figure:

@@ -100,14 +100,18 @@ def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
     with np.errstate(divide="ignore"):
         gaps = [t["mean_error"].fillna(0) + np.log(t["sd_ratio"].fillna(1)).abs() for t in tables]
     # On wide data the worst ratios belong to weights too small to care about.
-    size = np.sqrt(np.mean(effects(group[0].fit) ** 2, axis=0)).ravel()
+    size = (
+        np.sqrt(np.mean(effects(group[0].fit) ** 2, axis=0)).ravel()
+        if reference.num_weights
+        else np.empty(0)
+    )
     candidates = [*np.argsort(-size)[:12], *range(reference.num_weights, len(reference.names))]
     shown = sorted(candidates, key=lambda index: -np.max(gaps, axis=0)[index])[:6]
     draws = [_evenly(item.fit._coefficients.pooled[:, shown]) for item in group]
     ends = np.quantile(draws, [0.005, 0.995], axis=1)
     plots = az.plot_dist(
         {str(index): as_tree(values[None]) for index, values in enumerate(draws)},
-        kind="ecdf" if group[0].fit._setup.point_mass else "kde",
+        kind="ecdf" if group[0].fit._setup.point_mass and reference.num_weights else "kde",
         color=[colors[item.label] for item in group],
         aes={"color": ["model"]},
         visuals=dict.fromkeys(

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -29,12 +29,16 @@ _STYLE: Any = {
 }
 
 
+def styled() -> AbstractContextManager[None]:
+    return plt.style.context(["default", _STYLE])
+
+
 @contextmanager
 def drawing() -> Iterator[None]:
     """Our style, leaving the caller's settings and open figures as they were."""
     before = set(plt.get_fignums())
     try:
-        with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
+        with styled(), plt.ioff(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # glyphs that only the browser has; constant draws
             yield
     finally:

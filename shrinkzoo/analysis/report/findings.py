@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from shrinkzoo.analysis.assessment import Assessment
 from shrinkzoo.errors import listing
 
@@ -28,7 +30,10 @@ def write_findings(items: list[Assessment]) -> Findings:
 def witnesses(items: list[Assessment]) -> list[Assessment]:
     """The fits that speak for the columns: the ground truths, or else the best there is."""
     references = [item for item in items if item.verdict == "reference"]
-    return references or [item for item in items if item.fit.diagnostics.converged] or items
+    converged = [item for item in items if item.fit.diagnostics.converged and item.fit._has_signal]
+    return (
+        references or [item for item in converged if item.fit._is_posterior] or converged or items
+    )
 
 
 def _columns(items: list[Assessment]) -> list[str]:
@@ -72,7 +77,9 @@ def _labels(items: list[Assessment]) -> str:
 def _matter(names: list[str], basis: list[Assessment]) -> str:
     one = len(names) == 1
     why = "its 90% interval excludes zero" if one else "their 90% intervals exclude zero"
-    if any(item.fit._draws["weight"].ndim == 4 for item in basis):
+    if not all(item.fit._setup.model.identified and item.fit._is_posterior for item in basis):
+        why = f"the predictions lean on {'it' if one else 'them'}"
+    elif any(item.fit._setup.layout.num_outputs > 1 for item in basis):
         why = f"{'it' if one else 'each'} clearly sets some class apart from the rest"
     return f"{listing(names, _MOST)} matter{'s' * one}: {why} in {_labels(basis)}."
 
@@ -90,19 +97,22 @@ def _trust(items: list[Assessment]) -> list[str]:
         "disagrees": "Do not report coefficients from {}: the ground truth contradicts some.",
         "unchecked": "There is no ground truth to vouch for {}.",
         "unconverged": "Do not rely on what has not converged: {}.",
-        "tempered": "The likelihood is tempered in {}, so intervals there are not calibrated.",
+        "tempered": "The likelihood is tempered in {}, so that is not the Bayesian posterior.",
+        "empty": "No signal is left in {}: every row gets the same prediction.",
     }
     groups = defaultdict(list)
     for item in items:
         groups[item.verdict if item.fit.diagnostics.converged else "unconverged"].append(item)
         if item.fit._setup.likelihood_weight != 1:
             groups["tempered"].append(item)
+        if not item.fit._has_signal:
+            groups["empty"].append(item)
     return [text.format(_labels(groups[key])) for key, text in phrases.items() if groups[key]]
 
 
 def _ranking(items: list[Assessment]) -> list[str]:
     ranked = sorted((item.standing, item.label) for item in items if item.standing)
-    if len(items) == 1:
+    if sum(not np.isnan(item.loo.total) for item in items) < 2:
         return []
     if len(ranked) < 2:
         return ["Too few fits have a reliable leave-one-out score to say which predicts best."]
@@ -121,6 +131,13 @@ def _advice(item: Assessment) -> str | None:
         return " ".join(item.fit._setup.caveats)
     if not checks.converged:
         return " ".join(["Not converged.", *checks.problems])
+    if item.verdict == "unchecked" and (
+        checks.k_hat is None
+        or item.fit._setup.confidence < 1
+        or not item.fit._has_signal
+        or not item.fit._is_posterior
+    ):
+        return " ".join(checks.problems)
     if item.verdict == "unchecked":
         own = "passes" if checks.trusted else "fails"
         return f"The k-hat check {own}. To be sure, add a converged nuts fit with the same prior."

@@ -9,7 +9,17 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.errors import positive
-from shrinkzoo.models.priors.base import Context, Factors, LocalPrior, Prior, Shared, Tree
+from shrinkzoo.models.priors.base import (
+    Context,
+    Factors,
+    LocalPrior,
+    Penalty,
+    Prior,
+    Shared,
+    StudentPenalty,
+    Tree,
+    gaussian_penalty,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +60,10 @@ class ARD(LocalPrior, GammaPrecision):
             total += penalty
         return Factors(sites, precision, total)
 
+    def penalty(self) -> Penalty | None:
+        smooth = StudentPenalty(2 * self.shape, self.per)
+        return None if self.vague else Penalty((self.rate / self.shape) ** 0.5, smooth)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ridge(GammaPrecision):
@@ -65,3 +79,6 @@ class Ridge(GammaPrecision):
         moments = jnp.concatenate([array.ravel() for array in second_moments.values()])
         factor, penalty = self.update(moments.size, moments.sum())
         return Factors({"precision": factor}, dict.fromkeys(second_moments, factor.mean), penalty)
+
+    def penalty(self) -> Penalty:
+        return Penalty(None, gaussian_penalty)  # its one α is a learned τ by another name

@@ -1,6 +1,6 @@
 """What a prior declares, and what an engine may ask of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -32,6 +32,30 @@ class Factors(NamedTuple):
     sites: dict[str, dist.Distribution]  # q, by NumPyro site
     precision: Tree  # ψ = E[1 / (α²τ²)], by weight array
     penalty: Array  # KL(q(scales) ‖ p(scales)) − E log p(θ | scales), without log √2π
+
+
+class Penalty(NamedTuple):
+    """−log p(θ | τ) with α integrated out: smooth(θ/τ) + kink · Σ|θ/τ|, up to a constant."""
+
+    scale: float | None  # τ; None if it is to be learned
+    smooth: Callable[[Array], Array] | None = None  # of one weight array
+    kink: float = 0.0
+
+
+def gaussian_penalty(weights: Array) -> Array:
+    return jnp.sum(weights**2) / 2
+
+
+@dataclass(frozen=True)
+class StudentPenalty:
+    """That of a Student-t, which is multivariate over the weights that share a scale."""
+
+    df: float
+    per: str
+
+    def __call__(self, weights: Array) -> Array:
+        squares = weights**2 if self.per == "weight" else jnp.sum(weights**2, axis=-1)
+        return (self.df + weights.size // squares.size) / 2 * jnp.log1p(squares / self.df).sum()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +99,10 @@ class Prior(Choice):
 
     def factors(self, second_moments: Tree) -> Factors | None:
         """Closed-form variational factors, if any. Without them an engine fits its own."""
+        return None
+
+    def penalty(self) -> Penalty | None:
+        """What `map` adds to its loss. None if the density is unbounded at zero, or unknown."""
         return None
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shrinkzoo.models.priors.base import Prior
+from shrinkzoo.models.priors.base import Penalty, Prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,3 +10,6 @@ class Flat(Prior):
     """No prior: p(θ) ∝ 1. The data alone must pin down every weight."""
 
     proper = False
+
+    def penalty(self) -> Penalty:
+        return Penalty(1.0)

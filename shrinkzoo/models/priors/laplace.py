@@ -7,7 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Penalty, Shared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,3 +17,7 @@ class Laplace(GlobalLocalPrior):
     def local_scale(self, shared: Shared) -> Array:
         # The thesis' "Exp(2)" in Eq. 1.14 gives the mean, not the rate.
         return jnp.sqrt(numpyro.sample("local_variance", dist.Exponential(rate=0.5)))
+
+    def penalty(self) -> Penalty | None:
+        # Weights that share a scale have a joint density with a pole at zero.
+        return Penalty(self.scale, kink=1.0) if self.per == "weight" else None

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.errors import positive
-from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Penalty, Shared, StudentPenalty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +25,6 @@ class StudentT(GlobalLocalPrior):
     def local_scale(self, shared: Shared) -> Array:
         law = dist.InverseGamma(self.df / 2, self.df / 2)
         return jnp.sqrt(numpyro.sample("local_variance", law))
+
+    def penalty(self) -> Penalty:
+        return Penalty(self.scale, StudentPenalty(self.df, self.per))

@@ -1,4 +1,4 @@
-"""VADAM's guide: q(θ) = N(loc, 1/precision), and an independent factor for each scale.
+"""The family's guide: q(θ) = N(loc, 1/precision), and an independent factor for each scale.
 
 A prior that has closed-form factors supplies them. Any other site, the noise included, gets a
 Gaussian on the real line, mapped onto its support.
@@ -12,6 +12,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from shrinkzoo.inference.factors import WeightFactor, starting_logit
+from shrinkzoo.inference.natural.coupling import Coupled
 from shrinkzoo.inference.pilot import Pilot
 from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.models.joint import Target
@@ -21,8 +22,11 @@ type Params = dict[str, Any]
 
 
 def weight_factors(params: Params) -> dict[str, WeightFactor]:
+    """Each array's marginal law."""
+    independent = jax.tree.map(jax.lax.rsqrt, params["weight_precision"])
+    sds = Coupled(params).sds if "coupling" in params else independent
     return {
-        name: WeightFactor(loc, params["weight_precision"][name] ** -0.5, params["logit"].get(name))
+        name: WeightFactor(loc, sds[name], params["logit"].get(name))
         for name, loc in params["weight_loc"].items()
     }
 
@@ -37,16 +41,19 @@ def closed_form(target: Target, params: Params) -> Factors:
     return factors or Factors({}, {}, jnp.zeros(()))
 
 
-def guide(pilot: Pilot, target: Target) -> None:
+def guide(pilot: Pilot, full: bool, target: Target) -> None:
     start, transforms = starting_sites(target, pilot.sites)
+    penalty = jax.tree.map(jnp.full_like, pilot.weights, pilot.penalty)
     params = {
         "weight_loc": pilot.weights,
-        "weight_precision": jax.tree.map(jnp.add, pilot.curvature, pilot.penalty),
-        "prior_precision": pilot.penalty,  # finite, unlike the prior mean of most precisions
+        "weight_precision": jax.tree.map(jnp.add, pilot.curvature, penalty),
+        "prior_precision": penalty,  # finite, unlike the prior mean of most precisions
         "logit": {name: starting_logit(target, name) for name in target.point_masses},
         "refining": jnp.zeros(()),
     }
     exact = closed_form(target, params).sites
+    if full:
+        params["coupling"] = jnp.zeros((target.num_weights, target.num_weights))
     reals = {name: transforms[name].inv(x) for name, x in start.items() if name not in exact}
     params["site_loc"] = reals
     params["site_log_scale"] = jax.tree.map(lambda x: jnp.full_like(x, -2.0), reals)
@@ -56,6 +63,9 @@ def guide(pilot: Pilot, target: Target) -> None:
     for name, loc in params["site_loc"].items():
         gaussian = dist.Normal(loc, jnp.exp(params["site_log_scale"][name]))
         sites[name] = numpyro.sample(name, dist.TransformedDistribution(gaussian, transforms[name]))
+    if full:
+        Coupled(params).sample()
+        return
     laws = scales_at(target, sites)[0].laws
     for name, factor in weight_factors(params).items():
         factor.sample(laws[name], name)

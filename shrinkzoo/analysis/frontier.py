@@ -1,0 +1,128 @@
+"""Held-out loss against size (Algorithm 2 of the thesis)."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.pruning import Pruner
+from shrinkzoo.errors import InputError
+from shrinkzoo.models.bags import Inputs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SIZES = 12  # to which a single fit is pruned
+
+type Scored = tuple[Inputs, np.ndarray]  # encoded inputs and outcomes
+
+
+class Frontier:
+    """What `frontier` returns.
+
+    Attributes:
+        table: a row per fit or pruned size: `fit`, `parameters`, `loss` (the mean negative log
+            density) and its `loss_se`, `accuracy` or `rmse`, and `non_dominated`.
+        no_information: the loss of predicting every row by the training y alone.
+    """
+
+    def __init__(self, series: Mapping[str, list[Fit]], rows: Mapping[Fit, Scored]) -> None:
+        self.table = pd.DataFrame(
+            {"fit": label} | _score(cut, *rows[fit])
+            for label, fits in series.items()
+            for fit in fits
+            for cut in (_sweep(fit) if len(fits) == 1 and not fit._source.pruning else [fit])
+        )
+        size, loss = (self.table[name].to_numpy() for name in ("parameters", "loss"))
+        no_worse = (size[:, None] <= size) & (loss[:, None] <= loss)
+        self.table["non_dominated"] = ~(no_worse & ~no_worse.T).any(0)
+        first = next(iter(rows))
+        self.no_information = _no_information(first, rows[first][1])
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure, with a ring around each point that no other beats on both counts."""
+        from shrinkzoo.analysis.report.drawing import palette, styled
+        from shrinkzoo.analysis.report.sparsity_plots import frontier
+
+        with styled():
+            return frontier(self, palette(list(self.table["fit"].unique())))
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(index=False)}\nno information: {self.no_information:.4g}"
+
+
+def frontier(fits: Mapping[str, Fit | Iterable[Fit]], X: Any, y: Any, bags: Any = None) -> Frontier:
+    """Score fits on held-out rows, given as {"label": fit or [fits], ...}.
+
+    A list gives a point per fit. A single fit that is not yet pruned is pruned to a range of sizes.
+    """
+    if not isinstance(fits, Mapping) or not fits:
+        raise InputError('frontier takes at least one fit, as {"label": fit or [fits], ...}.')
+    series = {
+        str(x): list(given) if isinstance(given, Iterable) else [given] for x, given in fits.items()
+    }
+    for label, group in series.items():
+        if not group or not all(isinstance(fit, Fit) for fit in group):
+            raise InputError(f"{label!r} is neither a fit nor a list of fits.")
+    return Frontier(
+        series, encode_for([fit for group in series.values() for fit in group], X, y, bags)
+    )
+
+
+def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any) -> dict[Fit, Scored]:
+    if len({fit._setup.likelihood.labelled for fit in fits}) > 1:
+        raise InputError("The losses of fits to labels and of fits to numbers cannot be compared.")
+    by_encoding: dict[str, Scored] = {}  # the fits of a path share one copy
+    scored = {}
+    for fit in fits:
+        setup = fit._setup
+        if (key := repr((setup.features, setup.outcome, setup.model.bagged))) not in by_encoding:
+            rows = fit._encode(X, bags)
+            by_encoding[key] = rows.inputs, setup.outcome.encode(rows.column(y, X))
+        scored[fit] = by_encoding[key]
+    return scored
+
+
+def _sweep(fit: Fit) -> Iterator[Fit]:
+    """The fit at sizes that are even on a log scale, and closer around that of a bare `prune`."""
+    pruner = Pruner(fit)
+    chosen = pruner.prune(None, None, None)
+    yield fit
+    seen = {fit.num_parameters}
+    least = max(pruner.fewest, 1)
+    sizes = np.geomspace(least, max(least, chosen.num_parameters), _SIZES - 4, endpoint=False)
+    larger = np.geomspace(max(least, chosen.num_parameters), max(least, fit.num_parameters), 4)[
+        2:0:-1
+    ]
+    for size in [*larger, None, *sizes[::-1]]:
+        cut = chosen if size is None else pruner.prune(None, None, round(size))
+        if cut.num_parameters not in seen:
+            seen.add(cut.num_parameters)
+            yield cut
+
+
+def _score(fit: Fit, inputs: Inputs, outcome: np.ndarray) -> dict[str, float]:
+    scale = fit._setup.outcome.scale
+    log_density, expected = fit._predictive.over(prediction.score, inputs, outcome)
+    losses = np.log(scale) - log_density
+    if fit._setup.likelihood.labelled:
+        plain = {"accuracy": np.mean(expected.argmax(1) == outcome)}
+    else:
+        plain = {"rmse": scale * np.sqrt(np.mean((expected[:, 0] - outcome) ** 2))}
+    error = losses.std() / np.sqrt(len(losses) - 1) if len(losses) > 1 else np.nan
+    return {"parameters": fit.num_parameters, "loss": losses.mean(), "loss_se": error} | plain
+
+
+def _no_information(fit: Fit, outcome: np.ndarray) -> float:
+    """Class frequencies, or a Gaussian with the mean and sd of the training y."""
+    seen, weights = fit._outcome, fit._training.weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if fit._setup.likelihood.labelled:
+            return float(-np.log(np.bincount(seen, weights) / weights.sum())[outcome].mean())
+        mean = np.average(seen, weights=weights)
+        sd = np.sqrt(np.average((seen - mean) ** 2, weights=weights))
+        return float(np.log(fit._setup.outcome.scale) - norm.logpdf(outcome, mean, sd).mean())

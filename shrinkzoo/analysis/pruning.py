@@ -1,0 +1,136 @@
+"""Which weights a fit can do without."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shrinkzoo.analysis import prediction, structure
+from shrinkzoo.analysis.setup import Pruning
+from shrinkzoo.analysis.units import one_network, to_predictive, to_user_units
+from shrinkzoo.errors import InputError, listing, not_negative, whole
+from shrinkzoo.inference.base import Arrays
+from shrinkzoo.models.joint import Draw
+
+if TYPE_CHECKING:
+    from shrinkzoo.analysis.fit import Fit
+
+ALLOWANCE = 0.25  # how far the training loss may rise, in its own standard errors
+_ROWS = 100_000
+_DRAWS = 32
+
+
+class Pruner:
+    """Ranks a fit's parameters, and cuts at any place in that ranking."""
+
+    def __init__(self, fit: "Fit") -> None:
+        self._fit, self._model = fit, fit._setup.model
+        self._sampled = fit._source.run.sampled and not self._model.identified
+        self._draws = one_network(fit._draws, fit._setup, fit._source)
+        everything = to_predictive(self._draws, fit._setup)
+        self._weights = everything.weights
+        # A chain can drift between equivalent networks, so its mean may not stand for it.
+        self._stand_in = everything.thinned(_DRAWS) if self._sampled else everything.mean()
+        self._sizes = self._flat(lambda draws: np.abs(draws.mean(0)))
+        self._sds = self._flat(lambda draws: draws.std(0))
+        self._protected = _flatten(self._protect())
+        self._scores = self._sizes
+        if not fit._source.run.point:
+            self._scores = self._sizes / np.maximum(self._sds, 1e-30)
+        self._ranks = np.argsort(np.argsort(-self._scores, kind="stable"))
+
+    @property
+    def fewest(self) -> int:
+        return int(self._protected.sum())
+
+    def prune(self, sigmas: float | None, tolerance: float | None, keep: int | None) -> "Fit":
+        rules = {"sigmas": sigmas, "tolerance": tolerance, "keep": keep}
+        given = [f"{name}={value}" for name, value in rules.items() if value is not None]
+        if len(given) > 1:
+            raise InputError(
+                f"prune takes one of sigmas, tolerance and keep, not {listing(given)}."
+            )
+        if sigmas is not None:
+            if self._fit._source.run.point:
+                raise InputError("A point estimate has no sds. Prune it by tolerance or keep.")
+            kept = self._scores >= not_negative("sigmas", sigmas)
+        elif tolerance is not None:
+            kept = self._sizes >= not_negative("tolerance", tolerance)
+        elif keep is not None:
+            kept = self._at_most(whole("keep", keep, least=self.fewest))
+        else:
+            kept = self._enough()
+        return self._build(kept, given[0] if given else "training loss")
+
+    def _at_most(self, keep: int) -> np.ndarray:
+        def too_many(size: int) -> bool:
+            return structure.count(self._cut(self._stand_in.weights, self._ranks < size)) > keep
+
+        return self._ranks < bisect_left(range(len(self._ranks) + 1), True, key=too_many) - 1
+
+    def _enough(self) -> np.ndarray:
+        """The shortest list whose loss on the training rows is within chance of the whole one's."""
+        training, rows = self._fit._training, self._fit._training.spread(_ROWS)
+        inputs, outcome, weights = (
+            training.inputs[rows],
+            self._fit._outcome[rows],
+            training.weights[rows],
+        )
+
+        @cache
+        def losses(size: int) -> np.ndarray:
+            cut = self._cut(self._stand_in.weights, self._ranks < size)
+            return -replace(self._stand_in, weights=cut).over(
+                prediction.log_density, inputs, outcome
+            )
+
+        def loss(size: int) -> float:
+            return float(np.average(losses(size), weights=weights))
+
+        total = len(self._ranks)
+        variance = np.average((losses(total) - loss(total)) ** 2, weights=weights)
+        limit = loss(total) + ALLOWANCE * np.sqrt(variance / training.weights.sum())
+        sizes = np.unique(np.geomspace(1, total + 1, 1000).round().astype(int)) - 1
+        return self._ranks < sizes[bisect_left(sizes, True, key=lambda size: loss(size) <= limit)]
+
+    def _build(self, kept: np.ndarray, rule: str) -> "Fit":
+        fit, survivors = self._fit, structure.nonzero(self._cut(self._stand_in.weights, kept))
+        weights = structure.masked(self._cut(self._weights, kept), survivors)
+        chains = len(next(iter(self._draws.values())))
+        by_chain = {name: x.reshape(chains, -1, *x.shape[1:]) for name, x in weights.items()}
+        draws = {name: array for name, array in self._draws.items() if name != "local_scale"}
+        draws |= to_user_units(Draw(by_chain, {}, {}, {}), fit._setup)  # type: ignore[arg-type]
+        statistics = one_network(fit._statistics, fit._setup, fit._source)
+        size = int((_flatten(survivors) | self._protected * self._model.identified).sum())
+        checks = fit._source.pruning.checks if fit._source.pruning else asdict(fit._own_checks)
+        source = replace(fit._source, pruning=Pruning(rule, size, checks))
+        return type(fit)(fit._setup, source, fit._training, draws, statistics)
+
+    def _cut(self, weights: Arrays, kept: np.ndarray) -> Arrays:
+        names = sorted(weights)
+        ends = np.cumsum([weights[name][0].size for name in names])
+        parts = np.split(kept | self._protected, ends[:-1])
+        masks = {
+            name: x.reshape(weights[name].shape[1:]) for name, x in zip(names, parts, strict=True)
+        }
+        masked = structure.masked(weights, masks)
+        return structure.tidy(self._model, masked, self._fit._training.has_empty_bags)
+
+    def _protect(self) -> Arrays:
+        """Unshrunk columns, and an output bias whose sd says nothing of its worth."""
+        protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
+        first, output = self._model.layers[0], self._model.layers[-1]
+        protected[first.weight][list(self._fit._setup.layout.unshrunk)] = True
+        if output.bias and (self._model.identified or self._sampled):
+            protected[output.bias][:] = True
+        return protected
+
+    def _flat(self, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return _flatten({name: reduce(array) for name, array in self._weights.items()})
+
+
+def _flatten(arrays: Arrays) -> np.ndarray:
+    return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])

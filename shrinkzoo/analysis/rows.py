@@ -1,0 +1,49 @@
+"""New rows or bags, encoded as a fit's training rows were."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.analysis.setup import Setup, Training
+from shrinkzoo.data.bags import Grouping
+from shrinkzoo.data.checks import as_column
+from shrinkzoo.errors import InputError
+from shrinkzoo.models.bags import Bags, Inputs
+from shrinkzoo.models.base import Model
+from shrinkzoo.progress import notify
+
+
+class Rows(NamedTuple):
+    inputs: Inputs
+    table_index: pd.Index  # of X
+    grouping: Grouping | None
+
+    @property
+    def labels(self) -> pd.Index:
+        """The index of a result."""
+        return self.grouping.ids if self.grouping else self.table_index
+
+    def column(self, y: Any, X: Any) -> pd.Series:
+        """y for each row or bag."""
+        column = as_column(y, "y", X, len(self.table_index))
+        return self.grouping.per_bag(column, "y") if self.grouping else column
+
+
+def require_bags_match(model: Model, bags: Any) -> None:
+    if model.bagged and bags is None:
+        raise InputError(f"The {model.name} model needs bags: the id of each row's bag.")
+    if bags is not None and not model.bagged:
+        raise InputError(f"bags are for the mil model, but this is {model.name}. Leave them out.")
+
+
+def encode_rows(setup: Setup, training: Training, X: Any, bags: Any) -> Rows:
+    require_bags_match(setup.model, bags)
+    selected = setup.features.select(X)
+    if bags is None:
+        return Rows(setup.features.encode(selected), selected.index, None)
+    grouping = Grouping.of(bags, X, selected)
+    if (empty := np.sum(grouping.sizes == 0)) and not training.has_empty_bags:
+        notify(f"No training bag was empty, so the results for {empty:,} empty bags are guesses.")
+    instances = setup.features.encode(selected.iloc[grouping.rows])
+    return Rows(Bags.of(instances, grouping.sizes), selected.index, grouping)

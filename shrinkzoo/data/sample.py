@@ -1,0 +1,44 @@
+"""A user's X, y, bags and weights, checked and lined up."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.data.bags import Grouping
+from shrinkzoo.data.checks import as_column, as_row_weights, as_table
+from shrinkzoo.errors import InputError
+
+
+class Sample(NamedTuple):
+    table: pd.DataFrame  # a row per instance, bag after bag, if there are bags
+    y: pd.Series  # per row or bag
+    weights: np.ndarray  # likewise
+    grouping: Grouping | None = None
+    bag_column: str | None = None
+    notices: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, X: Any, y: Any, bags: Any, weights: Any) -> Self:
+        table = as_table(X)
+        y, weights = as_column(y, "y", X, len(table)), as_row_weights(weights, X, len(table))
+        if bags is None:
+            return cls(table, y, weights)
+        name = None if getattr(bags, "name", None) is None else str(bags.name)
+        notices = []
+        if name in table and np.array_equal(table[name], bags):  # ids often give the label away
+            table = table.drop(columns=name)
+            notices.append(f"Set aside {name!r}, which holds the bag ids.")
+        grouping = Grouping.of(bags, X, table)
+        if not weights[grouping.rows].any():
+            raise InputError("There is nothing to fit: every bag is empty.")
+        grouping = grouping.canonical(table)
+        y, weights = (
+            grouping.per_bag(y, "y"),
+            grouping.per_bag(pd.Series(weights), "weights").to_numpy(),
+        )
+        return cls(table.iloc[grouping.rows], y, weights, grouping, name, tuple(notices))
+
+    @property
+    def table_weights(self) -> np.ndarray:
+        return np.repeat(self.weights, self.grouping.sizes) if self.grouping else self.weights

@@ -1,0 +1,184 @@
+"""Natural-gradient optimizers (Khan et al. 2018), with the ARD step of Kulička (2022) for any prior.
+
+They are one update, and differ in their estimate of the curvature, in momentum, and in whether a
+step divides by the curvature or by its root. Each is a guide, a loss and an optimizer that work
+only together, inside NumPyro's stock `SVI`.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from numpyro import handlers
+from numpyro.infer import SVI
+
+from shrinkzoo.choices import among
+from shrinkzoo.errors import InputError, flag
+from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.inference.natural.guide import guide, weight_factors
+from shrinkzoo.inference.natural.loss import Estimate, NaturalLoss
+from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
+from shrinkzoo.inference.optimizer import Inputs
+from shrinkzoo.inference.stopping import window_ends
+from shrinkzoo.inference.variational import Approximation, Variational
+from shrinkzoo.models.joint import Draw, Target, joint
+from shrinkzoo.models.priors.base import Tree
+
+_NEVER = 2**31 - 1
+_FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
+K = dict(hold=0.2, refine=0.06, every=4, prior=0.05, rate=0.1, newton=0.1, cur=0.005, icur=1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Natural(Variational):
+    estimate: ClassVar[Estimate]
+    momentum: ClassVar[float] = 0.9
+    root: ClassVar[bool] = False
+
+    def default_rate(self, target: Target) -> float:
+        return 0.2 if target.model.identified else K["rate" if self.root else "newton"]
+
+    def is_full(self, target: Target) -> bool:
+        """Whether q(θ) has a full covariance."""
+        return False
+
+    def moments(self, params: Any) -> tuple[Tree, Tree] | None:
+        sds = {name: q.scale for name, q in weight_factors(params).items()}
+        return None if params["logit"] else (params["weight_loc"], sds)
+
+    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+        rates = self.schedule(inputs, batches), self.decay(0.05, inputs, batches)
+        if inputs.target.model.identified:
+            first = window_ends(self.steps, batches)[0]
+            return Settings(
+                *rates, self.momentum, self.root, inputs.pilot.sds, first // 10, first // 4
+            )
+        hold_until, refine_from = K["hold"] * inputs.budget, K["refine"] * inputs.budget // 4 * 4
+        return Settings(
+            *rates,
+            self.momentum,
+            self.root,
+            inputs.pilot.first_sds,
+            hold_until,
+            refine_from,
+            growth=1.0,
+            refine_every=K["every"],
+            prior_rate=K["prior"],
+            curvature_rate=K["cur"] * K["every"],
+        )
+
+    def loss(self, target: Target, batches: Batches) -> NaturalLoss:
+        return NaturalLoss(self.estimate, 1 / batches.count, self.num_samples(target, batches))
+
+    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+        optimizer = natural_gradient(self.settings(inputs, batches))
+        family = partial(guide, inputs.pilot, self.is_full(inputs.target))
+        return _Gaussian(SVI(joint, family, optimizer, self.loss(inputs.target, batches)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Squared(Natural):
+    """Squared gradients are a biased curvature, so the Gauss-Newton diagonal soon takes over.
+
+    `corrected=False` gives the published update instead.
+    """
+
+    corrected: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(flag, "corrected")
+
+    def default_rate(self, target: Target) -> float:
+        return super().default_rate(target) if self.corrected else 0.01
+
+    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+        settings = super().settings(inputs, batches)
+        return settings if self.corrected else settings._replace(units=None, refine_from=_NEVER)
+
+    def loss(self, target: Target, batches: Batches) -> NaturalLoss:
+        loss = super().loss(target, batches)
+        return (
+            loss
+            if self.corrected
+            else NaturalLoss(loss.estimate, 1 / batches.num_rows, loss.mc_samples)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vadam(Squared):
+    """Adam on perturbed weights, with a mean-field posterior; under ard this is VADAM-ARD."""
+
+    estimate = Estimate.SQUARED
+    root = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vprop(Squared):
+    """RMSprop on perturbed weights: vadam without momentum."""
+
+    estimate = Estimate.SQUARED
+    momentum = 0.0
+    root = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vogn(Squared):
+    """Variational online Gauss-Newton: Newton steps on each row's squared gradient."""
+
+    estimate = Estimate.PER_EXAMPLE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Von(Natural):
+    """Variational online Newton, on the Hessian in full or on its diagonal.
+
+    Left out, `hessian` is full for a linear model of up to 100 weights with no point mass. A
+    network's Hessian is not positive, so its Gauss-Newton part stands in.
+    """
+
+    estimate = Estimate.GAUSS_NEWTON
+    hessian: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(among, "hessian", known=("full", "diagonal"))
+
+    def is_full(self, target: Target) -> bool:
+        small = target.model.identified and target.num_weights <= _FULL_BY_DEFAULT
+        return self.hessian == "full" if self.hessian else small and not target.point_masses
+
+    def validate(self, target: Target) -> None:
+        super().validate(target)
+        if self.is_full(target) and (target.point_masses or target.num_weights > _MAX_FULL):
+            raise InputError(
+                f"A full Hessian serves up to {_MAX_FULL:,} weights with no point mass, but there "
+                f"are {target.num_weights:,} under {target.prior.name}. Use hessian='diagonal'."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ivon(Natural):
+    """Improved von (Shen et al. 2024): the curvature comes free with the perturbed gradient."""
+
+    estimate = Estimate.REPARAMETERIZED
+
+    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+        settings = super().settings(inputs, batches)
+        if inputs.target.point_masses:  # an excluded weight is not perturbed, so shows no curvature
+            return settings._replace(refine_from=0)
+        # Unless draws mirror each other, the estimate carries all of a minibatch's noise.
+        mirrored = self.num_samples(inputs.target, batches) % 2 == 0
+        rate = K["icur"] * 0.005 / (1 if mirrored else batches.count**0.5)
+        return settings._replace(refine_from=_NEVER, first_rate=rate, signed=True)
+
+
+@dataclass
+class _Gaussian(Approximation):
+    svi: SVI
+
+    def model(self, target: Target) -> Draw:
+        return joint(target)
+
+    def guide(self, target: Target, params: Any) -> None:
+        handlers.substitute(self.svi.guide, params)(target)

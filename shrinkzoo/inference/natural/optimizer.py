@@ -1,0 +1,146 @@
+"""The family's update. With g the gradient of the total negative log likelihood, a step is
+
+    m ← β₁m + (1 − β₁)(g + ψμ)        v ← β₂v + (1 − β₂)g²
+    μ ← μ − rate · m̂ / (√v̂/u + ψ)     or     μ ← μ − rate · clip(m̂ / (c + ψ), ±u)
+
+and the posterior precision is c + ψ, where c averages the curvature that the loss estimates. With
+u = 1 and c = v/N the first is the thesis' Eq. 2.39, with its root and penalty (Eq. 2.43) corrected.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from numpyro.optim import _NumPyroOptim  # the base class that SVI asks for by name
+
+from shrinkzoo.inference.natural.coupling import Coupled
+from shrinkzoo.inference.natural.guide import Params, weight_factors
+from shrinkzoo.inference.stopping import Schedule
+from shrinkzoo.models.priors.base import Tree
+
+_SQUARE_DECAY = 0.99
+_MAX_LOGIT = 30.0
+_SITES = ("site_loc", "site_log_scale")
+
+
+class Settings(NamedTuple):
+    learning_rate: Schedule
+    site_rate: Schedule  # of Adam, for the factors of the scales
+    momentum: float  # β₁
+    root: bool  # whether to take the first kind of step
+    units: Tree | None  # u is the posterior sd, from this to `growth` times it; None makes u = 1
+    hold_until: float  # ψ keeps its first value until then, so the data speak before it prunes
+    refine_from: float  # c comes from the Gauss-Newton diagonal from this step on
+    refine_every: int = 1  # which costs a backward pass, so may be taken only now and then
+    growth: float = 5.0
+    first_rate: float = 0.01  # of the moving average c, before it is refined
+    curvature_rate: float = 0.005  # and after
+    prior_rate: float = 0.05  # of the moving average ψ
+    signed: bool = False  # whether an estimate of the curvature can be negative
+
+
+class State(NamedTuple):
+    params: Params
+    curvature: Tree
+    momentum: Tree
+    squares: Tree | None
+    sites: optax.OptState
+
+
+def natural_gradient(settings: Settings) -> _NumPyroOptim:
+    site_optimizer = optax.adam(settings.site_rate, b2=_SQUARE_DECAY)
+
+    def init(params: Params) -> State:
+        curvature = optax.tree.sub(params["weight_precision"], params["prior_precision"])
+        zeros = optax.tree.zeros_like(curvature)
+        sites = site_optimizer.init({name: params[name] for name in _SITES})
+        return State(params, curvature, zeros, zeros if settings.root else None, sites)
+
+    def update(step: Array, carried: Params, state: State) -> State:
+        old = state.params
+        momentum = _blend(state.momentum, _direction(carried, state), 1 - settings.momentum)
+        squares = state.squares and _blend(
+            state.squares, jax.tree.map(jnp.square, carried["weight_loc"]), 1 - _SQUARE_DECAY
+        )
+        state = state._replace(momentum=momentum, squares=squares)
+        rate = settings.prior_rate * (step >= settings.hold_until)
+        precision = _blend(old["prior_precision"], carried["prior_precision"], rate)
+        logit = jax.tree.map(lambda x: x.clip(-_MAX_LOGIT, _MAX_LOGIT), carried["logit"])
+        curvature, coupling = _average_curvature(settings, step, carried, state, precision)
+        changes, sites = site_optimizer.update({key: carried[key] for key in _SITES}, state.sites)
+        refining = (step + 1 >= settings.refine_from) & ((step + 1) % settings.refine_every == 0)
+        params = optax.apply_updates({name: old[name] for name in _SITES}, changes) | {
+            "weight_loc": _move(settings, step, state),
+            "weight_precision": optax.tree.add(curvature, precision),
+            "prior_precision": precision,
+            "logit": _blend(old["logit"], logit, rate),
+            "refining": refining.astype(old["refining"].dtype),
+        }
+        return State(params | coupling, curvature, momentum, squares, sites)
+
+    return _NumPyroOptim(lambda: (init, update, lambda state: state.params))
+
+
+def _direction(carried: Params, state: State) -> Tree:
+    """g + ψμ. Under a point mass g is moved from the weight's mean to its mean if included."""
+    direction = {}
+    for name, factor in weight_factors(state.params).items():
+        gradient = carried["weight_loc"][name]
+        if factor.logit is not None:
+            gradient += state.curvature[name] * (factor.loc - factor.mean)
+        direction[name] = gradient + state.params["prior_precision"][name] * factor.loc
+    return direction
+
+
+def _move(settings: Settings, step: Array, state: State) -> Tree:
+    params, moved = state.params, {}
+    momentum = optax.tree.scale(1 / (1 - settings.momentum ** (step + 1)), state.momentum)
+    newton = Coupled(params).solve(momentum) if "coupling" in params else None
+    for name, factor in weight_factors(params).items():
+        unit = _unit(settings, name, factor.scale)
+        if newton:
+            change = newton[name]
+        elif state.squares:
+            root = jnp.sqrt(state.squares[name] / (1 - _SQUARE_DECAY ** (step + 1)))
+            root += jnp.finfo(root.dtype).tiny ** 0.3
+            change = momentum[name] / (root / unit + params["prior_precision"][name])
+        else:
+            change = jnp.clip(momentum[name] / params["weight_precision"][name], -unit, unit)
+        moved[name] = factor.loc - settings.learning_rate(step) * change
+    return moved
+
+
+def _unit(settings: Settings, name: str, sd: Array) -> Array | float:
+    if settings.units is None:
+        return 1.0
+    # Without a ceiling, long steps widen a weakly held prior, which lengthens the steps.
+    least = settings.units[name]
+    return least if settings.growth == 1 else jnp.clip(sd, least, settings.growth * least)
+
+
+def _average_curvature(
+    settings: Settings, step: Array, carried: Params, state: State, precision: Tree
+) -> tuple[Tree, Params]:
+    """c, and the coupling if there is one."""
+    # The Gauss-Newton phase soon forgets the estimates before it.
+    refined = (step - settings.refine_from) / settings.refine_every
+    later = jnp.maximum(1 / (refined + 5), settings.curvature_rate) * state.params["refining"]
+    rate = jnp.where(refined > 0, later, settings.first_rate)
+    estimate = carried["weight_precision"]
+    curvature = _blend(state.curvature, estimate, rate)
+    if settings.signed:
+        # Shen et al. keep c + ψ positive by this term. Here ψ moves too, so there is a floor.
+        gaps = optax.tree.sub(state.curvature, estimate)
+        curvature = jax.tree.map(
+            lambda c, gap, s, psi: jnp.maximum(c + (rate * gap) ** 2 / (2 * s), -psi / 2),
+            *(curvature, gaps, state.params["weight_precision"], precision),
+        )
+    if "coupling" not in carried:
+        return curvature, {}
+    return curvature, {"coupling": _blend(state.params["coupling"], carried["coupling"], rate)}
+
+
+def _blend(old: Tree, new: Tree, rate: Array | float) -> Tree:
+    return optax.incremental_update(new, old, rate)

@@ -1,0 +1,90 @@
+"""What all optimizers share: their options, their learning rates and their budget of steps."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from shrinkzoo.errors import positive, whole
+from shrinkzoo.inference.base import Method, Progress, Run
+from shrinkzoo.inference.loop import Loop
+from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.inference.pilot import Pilot, fit_pilot
+from shrinkzoo.inference.stopping import Losses, Schedule
+from shrinkzoo.models.joint import Draw, Target
+
+MIN_BUDGET, EPOCHS, MAX_BUDGET = 10_000, 200, 100_000
+REHEARSAL = 3  # a fit to an inner fold takes this many times fewer steps
+
+
+class Inputs(NamedTuple):
+    target: Target
+    pilot: Pilot
+    budget: int  # the step at which a fading learning rate reaches zero
+    window_start: int = 0  # the step from which iterates are averaged
+    scale: float = 1.0  # τ, for an optimizer that does not learn it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer(Method):
+    """A number for `learning_rate` starts a decaying schedule; an Optax schedule is used as is."""
+
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | Schedule | None = None
+    mc_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        self.check(whole, "steps", "batch_size", "mc_samples")
+        if not callable(self.learning_rate):
+            self.check(positive, "learning_rate")
+
+    def in_double(self, target: Target) -> bool:
+        return target.model.identified
+
+    @abstractmethod
+    def default_rate(self, target: Target) -> float: ...
+
+    @abstractmethod
+    def algorithm(self, target: Target, batches: Batches) -> Any:
+        """What the compiled loop runs."""
+
+    @abstractmethod
+    def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
+        """A few draws on one leading axis, from a shorter run that compiles nothing new."""
+
+    def decay(self, rate: float, inputs: Inputs, batches: Batches) -> Schedule:
+        """Level for the first half of the budget, then straight down to zero."""
+        return lambda step: rate * jnp.clip(2 * (1 - step / inputs.budget), 0, 1)
+
+    def schedule(self, inputs: Inputs, batches: Batches) -> Schedule:
+        if callable(self.learning_rate):
+            return self.learning_rate
+        return self.decay(self.learning_rate or self.default_rate(inputs.target), inputs, batches)
+
+    def prepare(self, target: Target, key: Array) -> tuple[Any, Inputs]:
+        batches = Batches.of(target, self.batch_size)
+        budget = self.steps or min(max(MIN_BUDGET, EPOCHS * batches.count), MAX_BUDGET)
+        return self.algorithm(target, batches), Inputs(target, fit_pilot(target, key), budget)
+
+    def shortened(self, inputs: Inputs) -> Inputs:
+        chosen = self.steps or callable(self.learning_rate)
+        return inputs if chosen else inputs._replace(budget=inputs.budget // REHEARSAL)
+
+    def spend(
+        self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress
+    ) -> tuple[Any, Run]:
+        """The state at the end of the budget."""
+        loop, losses = (
+            Loop(algorithm, inputs, key),
+            Losses(self.schedule(inputs, algorithm.batches)),
+        )
+        for done, chunk in loop.run(inputs, inputs.budget):
+            losses.record(chunk[0])
+            progress("optimizing", done, inputs.budget)
+        return loop.states[0], losses.end_of_budget(
+            float(jax.device_get(inputs.target.row_weights).sum())
+        )

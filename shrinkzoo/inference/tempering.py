@@ -1,0 +1,66 @@
+"""`likelihood_weight="auto"` for a network that has far more weights than labels.
+
+Each weight that a mean-field posterior keeps costs it several nats, and a label is worth about
+one, so with few labels its best fit is to prune everything. Counting each label several times
+avoids that but makes the fit overconfident. Inner folds decide whether it is worth it, and how far
+the predictions must then be drawn back toward the class frequencies.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from shrinkzoo.inference.base import Method, Progress
+from shrinkzoo.inference.validation import HeldOut, can_validate, hold_out
+from shrinkzoo.inference.variational import Variational
+from shrinkzoo.models.joint import Draw, Target
+
+ENOUGH_LABELS = 2000
+_CONFIDENCES = np.geomspace(1, 0.05, 21)
+
+
+class Tempering(NamedTuple):
+    weight: float = 1.0
+    confidence: float = 1.0  # the factor on the log odds' distance from the class frequencies
+
+    def heat(self, target: Target) -> Target:
+        return replace(target, row_weights=self.weight * target.row_weights)
+
+    def calibrate(self, draws: Draw, target: Target) -> Draw:
+        if self.confidence == 1:
+            return draws
+        output, weights = target.model.layers[-1], dict(draws.weights)
+        assert output.bias is not None
+        weights[output.weight] = self.confidence * weights[output.weight]
+        weights[output.bias] = _toward_frequencies(weights[output.bias], self.confidence, target)
+        return draws._replace(weights=weights)
+
+
+def choose_tempering(method: Method, target: Target, key: Array, progress: Progress) -> Tempering:
+    if not isinstance(method, Variational) or target.model.identified:
+        return Tempering()
+    weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.num_rows))
+    if weight < 2 or not (target.likelihood.labelled and can_validate(target)):
+        return Tempering()
+    scores = {}
+    for candidate, confidences in ((Tempering(), [1.0]), (Tempering(weight), _CONFIDENCES)):
+        stage = f"trying likelihood weight {candidate.weight:g}"
+        folds = hold_out(method.rehearse, candidate.heat(target), key, stage, progress)
+        for confidence in confidences:
+            total = sum(_calibrated(fold, confidence, target).log_density() for fold in folds)
+            scores[Tempering(float(candidate.weight), float(confidence))] = total / candidate.weight
+    return max(scores, key=scores.__getitem__)
+
+
+def _calibrated(fold: HeldOut, confidence: float, target: Target) -> HeldOut:
+    return fold._replace(predictor=_toward_frequencies(fold.predictor, confidence, target))
+
+
+def _toward_frequencies(logits: Array, confidence: float, target: Target) -> Array:
+    outputs = target.layout.num_outputs
+    base = np.log(np.bincount(target.outcome, target.row_weights, max(2, outputs)) + 0.5)
+    base = np.diff(base) if outputs == 1 else base - base.mean()
+    logits = np.asarray(logits)  # type: ignore[assignment]
+    return (confidence * logits + (1 - confidence) * base).astype(logits.dtype)

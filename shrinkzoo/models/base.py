@@ -1,0 +1,87 @@
+"""What a model declares: named weight arrays, the layers they form, and the predictor."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from shrinkzoo.choices import Choice
+from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.priors.base import Shape, Tree
+
+WIDE = 10.0  # the prior sd of an intercept, in multiples of the size of y
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sizes that a model takes from the data."""
+
+    num_inputs: int
+    num_outputs: int
+    unshrunk: tuple[int, ...] = ()
+
+    @property
+    def shrunk(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(self.num_inputs), self.unshrunk)
+
+    @property
+    def order(self) -> np.ndarray:
+        """What puts the shrunk inputs, followed by the unshrunk ones, back in their places."""
+        return np.argsort([*self.shrunk, *self.unshrunk])
+
+
+class Layer(NamedTuple):
+    """activation(x · weight + bias), where x comes from the layer before."""
+
+    weight: str
+    bias: str | None
+    width: int | None  # None for the outputs
+    activation: str = "identity"
+    pooling: tuple[str, ...] = ()  # x is these poolings of the layer before, side by side
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Choice, ABC):
+    """A function from inputs to predictors, with weights in a tree of named arrays."""
+
+    default_prior: ClassVar[str]
+    default_method: ClassVar[str]
+    identified: ClassVar[bool]  # whether a weight means the same in every fit
+    bagged: ClassVar[bool] = False  # whether its inputs are `Bags`
+
+    @property
+    def centred(self) -> bool:
+        """Whether it has biases that make up for centring X and y."""
+        return True
+
+    @property
+    @abstractmethod
+    def layers(self) -> list[Layer]:
+        """From the inputs to the outputs, naming the arrays that `apply` takes."""
+
+    @property
+    def arrays(self) -> list[str]:
+        """The names of all arrays that `apply` takes."""
+        return [name for layer in self.layers for name in (layer.weight, layer.bias) if name]
+
+    @abstractmethod
+    def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
+        """The arrays under the shrinkage prior, each of shape (inputs, outputs)."""
+
+    @abstractmethod
+    def wide_shapes(self, layout: Layout) -> dict[str, Shape]:
+        """The arrays under a wide Gaussian."""
+
+    def wide_sd(self, name: str, size: float) -> float:
+        """That Gaussian's sd for a y of this size; for "unshrunk", per sd of the column."""
+        return WIDE * size
+
+    @abstractmethod
+    def assemble(self, weights: Tree, layout: Layout) -> Tree:
+        """Turn the arrays that are sampled into those that `apply` takes."""
+
+    @abstractmethod
+    def apply(self, weights: Tree, inputs: Inputs) -> Array:
+        """The predictor, of shape (rows, outputs)."""

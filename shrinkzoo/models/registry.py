@@ -1,0 +1,9 @@
+"""The models by name."""
+
+from shrinkzoo.choices import Registry
+from shrinkzoo.models.base import Model
+from shrinkzoo.models.linear import Linear
+from shrinkzoo.models.mil import Mil
+from shrinkzoo.models.network import Mlp
+
+MODELS: Registry[Model] = Registry("model", Model, Linear, Mlp, Mil)
