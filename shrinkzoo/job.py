@@ -70,8 +70,8 @@ def _noting(setup: Setup, tempering: Tempering, notices: tuple[str, ...]) -> Set
     if tempering == Tempering():
         return setup
     notice = (
-        f"Tempered the likelihood with weight {tempering.weight:g}, as that predicted rows held out "
-        "in training better. Give likelihood_weight=1 for the plain posterior."
+        f"Tempered the likelihood with weight {tempering.weight:g}, as that did better in "
+        "inner validation. Give likelihood_weight=1 for the plain posterior."
     )
     return replace(
         setup,

@@ -40,7 +40,7 @@ def device_names() -> list[str]:
 
 @contextmanager
 def computing_on(device: Device | None = None, double: bool = True) -> Iterator[None]:
-    """Compute in float64, or else float32, with exact matrix products. Threads do not inherit this."""
+    """Compute in float64 or float32, with exact matrix products. Threads do not inherit this."""
     with (
         jax.enable_x64(double),
         jax.default_matmul_precision("highest"),

@@ -37,7 +37,8 @@ def prior_predictive(
 ) -> np.ndarray:
     """Simulate y from the prior, as an array of shape (draws, rows or bags).
 
-    Arguments are as for `fit`. y only lends its labels, or its centre and size. Without it these are 0 and 1.
+    Arguments are as for `fit`. y only lends its labels, or its centre and size, which without it
+    are 0 and 1.
     """
     draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
     if y is None:

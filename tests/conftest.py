@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import shrinkzoo as sz
-from tests.problems import sparse_regression
+from tests.problems import bag_problem, curved_problem, sparse_regression
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_disable_most_optimizations", True)  # the suite's time goes into compiling
@@ -47,3 +47,14 @@ def vadam_fit(regression):
 def iris_fit():
     iris = sz.read_table("iris")
     return sz.fit(iris.drop(columns="y"), iris["y"], prior="normal(scale=1)", method="nuts")
+
+
+@pytest.fixture(scope="session")
+def mlp_fit():
+    return sz.fit(*curved_problem("normal"), model="mlp(hidden=[12, 6])")
+
+
+@pytest.fixture(scope="session")
+def mil_fit():
+    X, y, bags = bag_problem(empty=6)
+    return sz.fit(X, y, bags=bags, method="vadam(steps=1500)", likelihood_weight=4)

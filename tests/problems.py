@@ -62,3 +62,31 @@ def easy_problem(likelihood, rows=150, seed=0):
     slopes = {"bernoulli": [0, 1.5], "categorical": [-1.2, 0, 1.2]}[likelihood]
     utility = np.outer(X[:, 0], slopes) + rng.gumbel(size=(rows, len(slopes)))
     return X, np.array(["a", "b", "c"])[utility.argmax(1)]
+
+
+def curved_problem(likelihood, rows=300, seed=0):
+    """y depends on |x0|, which no linear model can see, and not on the other two columns."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 3)) * [2, 10, 0.1] + [5, 0, 1]).add_prefix("x")
+    signal = abs(X["x0"] - 5) + 0.2 * rng.normal(size=rows)
+    if likelihood == "normal":
+        return X, 100 + 10 * signal
+    edges = {"bernoulli": [1.35], "categorical": [0.85, 1.95]}[likelihood]
+    return X, pd.Series(np.array(["a", "b", "c"])[np.digitize(signal, edges)])
+
+
+def bag_problem(bags=80, seed=0, empty=0):
+    """X, y and bags. A bag is "yes" if its first instance has a high x0, or if it is empty."""
+    rng = np.random.default_rng(seed)
+    ids = np.repeat(np.arange(bags), rng.integers(2, 7, bags))
+    X = pd.DataFrame(rng.normal(size=(len(ids), 3))).add_prefix("x")
+    X.loc[(ids % 2 == 1) & (np.diff(ids, prepend=-1) > 0), "x0"] += 6
+    X, ids = X.reindex(range(len(ids) + empty)), np.append(ids, bags + np.arange(empty))
+    labels = pd.Series(np.where((ids % 2 == 1) | (ids >= bags), "yes", "no"))
+    return X, labels, pd.Series([f"b{bag}" for bag in ids], name="molecule")
+
+
+def random_weights(model, layout, seed=0):
+    rng = np.random.default_rng(seed)
+    shapes = model.shrunk_shapes(layout) | model.wide_shapes(layout)
+    return {name: rng.normal(size=shape) for name, shape in shapes.items()}

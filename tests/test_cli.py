@@ -9,9 +9,10 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.cli import main
-from shrinkzoo.fitting import Job
+from shrinkzoo.job import Job
+from tests.problems import bag_problem
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 
 
 @pytest.fixture
@@ -63,6 +64,21 @@ def test_compare_writes_a_report_and_its_fits(run, tmp_path):
     assert "horseshoe-vadam" in (tmp_path / "b/report.html").read_text(encoding="utf-8")
 
 
+def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
+    X, y, bags = bag_problem(empty=6)
+    X.assign(molecule=bags, y=y).to_csv("bags.csv", index=False)
+    options = "--bag molecule --method vadam(steps=1500) --likelihood-weight 4"
+    status, text, _ = run(f"fit bags.csv --target y {options} --out fit.nc")
+    assert (status, text.split()[0]) == (0, "relevance")
+    kept = run("prune fit.nc --keep 25 --out small.nc")[1]
+    assert kept.startswith(f"Kept {sz.load('small.nc').num_parameters} of 281")
+    predicted = pd.read_csv(io.StringIO(run("predict small.nc bags.csv")[1]), index_col="bag")
+    assert list(predicted.idxmax(axis=1)) == list(y.groupby(bags, sort=False).first())
+    assert run("export small.nc --out model.onnx")[0] == 0
+    assert (tmp_path / "model.onnx").stat().st_size > 0
+    assert run("prune small.nc --out small.nc")[0] == 2
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -74,6 +90,7 @@ def test_compare_writes_a_report_and_its_fits(run, tmp_path):
         ("fit data.csv --target y --device tpu:7 --out f.nc", "no device"),
         ("compare data.csv --target y --method nuts --method sv --out r", "Did you mean 'svi'"),
         ("compare data.csv --target y --out data.csv", "not a writable folder"),
+        ("compare data.csv --target y --test iris --out r", "X lacks 'dose'"),
         ("summary data.csv", "not a fit"),
         ("report absent.nc --out r", "no file"),
     ],

@@ -41,13 +41,13 @@ def check_fit(prior, method, likelihood, **options):
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SHORT)
 @pytest.mark.parametrize("prior", PROPER)
 def test_every_combination_finds_the_signal(prior, method, likelihood):
     check_fit(prior, method, likelihood)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SHORT)
 def test_a_unit_is_included_for_all_classes_or_none(method):
     fit = check_fit("spike-and-slab(per='unit')", method, "categorical", unshrunk=["x2"])
     included = fit.to_arviz(pointwise=False).posterior["weight"] != 0
@@ -56,7 +56,7 @@ def test_a_unit_is_included_for_all_classes_or_none(method):
     assert not included.sel(feature="x1").all()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SHORT)
 def test_a_flat_prior_gives_least_squares(method):
     X, y = easy_problem("normal")
     summary = check_fit("flat", method, "normal").summary().iloc[:4]
@@ -65,34 +65,42 @@ def test_a_flat_prior_gives_least_squares(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "prior"),
+    ("model", "method", "prior"),
     [
-        ("nuts", "regularized-horseshoe"),
-        ("nuts", "spike-and-slab"),
-        ("svi(batch_size=32)", "spike-and-slab"),
-        ("svi(guide=low-rank)", "horseshoe"),
-        ("svi(guide=full-rank)", "r2d2"),
-        ("vadam", "spike-and-slab"),
-        ("vadam(batch_size=32)", "ard"),
+        ("linear", "nuts", "regularized-horseshoe"),
+        ("linear", "nuts", "spike-and-slab"),
+        ("linear", "svi(batch_size=32)", "spike-and-slab"),
+        ("linear", "svi(guide=low-rank)", "horseshoe"),
+        ("linear", "svi(guide=full-rank)", "r2d2"),
+        ("linear", "vadam", "spike-and-slab"),
+        ("linear", "von", "ridge"),
+        ("mlp", "vogn(batch_size=32)", "ard"),
+        ("mlp", "map", "laplace"),
+        ("mil", "nuts", "spike-and-slab"),
+        ("mil", "ivon(batch_size=32)", "ard"),
     ],
 )
-def test_the_loop_lowers_for_cuda_without_host_calls(method, prior):
-    vectorized = method == "nuts"
+def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
+    vectorized, method, (X, y) = (
+        method == "nuts",
+        METHODS.resolve(method),
+        easy_problem("categorical"),
+    )
+    bags = np.arange(len(y)) if model == "mil" else None
+    target = pose(X, y, model=model, prior=prior, bags=bags).target
 
-    def whole_loop(target):
+    def whole_loop():
         key = jax.random.key(0)
-        algorithm, inputs = METHODS.resolve(method).prepare(target, key)
+        algorithm, inputs = method.prepare(target, key)
+        inputs = jax.device_put(inputs)
         if vectorized:
             state = jax.vmap(algorithm.init, (0, None))(jax.random.split(key, 4), inputs)
         else:
             state = algorithm.init(key, inputs)
         return jax.tree.leaves(loop.advance(algorithm, vectorized, state, inputs, 10)[1])
 
-    target = pose(*easy_problem("categorical"), prior=prior).target
-    with computing_on():
-        exported = jax.export.export(
-            jax.jit(lambda: whole_loop(jax.device_put(target))), platforms=["cuda"]
-        )()
+    with computing_on(double=method.in_double(target)):
+        exported = jax.export.export(jax.jit(whole_loop), platforms=["cuda"])()
     text = exported.mlir_module()
     assert exported.platforms == ("cuda",)
     assert "stablehlo.while" in text

@@ -10,7 +10,7 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import sparse_regression
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 
 
 def assert_same_posterior(summary, expected, sds=0.15):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from tests.problems import easy_problem
+from tests.problems import bag_problem, easy_problem
 
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU"),
     pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning"),
 ]
-METHODS = ["nuts(warmup=500, draws=500)", "svi", "vadam(batch_size=50)"]
+METHODS = ["nuts(warmup=500, draws=500)", "svi", "vadam(batch_size=50)", "ivon"]
 CASES = [("horseshoe", "normal"), ("ard", "bernoulli"), ("spike-and-slab", "categorical")]
 
 
@@ -27,6 +27,14 @@ def test_the_gpu_agrees_with_the_cpu(prior, likelihood, method):
     sd = expected["sd"].clip(lower=0.05)  # a weight that is rarely included has a noisy sd
     assert (abs(found["mean"] - expected["mean"]) < 0.3 * sd).all()
     assert (abs(found["sd"] - expected["sd"]) < 0.3 * sd).all()
+
+
+@pytest.mark.parametrize(("method", "prior"), [("vadam", "ard"), ("map", "laplace(scale=1)")])
+def test_a_network_learns_the_same_on_the_gpu(method, prior):
+    X, y, bags = bag_problem()
+    options = {"bags": bags, "method": method, "prior": prior, "likelihood_weight": 4}
+    cpu, gpu = (sz.fit(X, y, device=d, **options).predict(X, bags) for d in ("cpu", "gpu"))
+    assert abs(cpu - gpu).mean(axis=None) < 0.05
 
 
 def test_predictions_keep_their_precision():

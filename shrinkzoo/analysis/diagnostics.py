@@ -151,11 +151,10 @@ def pareto_k(log_ratios: np.ndarray) -> float:
 def _tempering(setup: Setup) -> list[str]:
     if setup.likelihood_weight == 1:
         return []
-    calibrated = (
-        f"Its log odds were scaled by {setup.confidence:.2g} to suit rows held out in training"
-    )
+    calibration = "Its intervals are not calibrated."
+    if setup.confidence < 1:
+        calibration = f"Inner validation scaled its log odds by {setup.confidence:.2g}."
     return [
         f"The likelihood is tempered with weight {setup.likelihood_weight:g}, so this is not the "
-        f"Bayesian posterior. {calibrated if setup.confidence < 1 else 'Its intervals are not calibrated'}. "
-        "Give likelihood_weight=1 for the posterior itself."
+        f"Bayesian posterior. {calibration} Give likelihood_weight=1 for the posterior itself."
     ]

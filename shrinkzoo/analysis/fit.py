@@ -132,7 +132,7 @@ class Fit:
         return pd.DataFrame(parts * scale**2, index=rows.labels, columns=columns)
 
     def log_density(self, X: Any, y: Any, bags: Any = None) -> np.ndarray:
-        """The log predictive density of each row's or bag's y, or the log probability of its label."""
+        """The log predictive density of each row's or bag's y; for a label, its log probability."""
         rows = self._encode(X, bags)
         outcome = self._setup.outcome.encode(rows.column(y, X))
         standardized = self._predictive.over(prediction.log_density, rows.inputs, outcome)

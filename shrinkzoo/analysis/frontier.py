@@ -30,12 +30,12 @@ class Frontier:
         no_information: the loss of predicting every row by the training y alone.
     """
 
-    def __init__(self, series: Mapping[str, list[Fit]], rows: Mapping[Fit, Scored]) -> None:
+    def __init__(self, series: Mapping[str, Fit | list[Fit]], rows: Mapping[Fit, Scored]) -> None:
         self.table = pd.DataFrame(
             {"fit": label} | _score(cut, *rows[fit])
-            for label, fits in series.items()
-            for fit in fits
-            for cut in (_sweep(fit) if len(fits) == 1 and not fit._source.pruning else [fit])
+            for label, given in series.items()
+            for fit in _listed(given)
+            for cut in (_sweep(fit) if fit is given and not fit._source.pruning else [fit])
         )
         size, loss = (self.table[name].to_numpy() for name in ("parameters", "loss"))
         no_worse = (size[:, None] <= size) & (loss[:, None] <= loss)
@@ -62,15 +62,16 @@ def frontier(fits: Mapping[str, Fit | Iterable[Fit]], X: Any, y: Any, bags: Any 
     """
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('frontier takes at least one fit, as {"label": fit or [fits], ...}.')
-    series = {
-        str(x): list(given) if isinstance(given, Iterable) else [given] for x, given in fits.items()
-    }
-    for label, group in series.items():
-        if not group or not all(isinstance(fit, Fit) for fit in group):
+    series = {str(label): list(x) if isinstance(x, Iterable) else x for label, x in fits.items()}
+    for label, given in series.items():
+        if not given or not all(isinstance(fit, Fit) for fit in _listed(given)):
             raise InputError(f"{label!r} is neither a fit nor a list of fits.")
-    return Frontier(
-        series, encode_for([fit for group in series.values() for fit in group], X, y, bags)
-    )
+    every = [fit for given in series.values() for fit in _listed(given)]
+    return Frontier(series, encode_for(every, X, y, bags))
+
+
+def _listed(given: Fit | list[Fit]) -> list[Fit]:
+    return given if isinstance(given, list) else [given]
 
 
 def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any) -> dict[Fit, Scored]:

@@ -11,6 +11,7 @@ from jax import Array
 from jax.scipy.special import entr
 from jax.scipy.stats import norm
 
+from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.runtime import computing_on, random_key
@@ -58,7 +59,7 @@ class Predictive:
         """The likelihood's parameters, shaped to broadcast against (draws, rows)."""
         return {name: value[:, None] for name, value in self.parameters.items()}
 
-    def blocks(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
+    def blocks(self, function: Callable[..., Any], *by_row: Inputs) -> Iterator[Any]:
         """`function(self, *arrays)` for one block of rows after another; results lead with rows."""
         num_rows, cells = len(by_row[0]), self.num_draws * self.num_outputs
         # Blocks are padded to a power of two, so that few shapes are ever compiled.
@@ -76,7 +77,7 @@ class Predictive:
         with computing_on():
             return jax.device_get(function(self, *arguments))
 
-    def over(self, function: Callable[..., Any], *by_row: np.ndarray) -> Any:
+    def over(self, function: Callable[..., Any], *by_row: Inputs) -> Any:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self.blocks(function, *by_row))
 
     def simulate(self, inputs: np.ndarray, draws: int, seed: int) -> np.ndarray:

@@ -18,8 +18,8 @@ from shrinkzoo.models.joint import Draw
 if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
 
-ALLOWANCE = 0.25  # how far the training loss may rise, in its own standard errors
-_ROWS = 100_000
+PRICE = 0.25  # what a parameter must take off the total training loss, in nats
+_ROWS, _GRID = 10_000, 9
 _DRAWS = 32
 
 
@@ -72,29 +72,31 @@ class Pruner:
         return self._ranks < bisect_left(range(len(self._ranks) + 1), True, key=too_many) - 1
 
     def _enough(self) -> np.ndarray:
-        """The shortest list whose loss on the training rows is within chance of the whole one's."""
-        training, rows = self._fit._training, self._fit._training.spread(_ROWS)
+        """The list that minimizes the training loss plus a price for each parameter."""
+        fit, rows = self._fit, self._fit._training.spread(_ROWS)
         inputs, outcome, weights = (
-            training.inputs[rows],
-            self._fit._outcome[rows],
-            training.weights[rows],
+            fit._training.inputs[rows],
+            fit._outcome[rows],
+            fit._training.weights,
+        )
+        weights = weights[rows] * (
+            fit._setup.likelihood_weight * weights.sum() / weights[rows].sum()
         )
 
         @cache
-        def losses(size: int) -> np.ndarray:
+        def cost(size: int) -> float:
             cut = self._cut(self._stand_in.weights, self._ranks < size)
-            return -replace(self._stand_in, weights=cut).over(
+            fits = replace(self._stand_in, weights=cut).over(
                 prediction.log_density, inputs, outcome
             )
+            return PRICE * structure.count(cut) - float(weights @ fits)
 
-        def loss(size: int) -> float:
-            return float(np.average(losses(size), weights=weights))
-
-        total = len(self._ranks)
-        variance = np.average((losses(total) - loss(total)) ** 2, weights=weights)
-        limit = loss(total) + ALLOWANCE * np.sqrt(variance / training.weights.sum())
-        sizes = np.unique(np.geomspace(1, total + 1, 1000).round().astype(int)) - 1
-        return self._ranks < sizes[bisect_left(sizes, True, key=lambda size: loss(size) <= limit)]
+        low, high = 0, len(self._ranks)
+        for _ in range(3):  # each grid is laid around the best point of the one before
+            sizes = np.unique(np.geomspace(low + 1, high + 1, _GRID).round().astype(int) - 1)
+            best = int(np.argmin([cost(int(size)) for size in sizes]))
+            low, high = sizes[max(best - 1, 0)], sizes[min(best + 1, len(sizes) - 1)]
+        return self._ranks < sizes[best]
 
     def _build(self, kept: np.ndarray, rule: str) -> "Fit":
         fit, survivors = self._fit, structure.nonzero(self._cut(self._stand_in.weights, kept))

@@ -66,7 +66,8 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
 
 
 def _network_dims(setup: Setup) -> dict[str, tuple[str, ...]]:
-    dims, before = {}, "feature"
+    dims: dict[str, tuple[str, ...]] = {}
+    before = "feature"
     for layer in setup.model.layers if not setup.model.identified else ():
         units = layer.weight.replace("_weight", "_unit") if layer.width else "output"
         dims |= {

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from shrinkzoo.models.joint import Target, WeightLaw
 from shrinkzoo.models.priors.base import Tree
@@ -16,22 +17,17 @@ _LARGE = 10_000
 
 
 def standard_noise(key: Array, like: Tree) -> Tree:
-    """Independent draws of mean 0 and sd 1, which are Gaussian except in a large array.
+    """Independent draws of mean 0 and sd 1, which are Gaussian unless there are very many.
 
-    There each is the sum of eight random signs. Gaussians would take as long as the rest of a
-    step, and a sum over so many weights cannot tell the two apart.
+    Then each is half the sum of four random signs. Gaussians would take as long as the rest of a
+    step, and a sum over many weights cannot tell the two apart.
     """
-    noise = {}
-    for own, (name, array) in zip(
-        jax.random.split(key, len(like)), sorted(like.items()), strict=True
-    ):
-        if array.size < _LARGE:
-            noise[name] = jax.random.normal(own, array.shape)
-        else:
-            words = jax.random.bits(own, (-(-array.size // 4),), jnp.uint32)
-            ones = jax.lax.population_count(words.view(jnp.uint8)[: array.size])
-            noise[name] = (ones.astype(array.dtype).reshape(array.shape) - 4) * 0.5**0.5
-    return noise
+    flat, unravel = ravel_pytree(like)
+    if len(flat) < _LARGE:
+        return unravel(jax.random.normal(key, flat.shape, flat.dtype)) if like else {}
+    words = jax.random.bits(key, (1, -(-len(flat) // 8)), jnp.uint32)
+    nibbles = (words >> jnp.arange(0, 32, 4, dtype=jnp.uint32)[:, None]) & 15
+    return unravel(jax.lax.population_count(nibbles).ravel()[: len(flat)].astype(flat.dtype) - 2)
 
 
 def starting_logit(target: Target, name: str) -> Array:

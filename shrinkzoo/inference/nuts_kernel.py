@@ -136,7 +136,7 @@ def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
 
 
 def _flip_indicators(state: State, space: _Space, inputs: Inputs) -> State:
-    """Metropolis flips, for any model. In whitened coordinates a weight comes and goes when small."""
+    """Metropolis flips, for any model. A weight comes and goes while it is small."""
     key, site_key, test_key = jax.random.split(state.hmc.rng_key, 3)
     flat, unravel = ravel_pytree(state.included)
     count = min(len(flat), _MAX_FLIPS)

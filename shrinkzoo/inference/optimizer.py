@@ -16,7 +16,7 @@ from shrinkzoo.inference.pilot import Pilot, fit_pilot
 from shrinkzoo.inference.stopping import Losses, Schedule
 from shrinkzoo.models.joint import Draw, Target
 
-MIN_BUDGET, EPOCHS, MAX_BUDGET = 10_000, 200, 100_000
+MIN_BUDGET, EPOCHS, MAX_BUDGET = 6000, 200, 100_000
 REHEARSAL = 3  # a fit to an inner fold takes this many times fewer steps
 
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
 from shrinkzoo.inference.curvature import mean_curvature
-from shrinkzoo.inference.factors import standard_noise
 from shrinkzoo.inference.loop import QUICK_COMPILE
 from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Target
@@ -20,6 +21,7 @@ from shrinkzoo.models.priors.base import Prior, Tree
 _NEWTON_STEPS = 6
 _CURVATURE_SAMPLES = 32
 _FIRST_BIAS_SD = 0.2
+_USUAL_RANGE = 4.0  # in sds
 
 
 class Pilot(NamedTuple):
@@ -51,22 +53,28 @@ def _start_network(target: Target, key: Array) -> Pilot:
     size = 1.0 if target.likelihood.labelled else jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6
     sds: dict[str, Any] = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
-    first, output = target.model.layers[0], target.model.layers[-1]
-    inputs = jnp.sqrt(jnp.mean(instances_of(target.inputs) ** 2))
-    for name, factor in [
-        (first.weight, 1 / inputs),
-        ("unshrunk", 1 / inputs),
-        (output.weight, size),
-        (output.bias, size),
-    ]:
-        if name in sds:
-            sds[name] *= factor
-    noise = standard_noise(key, {name: jnp.zeros(shape) for name, shape in target.shapes.items()})
-    penalty = {name: jnp.asarray(sd, float) ** -2 for name, sd in sds.items()}
-    typical = jnp.stack([penalty[name] for name in target.shrunk_shapes]).mean() ** -0.5
+    first, output, inputs = (
+        target.model.layers[0],
+        target.model.layers[-1],
+        instances_of(target.inputs),
+    )
+    # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
+    spread = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)[
+        :, None
+    ]
+    factors = {
+        first.weight: 1 / spread[target.layout.shrunk],
+        "unshrunk": 1 / spread[np.array(target.layout.unshrunk, int)],
+        output.weight: size,
+        output.bias: size,
+    }
+    sds = {name: jnp.asarray(sd * factors.get(name, 1.0), float) for name, sd in sds.items()}
+    noise = optax.tree.random_like(key, {name: jnp.zeros(x) for name, x in target.shapes.items()})
+    penalty = {name: sd**-2 for name, sd in sds.items()}
+    typical = jnp.stack([sds[name].mean() for name in target.shrunk_shapes]).mean()
     return Pilot(
         weights={name: sd * noise[name] for name, sd in sds.items()},
-        sites=target.likelihood.guess_parameters(size / 2) | {"scale": typical},
+        sites=target.likelihood.guess_parameters(jnp.asarray(size / 2)) | {"scale": typical},
         curvature=jax.tree.map(lambda psi: 100 * psi, penalty),  # so that q starts out narrow
         penalty=penalty,
     )

@@ -60,7 +60,7 @@ class Losses:
     def end_of_budget(self, num_rows: float) -> Run:
         size = max(1, len(self._losses) // 20)
         before, after = self._losses[-2 * size :][:size], self._losses[-size:]
-        slack = LEVEL * num_rows + 3 * np.sqrt((before.var() + after.var()) / size)
+        slack = LEVEL * num_rows + 6 * np.sqrt((before.var() + after.var()) / size)
         if self._reach(0, len(self._losses)) < MIN_REACH:
             return self._run(": they were too few or too short to go far")
         if after.mean() > self._losses[0] + slack:

@@ -17,7 +17,7 @@ from shrinkzoo.inference.validation import HeldOut, can_validate, hold_out
 from shrinkzoo.inference.variational import Variational
 from shrinkzoo.models.joint import Draw, Target
 
-ENOUGH_LABELS = 2000
+ENOUGH_LABELS = 800
 _CONFIDENCES = np.geomspace(1, 0.05, 21)
 
 

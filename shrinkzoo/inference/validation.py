@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
 
 
 def can_validate(target: Target) -> bool:
-    return np.count_nonzero(target.row_weights) >= MIN_ROWS
+    return int(np.count_nonzero(target.row_weights)) >= MIN_ROWS
 
 
 def hold_out(

@@ -1,7 +1,7 @@
 """What variational methods share: NumPyro's SVI in the loop, and draws from its guide."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +23,7 @@ from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
 
+FIRST_WEIGHT = 10.0  # of a network's likelihood, unless its last is more
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
 _DRAWS_AT_ONCE, _GROUPS = 500, 8
 _NETWORK_DRAWS_AT_ONCE, _NETWORK_GROUPS = 32, 32
@@ -41,6 +42,9 @@ class Approximation(ABC):
     @abstractmethod
     def guide(self, target: Target, params: Any) -> None:
         """Sample every latent site of `model`."""
+
+    def update(self, state: SVIState, batch: Target, last_loss: Array) -> tuple[SVIState, Array]:
+        return self.svi.update(state, batch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +82,10 @@ class Variational(Optimizer):
         return self.mc_samples or max(1, 2 * min(4, 20_000 // size) * target.model.identified)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        pilot_key, *keys = jax.random.split(key, 3)
+        pilot_key, loop_key, draw_key = jax.random.split(key, 3)
+        descent, inputs = self.prepare(target, pilot_key)
         run = _settle if target.model.identified else _run_network
-        return run(*self.prepare(target, pilot_key), *keys, observer.progress)
+        return run(descent, inputs, loop_key, draw_key, observer.progress)
 
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
@@ -96,6 +101,7 @@ class State(NamedTuple):
     order: Array
     step: Array
     key: Array
+    loss: Array
 
 
 @dataclass(frozen=True)
@@ -115,23 +121,38 @@ class Descent:
         svi_key, key = jax.random.split(key)
         approximation, svi = self.build(inputs, svi_key)
         average = approximation.svi.get_params(svi) if inputs.target.model.identified else None
-        return State(svi, average, self.batches.unshuffled(inputs.target), jnp.array(0), key)
+        order = self.batches.unshuffled(inputs.target)
+        return State(svi, average, order, jnp.array(0), key, jnp.zeros(()))
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
-        engine = self.build(inputs, state.key)[0].svi
+        approximation = self.build(inputs, state.key)[0]
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
-        svi, loss = engine.update(state.svi, batch)
+        if not batch.model.identified:
+            batch = replace(
+                batch, row_weights=batch.row_weights * _heat(inputs, state.step)
+            )
+        svi, loss = approximation.update(state.svi, batch, state.loss)
         average, share = state.average, 1 / (state.step - inputs.window_start + 1)
         if average is not None:
-            average = optax.incremental_update(engine.get_params(svi), average, share)
-        return State(svi, average, order, state.step + 1, state.key), loss
+            average = optax.incremental_update(approximation.svi.get_params(svi), average, share)
+        return State(svi, average, order, state.step + 1, state.key, loss), loss
 
     def answer(self, state: State, inputs: Inputs) -> Any:
         """The guide's parameters."""
         if state.average is not None:
             return state.average
         return self.build(inputs, state.key)[0].svi.get_params(state.svi)
+
+
+def _heat(inputs: Inputs, step: Array) -> Array:
+    """A factor on a network's log likelihood, which is 1 for the last 40% of the budget.
+
+    Without it the prior removes units before they have found a use, and none ever comes back.
+    """
+    weight = inputs.target.row_weights.sum() / inputs.target.num_rows
+    share = jnp.clip((0.6 - step / inputs.budget) / 0.4, 0, 1)
+    return jnp.maximum(FIRST_WEIGHT / weight, 1) ** share
 
 
 def _settle(
@@ -155,7 +176,8 @@ def _settle(
         windows.close_window(draw(keys[0])[0])
         if windows.settled and not steps:
             break
-    return _one_chain(*concatenate([*map(draw, keys)], axis=0), windows.run())
+    draws, log_ratio = concatenate([*map(draw, keys)], axis=0)
+    return _one_chain(draws, log_ratio, windows.run())
 
 
 def _run_network(
@@ -182,7 +204,8 @@ def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
 
 def _one_chain(draws: Draw, log_ratio: np.ndarray | None, run: Run) -> Posterior:
     statistics = {} if log_ratio is None else {"log_ratio": log_ratio}
-    return Posterior(*jax.tree.map(lambda x: x[None], (draws, statistics)), run)
+    draws, statistics = jax.tree.map(lambda x: x[None], (draws, statistics))
+    return Posterior(draws, statistics, run)
 
 
 def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: Array) -> Any:

@@ -11,7 +11,7 @@ from shrinkzoo.analysis import loo, prediction
 from shrinkzoo.analysis.diagnostics import pareto_k
 from tests.problems import CONJUGATE, correlated
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 
 
 @pytest.mark.parametrize("k", [0.1, 0.5, 0.9, 3.0])

@@ -7,7 +7,7 @@ import shrinkzoo as sz
 from shrinkzoo.analysis import prediction
 from tests.problems import easy_problem, sparse_regression
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 X, y = sparse_regression(seed=1)
 
 

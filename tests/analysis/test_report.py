@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
+from tests.problems import curved_problem
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 HOSTILE = ["<script>document.title='x'</script>", r"$\frac{a$ /b", "=SUM(A1)", "体重"]
@@ -30,9 +31,9 @@ def browser():
 def show(browser, tmp_path):
     """Opens the report of some fits, and checks what holds for every report."""
 
-    def show(fits):
+    def show(fits, *held_out):
         url, page, requests = (
-            sz.compare(fits).save_report(tmp_path).as_uri(),
+            sz.compare(fits).save_report(tmp_path, *held_out).as_uri(),
             browser.new_page(),
             [],
         )
@@ -77,6 +78,22 @@ def test_text_stays_text(show, regression, tmp_path):
     drawn = base64.b64decode(page.locator("#forest img").get_attribute("src").partition(",")[2])
     assert all(name in drawn.decode() for name in HOSTILE[1:])
     assert "\n'=<b>" in (tmp_path / "comparison.csv").read_text(encoding="utf-8")
+
+
+def test_networks_are_reported_on_held_out_rows(show, mlp_fit):
+    page = show({"whole": mlp_fit, "small": mlp_fit.prune()}, *curved_problem("normal", seed=1))
+    assert "x0 matters" in page.locator("#findings").inner_text()
+    plots = dict.fromkeys(("frontier", "relevance", "optimizers", "calibration"), 1) | {"forest": 0}
+    assert {name: page.locator(f"#{name} img").count() for name in plots} == plots
+    assert "held-out rows." in page.locator("#frontier").inner_text()
+    assert "1 of 3" in page.locator("#survivors").inner_text()
+
+
+def test_tempering_and_lost_signal_open_the_page(show, mil_fit):
+    page = show({"hot": mil_fit, "bare": mil_fit.prune(keep=0)})
+    assert "tempered in hot and bare" in page.locator("#findings").inner_text()
+    assert "No signal is left in bare" in page.locator("#findings").inner_text()
+    assert "training rows" in page.locator("#calibration").inner_text()
 
 
 def test_classes_are_reported(show, iris_fit):

@@ -11,8 +11,9 @@ import pytest
 import xarray as xr
 
 import shrinkzoo as sz
+from tests.problems import bag_problem, curved_problem
 
-pytestmark = pytest.mark.xdist_group("horseshoe")
+pytestmark = pytest.mark.xdist_group("shared fits")
 SAVED = Path(__file__).parent / "saved"
 
 
@@ -30,6 +31,22 @@ def test_a_fit_comes_back_whole(name, request, regression, tmp_path):
     )
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), check_exact=True)
     pd.testing.assert_frame_equal(loaded.predict(X), fit.predict(X), check_exact=True)
+    assert loaded.to_arviz().identical(fit.to_arviz())
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+@pytest.mark.parametrize("name", ["mlp_fit", "mil_fit"])
+def test_a_network_comes_back_whole(name, pruned, request, tmp_path):
+    fit = request.getfixturevalue(name).prune() if pruned else request.getfixturevalue(name)
+    X, _, bags = bag_problem(9, empty=1) if name == "mil_fit" else (*curved_problem("normal"), None)
+    fit.save(tmp_path / "fit.nc")
+    loaded = sz.load(tmp_path / "fit.nc")
+    assert (loaded.diagnostics, loaded.model, loaded.num_parameters) == (
+        fit.diagnostics,
+        fit.model,
+        fit.num_parameters,
+    )
+    pd.testing.assert_frame_equal(loaded.predict(X, bags), fit.predict(X, bags), check_exact=True)
     assert loaded.to_arviz().identical(fit.to_arviz())
 
 
@@ -51,11 +68,14 @@ def test_files_of_every_format_version_open(path):
     expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
     fit = sz.load(path)
     assert fit.prior == expected["prior"]
-    assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"])
+    assert fit.summary().iloc[:, 0].to_dict() == pytest.approx(expected["means"])
     np.testing.assert_allclose(
-        fit.predict(pd.DataFrame(expected["X"])), expected["predictions"], rtol=1e-6
+        fit.predict(pd.DataFrame(expected["X"]), expected.get("bags")),
+        expected["predictions"],
+        rtol=1e-6,
     )
-    assert np.isfinite(sz.compare({"old": fit}).table["elpd_loo"]).all()
+    elpd = sz.compare({"old": fit}).table["elpd_loo"]
+    assert np.isfinite(elpd).all() == fit.model.startswith("linear")
 
 
 def test_foreign_damaged_and_newer_files_are_named(nuts_fit, tmp_path):

@@ -31,3 +31,10 @@ def test_files_that_would_be_misread_are_refused(tmp_path, content, message):
 def test_text_does_not_become_a_formula():
     frame = pd.DataFrame({"@a": ["=1+1"], "-1": [-2.5]}, index=["+b"])
     assert to_csv(frame) == ",'@a,-1\n'+b,'=1+1,-2.5\n"
+
+
+def test_musk1_is_bundled_with_its_original_values():
+    frame = sz.read_table("musk1")
+    assert frame.shape == (476, 168)
+    assert frame.groupby("bag")["y"].first().value_counts().to_dict() == {1: 47, 0: 45}
+    assert list(frame.loc[0, ["f1", "f2", "f3"]]) == [42, -198, -109]

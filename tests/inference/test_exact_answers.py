@@ -6,7 +6,9 @@ import shrinkzoo as sz
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 
-@pytest.mark.parametrize("method", ["nuts", "svi(guide=full-rank)", "svi(guide=low-rank, rank=5)"])
+@pytest.mark.parametrize(
+    "method", ["nuts", "svi(guide=full-rank)", "svi(guide=low-rank, rank=5)", "von"]
+)
 def test_correlated_posteriors_are_recovered(method):
     X, y = correlated(200, 6, 0.9)
     mean, sd, _ = conjugate_posterior(X, y)
@@ -16,18 +18,27 @@ def test_correlated_posteriors_are_recovered(method):
     np.testing.assert_allclose(fit.summary()["sd"], sd, rtol=0.1)
 
 
-@pytest.mark.parametrize("method", ["vadam", "svi"])
+def test_full_von_has_the_exact_covariance():
+    X, y = correlated(200, 6, 0.9)
+    draws = sz.fit(X, y, method="von", **CONJUGATE).to_arviz(pointwise=False).posterior["weight"]
+    root = np.linalg.cholesky(X.T @ X + np.eye(6))
+    np.testing.assert_allclose(np.cov(root.T @ draws[0].to_numpy().T), np.eye(6), atol=0.07)
+
+
+@pytest.mark.parametrize(
+    "method", ["svi(", "vadam(", "vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("]
+)
 @pytest.mark.parametrize("batch_size", [8, 32, None])
 def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
     for correlation in (0.0, 0.5, 0.9):
         X, y = correlated(200, 6, correlation)
         mean, sd, mean_field_sd = conjugate_posterior(X, y)
-        summary = sz.fit(X, y, method=f"{method}(batch_size={batch_size})", **CONJUGATE).summary()
+        summary = sz.fit(X, y, method=f"{method}batch_size={batch_size})", **CONJUGATE).summary()
         assert (abs(summary["mean"] - mean) < 0.25 * sd).all()
         np.testing.assert_allclose(summary["sd"], mean_field_sd, rtol=0.15)
 
 
-@pytest.mark.parametrize("method", ["nuts", "svi", "vadam"])
+@pytest.mark.parametrize("method", ["nuts", "svi", "vadam", "vprop", "vogn", "von", "ivon"])
 def test_one_row_in_conflict_with_its_prior(method):
     fit = sz.fit([[1.0]], [10.0], method=method, **CONJUGATE | {"likelihood": "normal(noise=0.5)"})
     np.testing.assert_allclose(fit.summary().loc["x0", ["mean", "sd"]], [8, 0.447], atol=0.03)

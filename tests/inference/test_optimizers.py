@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import shrinkzoo as sz
 from shrinkzoo.inference import Vadam
+from shrinkzoo.inference.factors import standard_noise
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.problem import pose
 from shrinkzoo.runtime import computing_on
@@ -15,13 +16,15 @@ from tests.problems import CONJUGATE, conjugate_posterior, correlated
 X, y = correlated(200, 6, 0.5)
 
 
-@pytest.mark.parametrize("method", ["svi", "vadam"])
+@pytest.mark.parametrize("method", ["svi", "vadam", "ivon", "map"])
 def test_a_huge_learning_rate_gives_the_step_and_a_remedy(method):
     with pytest.raises(sz.InputError, match=r"diverged at step \d+.*Lower learning_rate"):
         sz.fit(X, y, method=f"{method}(learning_rate=1e6)", **CONJUGATE)
 
 
-@pytest.mark.parametrize("method", ["svi(steps=20)", "vadam(steps=400, learning_rate=1e-7)"])
+@pytest.mark.parametrize(
+    "method", ["svi(steps=20)", "map(steps=20)", "vadam(steps=400, learning_rate=1e-7)"]
+)
 def test_an_optimizer_that_got_nowhere_says_so(method):
     with pytest.warns(sz.ConvergenceWarning, match="had not settled"):
         fit = sz.fit(X, y, method=method, **CONJUGATE)
@@ -51,10 +54,36 @@ def test_an_epoch_counts_every_row_once(rows, batch_size):
     target = pose(np.arange(rows), np.arange(rows), standardize=False, likelihood="normal").target
     batches, counts = Batches.of(target, batch_size), np.zeros(rows)
     with computing_on():
-        take, order = jax.jit(batches.take), batches.unshuffled()
+        take, order = jax.jit(batches.take), batches.unshuffled(target)
         for step in range(batches.count):
             batch, order = take(target, order, step, jax.random.key(0))
             assert len(batch.outcome) <= batch_size
             positions = np.searchsorted(target.outcome, batch.outcome)
             np.add.at(counts, positions, np.asarray(batch.row_weights))
     np.testing.assert_array_equal(counts, batches.count)
+
+
+@settings(max_examples=4)
+@given(st.lists(st.integers(1, 40), min_size=3, max_size=12), st.integers(1, 5))
+def test_an_epoch_of_bags_has_every_instance_once_with_little_padding(sizes, batch_size):
+    bags = np.repeat(np.arange(len(sizes)), sizes)
+    target = pose(np.arange(len(bags)), bags, bags=bags, likelihood="normal").target
+    batches, seen = Batches.of(target, batch_size), []
+    assert batches.capacity <= sum(sizes) / batches.count + max(sizes)
+    with computing_on():
+        take, order = jax.jit(batches.take), batches.unshuffled(target)
+        for step in range(batches.count):
+            batch, order = jax.device_get(take(target, order, step, jax.random.key(0)))
+            for bag in np.flatnonzero(batch.row_weights):
+                seen += [
+                    (batch.outcome[bag], x)
+                    for x in batch.inputs.instances[batch.inputs.bag == bag, 0]
+                ]
+    assert sorted(seen) == sorted(
+        zip(target.outcome[target.inputs.bag], target.inputs.instances[:, 0], strict=True)
+    )
+
+
+def test_cheap_noise_is_standard_and_uncorrelated():
+    noise = standard_noise(jax.random.key(0), {"large": np.zeros((8, 10_000), np.float32)})["large"]
+    np.testing.assert_allclose(noise @ noise.T / 10_000, np.eye(8), atol=0.04)

@@ -51,7 +51,7 @@ def render(items: list[Assessment], table: pd.DataFrame, held_out: dict[Fit, Sco
         if x.fit._setup.likelihood.labelled == sized[0].fit._setup.likelihood.labelled
     ]
     rows = held_out or {item.fit: _training_rows(item.fit) for item in sized}
-    frontier = Frontier({item.label: [item.fit] for item in sized}, rows) if sized else None
+    frontier = Frontier({item.label: item.fit for item in sized}, rows) if sized else None
     with drawing():
         pictures = _draw(items, shown, colors)
         if frontier:

@@ -1,22 +1,26 @@
-"""Natural-gradient optimizers (Khan et al. 2018), with the ARD step of Kulička (2022) for any prior.
+"""Natural-gradient optimizers (Khan et al. 2018), with the ARD step of Kulička (2022).
 
 They are one update, and differ in their estimate of the curvature, in momentum, and in whether a
 step divides by the curvature or by its root. Each is a guide, a loss and an optimizer that work
 only together, inside NumPyro's stock `SVI`.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+import jax
+from jax import Array
 from numpyro import handlers
 from numpyro.infer import SVI
+from numpyro.infer.svi import SVIState
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, flag
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.natural.guide import guide, weight_factors
-from shrinkzoo.inference.natural.loss import Estimate, NaturalLoss
+from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
 from shrinkzoo.inference.optimizer import Inputs
 from shrinkzoo.inference.stopping import window_ends
@@ -24,9 +28,9 @@ from shrinkzoo.inference.variational import Approximation, Variational
 from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors.base import Tree
 
-_NEVER = 2**31 - 1
+_NEVER = 2**30
 _FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
-K = dict(hold=0.2, refine=0.06, every=4, prior=0.05, rate=0.1, newton=0.1, cur=0.005, icur=1.0)
+_EVERY = 4  # steps of a network between updates of all but the means
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,7 @@ class Natural(Variational):
     root: ClassVar[bool] = False
 
     def default_rate(self, target: Target) -> float:
-        return 0.2 if target.model.identified else K["rate" if self.root else "newton"]
+        return 0.2 if target.model.identified else 0.05 if self.root else 0.1
 
     def is_full(self, target: Target) -> bool:
         """Whether q(θ) has a full covariance."""
@@ -53,27 +57,31 @@ class Natural(Variational):
             return Settings(
                 *rates, self.momentum, self.root, inputs.pilot.sds, first // 10, first // 4
             )
-        hold_until, refine_from = K["hold"] * inputs.budget, K["refine"] * inputs.budget // 4 * 4
+        every = 1 if self.is_full(inputs.target) else _EVERY
         return Settings(
             *rates,
             self.momentum,
             self.root,
             inputs.pilot.first_sds,
-            hold_until,
-            refine_from,
+            hold_until=inputs.budget // 5,
+            refine_from=inputs.budget // 16,
             growth=1.0,
-            refine_every=K["every"],
-            prior_rate=K["prior"],
-            curvature_rate=K["cur"] * K["every"],
+            every=every,
+            first_rate=0.01 * every,
+            # A few rows can hold most of the curvature, so its average must span them all.
+            curvature_rate=min(0.005 * every, 1 / batches.count),
+            # With few rows, quick pruning settles on whichever weights fitted first.
+            prior_rate=every * min(max(0.002, batches.num_rows / 40_000), 0.05),
         )
 
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:
         return NaturalLoss(self.estimate, 1 / batches.count, self.num_samples(target, batches))
 
     def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
-        optimizer = natural_gradient(self.settings(inputs, batches))
+        settings = self.settings(inputs, batches)
         family = partial(guide, inputs.pilot, self.is_full(inputs.target))
-        return _Gaussian(SVI(joint, family, optimizer, self.loss(inputs.target, batches)))
+        svi = SVI(joint, family, natural_gradient(settings), self.loss(inputs.target, batches))
+        return _Gaussian(svi, settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,13 +177,31 @@ class Ivon(Natural):
             return settings._replace(refine_from=0)
         # Unless draws mirror each other, the estimate carries all of a minibatch's noise.
         mirrored = self.num_samples(inputs.target, batches) % 2 == 0
-        rate = K["icur"] * 0.005 / (1 if mirrored else batches.count**0.5)
-        return settings._replace(refine_from=_NEVER, first_rate=rate, signed=True)
+        rate = 0.005 / (1 if mirrored else batches.count**0.5)
+        return settings._replace(
+            refine_from=_NEVER,
+            every=1,
+            first_rate=rate,
+            prior_rate=settings.prior_rate / settings.every,
+            signed=True,
+        )
 
 
 @dataclass
 class _Gaussian(Approximation):
     svi: SVI
+    settings: Settings
+
+    def update(self, state: SVIState, batch: Target, last_loss: Array) -> tuple[SVIState, Array]:
+        if self.settings.every == 1:
+            return self.svi.update(state, batch)
+        brief = copy(self.svi)
+        brief.optim, brief.loss = natural_gradient(self.settings, means_only=True), GradientOnly()
+        return jax.lax.cond(
+            state.optim_state[0] % self.settings.every == 0,
+            lambda: self.svi.update(state, batch),
+            lambda: (brief.update(state, batch)[0], last_loss),
+        )
 
     def model(self, target: Target) -> Draw:
         return joint(target)

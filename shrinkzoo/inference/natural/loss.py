@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from numpyro import handlers
 
 from shrinkzoo.inference.curvature import Pass, curvature_matrix
 from shrinkzoo.inference.factors import standard_noise
@@ -101,6 +102,21 @@ class NaturalLoss:
         own, refined = estimates[self.estimate], estimates[Estimate.GAUSS_NEWTON]
         curvature = jax.lax.cond(params["refining"] > 0, refined, own)
         return value, carried | {"weight_precision": curvature}
+
+
+class GradientOnly:
+    """For a step that moves only the means. Its value is not the ELBO."""
+
+    can_infer_discrete = True
+
+    def loss(self, key: Array, params: Params, model: Any, guide: Any, target: Target) -> Array:
+        fixed = jax.lax.stop_gradient(params)
+        shifts, transforms = _perturb(fixed, key), starting_sites(target, {})[1]
+        weights = {name: q.mean + shifts[name] for name, q in weight_factors(fixed).items()}
+        medians = {name: transforms[name](loc) for name, loc in fixed["site_loc"].items()}
+        parameters = handlers.block(handlers.substitute(target.likelihood.parameters, medians))()
+        gradient = jax.grad(lambda x: -target.log_likelihood(target.predictor(x), parameters))
+        return _carry(params["weight_loc"], gradient(weights))
 
 
 @jax.custom_vjp

@@ -23,6 +23,7 @@ from shrinkzoo.models.priors.base import Tree
 _SQUARE_DECAY = 0.99
 _MAX_LOGIT = 30.0
 _SITES = ("site_loc", "site_log_scale")
+_SITE_ADAM = optax.scale_by_adam(b2=_SQUARE_DECAY)
 
 
 class Settings(NamedTuple):
@@ -33,8 +34,8 @@ class Settings(NamedTuple):
     units: Tree | None  # u is the posterior sd, from this to `growth` times it; None makes u = 1
     hold_until: float  # ψ keeps its first value until then, so the data speak before it prunes
     refine_from: float  # c comes from the Gauss-Newton diagonal from this step on
-    refine_every: int = 1  # which costs a backward pass, so may be taken only now and then
     growth: float = 5.0
+    every: int = 1  # one step in this many updates more than the means
     first_rate: float = 0.01  # of the moving average c, before it is refined
     curvature_rate: float = 0.005  # and after
     prior_rate: float = 0.05  # of the moving average ψ
@@ -49,38 +50,41 @@ class State(NamedTuple):
     sites: optax.OptState
 
 
-def natural_gradient(settings: Settings) -> _NumPyroOptim:
-    site_optimizer = optax.adam(settings.site_rate, b2=_SQUARE_DECAY)
-
+def natural_gradient(settings: Settings, means_only: bool = False) -> _NumPyroOptim:
     def init(params: Params) -> State:
         curvature = optax.tree.sub(params["weight_precision"], params["prior_precision"])
         zeros = optax.tree.zeros_like(curvature)
-        sites = site_optimizer.init({name: params[name] for name in _SITES})
+        sites = _SITE_ADAM.init({name: params[name] for name in _SITES})
         return State(params, curvature, zeros, zeros if settings.root else None, sites)
 
     def update(step: Array, carried: Params, state: State) -> State:
-        old = state.params
         momentum = _blend(state.momentum, _direction(carried, state), 1 - settings.momentum)
-        squares = state.squares and _blend(
-            state.squares, jax.tree.map(jnp.square, carried["weight_loc"]), 1 - _SQUARE_DECAY
-        )
+        squared = jax.tree.map(jnp.square, carried["weight_loc"])
+        squares = state.squares and _blend(state.squares, squared, 1 - _SQUARE_DECAY)
         state = state._replace(momentum=momentum, squares=squares)
-        rate = settings.prior_rate * (step >= settings.hold_until)
-        precision = _blend(old["prior_precision"], carried["prior_precision"], rate)
-        logit = jax.tree.map(lambda x: x.clip(-_MAX_LOGIT, _MAX_LOGIT), carried["logit"])
-        curvature, coupling = _average_curvature(settings, step, carried, state, precision)
-        changes, sites = site_optimizer.update({key: carried[key] for key in _SITES}, state.sites)
-        refining = (step + 1 >= settings.refine_from) & ((step + 1) % settings.refine_every == 0)
-        params = optax.apply_updates({name: old[name] for name in _SITES}, changes) | {
-            "weight_loc": _move(settings, step, state),
-            "weight_precision": optax.tree.add(curvature, precision),
-            "prior_precision": precision,
-            "logit": _blend(old["logit"], logit, rate),
-            "refining": refining.astype(old["refining"].dtype),
-        }
-        return State(params | coupling, curvature, momentum, squares, sites)
+        state = state._replace(params=state.params | {"weight_loc": _move(settings, step, state)})
+        return state if means_only else _update_spread(settings, step, carried, state)
 
     return _NumPyroOptim(lambda: (init, update, lambda state: state.params))
+
+
+def _update_spread(settings: Settings, step: Array, carried: Params, state: State) -> State:
+    """Everything but the means: c, ψ, the indicators and the factors of the scales."""
+    old, rate = state.params, settings.prior_rate * (step >= settings.hold_until)
+    precision = _blend(old["prior_precision"], carried["prior_precision"], rate)
+    logit = jax.tree.map(lambda x: x.clip(-_MAX_LOGIT, _MAX_LOGIT), carried["logit"])
+    curvature, coupling = _average_curvature(settings, step, carried, state, precision)
+    changes, sites = _SITE_ADAM.update({name: carried[name] for name in _SITES}, state.sites)
+    params = {
+        "weight_precision": optax.tree.add(curvature, precision),
+        "prior_precision": precision,
+        "logit": _blend(old["logit"], logit, rate),
+        "refining": (step + settings.every >= settings.refine_from).astype(old["refining"].dtype),
+    }
+    params |= optax.tree.add_scale(
+        {name: old[name] for name in _SITES}, -settings.site_rate(step), changes
+    )
+    return state._replace(params=old | params | coupling, curvature=curvature, sites=sites)
 
 
 def _direction(carried: Params, state: State) -> Tree:
@@ -125,8 +129,8 @@ def _average_curvature(
 ) -> tuple[Tree, Params]:
     """c, and the coupling if there is one."""
     # The Gauss-Newton phase soon forgets the estimates before it.
-    refined = (step - settings.refine_from) / settings.refine_every
-    later = jnp.maximum(1 / (refined + 5), settings.curvature_rate) * state.params["refining"]
+    refined = (step - settings.refine_from) / settings.every
+    later = jnp.maximum(1 / (refined + 5), settings.curvature_rate)
     rate = jnp.where(refined > 0, later, settings.first_rate)
     estimate = carried["weight_precision"]
     curvature = _blend(state.curvature, estimate, rate)

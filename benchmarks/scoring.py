@@ -1,0 +1,63 @@
+"""Fitting, pruning and scoring on held-out rows, for the benchmarks of networks."""
+
+import logging
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+import shrinkzoo as sz
+
+CONTENDERS = {
+    "VADAM-ARD": {"prior": "ard", "method": "vadam"},
+    "L1": {"prior": "laplace", "method": "map"},
+    "dense Adam": {"prior": "flat", "method": "map"},
+} | {name: {"prior": "ard", "method": name} for name in ("vprop", "vogn", "von", "ivon", "svi")}
+
+
+class Task(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    test_rows: list[np.ndarray]  # of each split
+    model: str = "mlp"
+    likelihood: str = "auto"
+    bags: np.ndarray | None = None
+
+    def rows(self, chosen: np.ndarray) -> dict[str, Any]:
+        bags = None if self.bags is None else self.bags[chosen]
+        return {"X": self.X[chosen], "y": self.y[chosen], "bags": bags}
+
+
+def quieten() -> None:
+    logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore", sz.ConvergenceWarning)  # the tables show it
+
+
+def score(fit: sz.Fit, rows: dict[str, Any]) -> dict[str, float]:
+    point = sz.frontier({"fit": [fit]}, **rows).table.iloc[0]
+    checks = fit.diagnostics
+    figures = point.drop(["fit", "loss_se", "non_dominated"]).to_dict()
+    return figures | {"converged": checks.converged, "seconds": checks.seconds}
+
+
+def measure(task: Task, contender: str) -> dict[str, Any]:
+    """Means over the splits, each after a bare prune(), and the standard errors of the scores."""
+    runs = []
+    for seed, test in enumerate(task.test_rows):
+        train = np.setdiff1d(np.arange(len(task.y)), test)
+        choices = {"model": task.model, "likelihood": task.likelihood} | CONTENDERS[contender]
+        fit = sz.fit(**task.rows(train), **choices, seed=seed, progress=False)
+        runs.append(score(fit if contender == "dense Adam" else fit.prune(), task.rows(test)))
+        if task.bags is not None:
+            jax.clear_caches()  # each split has its own shapes
+    table = pd.DataFrame(runs).astype(float)
+    errors = table.filter(["loss", "accuracy", "rmse"]).sem().add_suffix("_se")
+    return {"fit": contender, **table.mean(), **errors}
+
+
+def show(name: str, rows: Iterable[dict[str, Any]]) -> None:
+    table = pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format)
+    print(name, table, sep="\n", end="\n\n", flush=True)
