@@ -40,7 +40,9 @@ def run(names: list[str], data: Any) -> Iterator[dict[str, Any]]:
         with tempfile.TemporaryDirectory() as folder:
             fit.to_onnx(path := Path(folder, "model.onnx"))
             sessions[name] = onnxruntime.InferenceSession(path)
-        row["exported accuracy"] = np.mean(sessions[name].run(None, feed)[0].argmax(1) == data["y_test"])
+        row["exported accuracy"] = np.mean(
+            sessions[name].run(None, feed)[0].argmax(1) == data["y_test"]
+        )
         if "dense Adam" in sessions:
             row["times faster"] = seconds("dense Adam") / seconds(name)
         yield row | {"times smaller": ALL_PARAMETERS / fit.num_parameters}

@@ -51,8 +51,7 @@ def measure(task: Task, contender: str) -> dict[str, Any]:
         choices = {"model": task.model, "likelihood": task.likelihood} | CONTENDERS[contender]
         fit = sz.fit(**task.rows(train), **choices, seed=seed, progress=False)
         runs.append(score(fit if contender == "dense Adam" else fit.prune(), task.rows(test)))
-        if task.bags is not None:
-            jax.clear_caches()  # each split has its own shapes
+    jax.clear_caches()  # each compiled kernel holds memory maps, of which a process has few
     table = pd.DataFrame(runs).astype(float)
     errors = table.filter(["loss", "accuracy", "rmse"]).sem().add_suffix("_se")
     return {"fit": contender, **table.mean(), **errors}

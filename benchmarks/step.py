@@ -56,7 +56,10 @@ def main() -> None:
         "AutoNormal": scanned(lambda *x: svi.update(*x)[0], svi.init(key, target), target),
     }
     rounds = [
-        [timeit.timeit(lambda run=run: jax.block_until_ready(run()), number=1) for run in runs.values()]
+        [
+            timeit.timeit(lambda run=run: jax.block_until_ready(run()), number=1)
+            for run in runs.values()
+        ]
         for _ in range(6)
     ]
     seconds = dict(zip(runs, np.median(rounds[1:], axis=0) / STEPS, strict=True))

@@ -47,7 +47,7 @@ def test_the_instance_that_drove_a_bag_is_found(mil_fit):
 def test_minibatches_of_bags_learn_with_attention():
     table, labels, bags = bag_problem()
     choices = {"model": "mil(pooling=attention)", "method": "ivon(steps=1500, batch_size=16)"}
-    fit = sz.fit(table, 10.0 * (labels == "yes"), bags=bags, likelihood="normal", **choices)
+    fit = sz.fit(table, 10 * (labels == "yes") + np.sin(bags.factorize()[0]), bags=bags, **choices)
     found = fit.predict(X[:-2], BAGS[:-2])["mean"]
     assert np.mean(abs(found - 10 * (np.arange(40) % 2))) < 1
 

@@ -131,6 +131,7 @@ class ProximalAdam:
         step, pilot = state.adam.count, inputs.pilot
         key = jax.random.fold_in(state.key, step)
         batch, order = self.batches.take(inputs.target, state.order, step, key)
+        batch = inputs.anneal(batch, step)
         differentiate = jax.value_and_grad(partial(self.smooth_loss, batch, inputs.scale), (0, 1))
         loss, gradients = differentiate(state.weights, state.sites)
         tiny = jnp.finfo(loss.dtype).tiny ** 0.3

@@ -1,7 +1,7 @@
 """What all optimizers share: their options, their learning rates and their budget of steps."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +16,8 @@ from shrinkzoo.inference.pilot import Pilot, fit_pilot
 from shrinkzoo.inference.stopping import Losses, Schedule
 from shrinkzoo.models.joint import Draw, Target
 
-MIN_BUDGET, EPOCHS, MAX_BUDGET = 6000, 200, 100_000
+MIN_BUDGET, EPOCHS, MAX_BUDGET = 6000, 250, 100_000
+FIRST_WEIGHT = 10.0
 REHEARSAL = 3  # a fit to an inner fold takes this many times fewer steps
 
 
@@ -26,6 +27,19 @@ class Inputs(NamedTuple):
     budget: int  # the step at which a fading learning rate reaches zero
     window_start: int = 0  # the step from which iterates are averaged
     scale: float = 1.0  # τ, for an optimizer that does not learn it
+
+    def anneal(self, batch: Target, step: Array) -> Target:
+        """Weight a network's likelihood up at first; for the last 40% of the budget it is as asked.
+
+        Without this the prior removes units before they have found a use, and none comes back.
+        """
+        if batch.model.identified:
+            return batch
+        weight = self.target.row_weights.sum() / self.target.num_rows
+        factor = jnp.maximum(FIRST_WEIGHT / weight, 1) ** jnp.clip(
+            1.5 - 2.5 * step / self.budget, 0, 1
+        )
+        return replace(batch, row_weights=factor * batch.row_weights)
 
 
 @dataclass(frozen=True, kw_only=True)

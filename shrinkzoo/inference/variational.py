@@ -1,7 +1,7 @@
 """What variational methods share: NumPyro's SVI in the loop, and draws from its guide."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -23,7 +23,6 @@ from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
 
-FIRST_WEIGHT = 10.0  # of a network's likelihood, unless its last is more
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
 _DRAWS_AT_ONCE, _GROUPS = 500, 8
 _NETWORK_DRAWS_AT_ONCE, _NETWORK_GROUPS = 32, 32
@@ -128,11 +127,7 @@ class Descent:
         approximation = self.build(inputs, state.key)[0]
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
-        if not batch.model.identified:
-            batch = replace(
-                batch, row_weights=batch.row_weights * _heat(inputs, state.step)
-            )
-        svi, loss = approximation.update(state.svi, batch, state.loss)
+        svi, loss = approximation.update(state.svi, inputs.anneal(batch, state.step), state.loss)
         average, share = state.average, 1 / (state.step - inputs.window_start + 1)
         if average is not None:
             average = optax.incremental_update(approximation.svi.get_params(svi), average, share)
@@ -143,16 +138,6 @@ class Descent:
         if state.average is not None:
             return state.average
         return self.build(inputs, state.key)[0].svi.get_params(state.svi)
-
-
-def _heat(inputs: Inputs, step: Array) -> Array:
-    """A factor on a network's log likelihood, which is 1 for the last 40% of the budget.
-
-    Without it the prior removes units before they have found a use, and none ever comes back.
-    """
-    weight = inputs.target.row_weights.sum() / inputs.target.num_rows
-    share = jnp.clip((0.6 - step / inputs.budget) / 0.4, 0, 1)
-    return jnp.maximum(FIRST_WEIGHT / weight, 1) ** share
 
 
 def _settle(

@@ -12,10 +12,11 @@ pytestmark = [
     pytest.mark.xdist_group("shared fits"),
     pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning"),
 ]
-POINT = {"prior": "laplace(scale=0.5)", "method": "map(steps=400)"}  # its mean network is itself
+POINT = {"prior": "laplace(scale=2)", "method": "map(steps=400)"}  # its mean network is itself
 
 
 def exported(fit, folder):
+    assert fit.num_parameters <= 1 or not any("signal" in x for x in fit.diagnostics.problems)
     fit.to_onnx(path := folder / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
@@ -23,7 +24,7 @@ def exported(fit, folder):
 
 
 def test_a_pruned_network_is_exported_as_smaller_matrices(mlp_fit, tmp_path):
-    X, pruned = curved_problem("normal", seed=1)[0], mlp_fit.prune()
+    X, pruned = curved_problem("normal", seed=1)[0], mlp_fit.prune(sigmas=3)
     found = exported(pruned, tmp_path)(X)[:, 0]
     np.testing.assert_allclose(found, pruned.predict(X)["mean"], atol=0.5)  # the noise is 2
     first, *rest = (
@@ -38,6 +39,7 @@ def test_a_pruned_network_is_exported_as_smaller_matrices(mlp_fit, tmp_path):
 def test_probabilities_match_in_the_users_columns(model, tmp_path):
     X, y = curved_problem("categorical")
     X.insert(0, "constant", 7.0)
+    X["x1"] += 10 * (y == "a")
     fit = sz.fit(X, y, model=model, **POINT).prune(tolerance=0.01)
     np.testing.assert_allclose(exported(fit, tmp_path)(X), fit.predict(X), atol=1e-5)
     notes = {x.key: json.loads(x.value) for x in onnx.load(tmp_path / "model.onnx").metadata_props}

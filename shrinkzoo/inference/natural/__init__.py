@@ -6,7 +6,7 @@ only together, inside NumPyro's stock `SVI`.
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -171,10 +171,15 @@ class Ivon(Natural):
 
     estimate = Estimate.REPARAMETERIZED
 
+    def loss(self, target: Target, batches: Batches) -> NaturalLoss:
+        loss = super().loss(target, batches)
+        # An excluded weight is not perturbed, so its gradient shows no curvature.
+        return replace(loss, estimate=Estimate.GAUSS_NEWTON) if target.point_masses else loss
+
     def settings(self, inputs: Inputs, batches: Batches) -> Settings:
         settings = super().settings(inputs, batches)
-        if inputs.target.point_masses:  # an excluded weight is not perturbed, so shows no curvature
-            return settings._replace(refine_from=0)
+        if inputs.target.point_masses:
+            return settings
         # Unless draws mirror each other, the estimate carries all of a minibatch's noise.
         mirrored = self.num_samples(inputs.target, batches) % 2 == 0
         rate = 0.005 / (1 if mirrored else batches.count**0.5)
