@@ -16,9 +16,9 @@ from shrinkzoo.inference.pilot import Pilot, fit_pilot
 from shrinkzoo.inference.stopping import Losses, Schedule
 from shrinkzoo.models.joint import Draw, Target
 
-MIN_BUDGET, EPOCHS, MAX_BUDGET = 6000, 250, 100_000
+MIN_BUDGET, EPOCHS, MAX_BUDGET = 10_000, 250, 100_000
 FIRST_WEIGHT = 10.0
-REHEARSAL = 3  # a fit to an inner fold takes this many times fewer steps
+REHEARSAL = 5  # a fit to an inner fold takes this many times fewer steps
 
 
 class Inputs(NamedTuple):

@@ -71,7 +71,7 @@ class Natural(Variational):
             # A few rows can hold most of the curvature, so its average must span them all.
             curvature_rate=min(0.005 * every, 1 / batches.count),
             # With few rows, quick pruning settles on whichever weights fitted first.
-            prior_rate=every * min(max(0.002, batches.num_rows / 40_000), 0.05),
+            prior_rate=every * min(max(0.001, batches.num_rows / 50_000), 0.05),
         )
 
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:
