@@ -2,9 +2,8 @@
 
 import argparse
 import json
-import logging
-import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 import shrinkzoo as sz
+from benchmarks.scoring import quieten, show
+from shrinkzoo.inference import Ivon, Map, Vadam, Vogn, Von, Vprop
 from tests import problems
 
 type Rows = Iterator[dict[str, Any]]
@@ -47,14 +48,16 @@ def errors(summary: pd.DataFrame, mean: Any, sd: Any, wanted_sd: Any) -> dict[st
 
 
 def conjugate(data: Path) -> Rows:
-    """The worst of five seeds at each of the correlations 0, 0.5 and 0.9."""
-    for (rows, columns), batch_size in product([(100, 10), (1000, 20)], [8, 32, "full"]):
+    """The worst over three batch sizes, three correlations and three seeds."""
+    full = Von(hessian="full")
+    for method in (Vadam(), Vprop(), Vogn(), Von(hessian="diagonal"), Ivon(), full, Map()):
         runs = []
-        for correlation, seed in product([0.0, 0.5, 0.9], range(5)):
-            X, y = problems.correlated(rows, columns, correlation, seed)
-            method = f"vadam(batch_size={rows if batch_size == 'full' else batch_size})"
-            fit = sz.fit(X, y, method=method, seed=seed, **problems.CONJUGATE)
-            found = errors(fit.summary(), *problems.conjugate_posterior(X, y))
+        for batch_size, correlation, seed in product([8, 32, None], [0.0, 0.5, 0.9], range(3)):
+            X, y = problems.correlated(500, 15, correlation, seed)
+            batched = replace(method, batch_size=batch_size)
+            fit = sz.fit(X, y, method=batched, seed=seed, **problems.CONJUGATE)
+            mean, sd, mean_field_sd = problems.conjugate_posterior(X, y)
+            found = errors(fit.summary(), mean, sd, sd if method is full else mean_field_sd)
             runs.append(found | {"converged": fit.diagnostics.converged})
         rules = {
             "mean_error": "max",
@@ -62,7 +65,7 @@ def conjugate(data: Path) -> Rows:
             "sd_ratio_max": "max",
             "converged": "mean",
         }
-        yield {"size": f"{rows} x {columns}", "batch": batch_size, **pd.DataFrame(runs).agg(rules)}
+        yield {"method": str(method), **pd.DataFrame(runs).agg(rules)}
 
 
 def inclusion(data: Path) -> Rows:
@@ -120,17 +123,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds sblrc and ovarian")
     parser.add_argument("--only", nargs="+", choices=tasks, default=list(tasks))
     arguments = parser.parse_args()
-    logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore", sz.ConvergenceWarning)  # the tables show it
+    quieten()
     for name in arguments.only:
-        table = pd.DataFrame(tasks[name](arguments.data))
-        print(
-            name,
-            table.to_string(index=False, float_format="{:.3f}".format),
-            sep="\n",
-            end="\n\n",
-            flush=True,
-        )
+        show(name, tasks[name](arguments.data))
 
 
 if __name__ == "__main__":

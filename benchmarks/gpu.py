@@ -1,12 +1,11 @@
 """A device's speed-up over the CPU of the same machine. Needs neither ArviZ nor data files."""
 
 import argparse
-import logging
-import warnings
 
 import numpy as np
 
 import shrinkzoo as sz
+from benchmarks.scoring import quieten
 from shrinkzoo.runtime import find_device
 
 METHODS = ("nuts(warmup=150, draws=100, max_tree_depth=6)", "svi(steps=1000)", "vadam(steps=1000)")
@@ -24,10 +23,7 @@ def main() -> None:
         )
     except sz.InputError as error:
         parser.error(str(error))
-    logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
-    warnings.simplefilter(
-        "ignore", sz.ConvergenceWarning
-    )  # the work is fixed, to compare like with like
+    quieten()  # the work is fixed, to compare like with like
 
     rng = np.random.default_rng(0)
     X = rng.normal(size=(arguments.rows, arguments.columns))
