@@ -40,7 +40,10 @@ class Natural(Variational):
     root: ClassVar[bool] = False
 
     def default_rate(self, target: Target) -> float:
-        return 0.2 if target.model.identified else 0.05 if self.root else 0.1
+        if target.model.identified:
+            return 0.2
+        # Longer steps prune faster. With labels that costs accuracy, and with numbers it does not.
+        return 0.1 if not self.root else 0.05 if target.likelihood.labelled else 0.08
 
     def is_full(self, target: Target) -> bool:
         """Whether q(θ) has a full covariance."""
