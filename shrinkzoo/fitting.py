@@ -1,5 +1,6 @@
 """`fit` and `path`."""
 
+import inspect
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +8,7 @@ from typing import Any
 
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL
 from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.errors import ConvergenceWarning, InputError, positive
+from shrinkzoo.errors import ConvergenceWarning, InputError, positive, suggestion
 from shrinkzoo.inference.map import path_scales
 from shrinkzoo.job import Job
 from shrinkzoo.models.priors import PRIORS
@@ -97,6 +98,9 @@ def path(
     Left out, `scales` runs from a τ that leaves hardly any weight to one that hardly shrinks.
     Other arguments are as for `fit`.
     """
+    known = list(inspect.signature(pose).parameters)
+    for name in options.keys() - known:
+        raise InputError(f"path has no argument {name!r}. {suggestion(name, known)}")
     prior = PRIORS.resolve(prior)
     if not isinstance(prior, GlobalPrior) or prior.scale or prior.global_scale:
         raise InputError(

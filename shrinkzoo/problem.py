@@ -16,7 +16,7 @@ from shrinkzoo.data.checks import as_numbers, has_names, is_numeric
 from shrinkzoo.data.encoding import Features, Outcome, locate
 from shrinkzoo.data.sample import Sample
 from shrinkzoo.errors import InputError, flag, listing, positive, suggestion
-from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.bags import Bags, Inputs
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
@@ -61,7 +61,7 @@ def pose(
     standardize = flag("standardize", standardize)
     temper = 1.0 if is_auto(likelihood_weight) else positive("likelihood_weight", likelihood_weight)
     sample = Sample.of(X, y, bags, weights)
-    y, row_weights, notices = sample.y, sample.weights, list(sample.notices)
+    y, row_weights, notices = sample.y, sample.weights, []
 
     if is_auto(likelihood):
         likelihood, notice = _choose_likelihood(y)
@@ -71,8 +71,9 @@ def pose(
     )
     features = Features.learn(sample.table, sample.table_weights, model.centred, standardize)
     features = replace(features, named=has_names(X))
-    if features.set_aside:
-        notices.append(f"Set aside as constant: {listing(map(repr, features.set_aside), 20)}.")
+    if constant := [name for name in features.set_aside if name not in sample.id_columns]:
+        notices.append(f"Set aside as constant: {listing(map(repr, constant), 20)}.")
+    notices += [f"Set aside {name!r}, which holds the bag ids." for name in sample.id_columns]
     encoded = features.encode(sample.table[features.names])
     inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
     num_outputs = likelihood.num_outputs(len(outcome.labels or ()))
@@ -84,8 +85,8 @@ def pose(
     if layout.unshrunk:
         wide["unshrunk"] = wide["unshrunk"] / column_sizes[:, None]
     arrays: dict[str, Any] = {  # NumPy's, until they are put on a device
-        "inputs": inputs,
-        "outcome": outcome.encode(y),
+        "inputs": _blanked(inputs, sample.table_weights),
+        "outcome": _blanked(outcome.encode(y), row_weights),
         "row_weights": temper * row_weights,
         "num_rows": row_weights.sum(),
         "wide_scales": wide,
@@ -94,7 +95,7 @@ def pose(
     caveats = vet(target)
     if outcome.labels and num_outputs == 1 and model.identified:
         notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
-    observed = arrays["outcome"] if outcome.labels else as_numbers(y, "y").copy()
+    observed = outcome.encode(y) if outcome.labels else as_numbers(y, "y").copy()
     setup = Setup(
         model=model,
         likelihood=likelihood,
@@ -114,6 +115,13 @@ def pose(
     ids = np.array([str(bag) for bag in sample.grouping.ids]) if sample.grouping else None
     training = Training(inputs, observed, row_weights, ids)
     return Problem(target, setup, training, is_auto(likelihood_weight))
+
+
+def _blanked(values: Inputs, weights: np.ndarray) -> Inputs:
+    """Zeros in the rows that do not count, so that junk there sets no starting point or step."""
+    if isinstance(values, Bags):
+        return replace(values, instances=_blanked(values.instances, weights))
+    return values if weights.all() else np.where(weights > 0, values.T, 0).T.copy()
 
 
 def _choose_likelihood(y: pd.Series) -> tuple[str, str]:

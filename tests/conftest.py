@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import jax
@@ -7,6 +8,7 @@ from hypothesis import settings
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem, sparse_regression
 
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_disable_most_optimizations", True)  # the suite's time goes into compiling
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -27,7 +27,7 @@ def test_the_order_of_rows_has_no_effect_on_the_fit(mil_fit):
     table, labels, bags = bag_problem(empty=6)
     frame = table.assign(molecule=bags).sample(frac=1, random_state=0)
     options = {"method": "vadam(steps=1500)", "likelihood_weight": 4}
-    fit = sz.fit(frame, labels[frame.index], bags=frame["molecule"], **options)
+    fit = sz.fit(frame, labels[frame.index], bags=list(frame["molecule"]), **options)
     pd.testing.assert_frame_equal(fit.predict(X, BAGS), mil_fit.predict(X, BAGS), check_exact=True)
     assert "Set aside 'molecule', which holds the bag ids." in fit.notices
 

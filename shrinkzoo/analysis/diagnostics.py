@@ -124,7 +124,7 @@ def amend(checks: Diagnostics, source: Provenance, has_signal: bool) -> Diagnost
             "Take intervals from the fit before pruning."
         )
     return replace(
-        checks, trusted=checks.trusted and has_signal, problems=(*problems, *checks.problems)
+        checks, trusted=checks.trusted and not problems, problems=(*problems, *checks.problems)
     )
 
 

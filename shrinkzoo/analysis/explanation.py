@@ -24,10 +24,11 @@ def relevance(predictive: Predictive, setup: Setup, training: Training) -> pd.Da
     """
     rows = training.spread(_ROWS)
     squares = predictive.thinned(_DRAWS).over(_squared_gradient, training.inputs[rows])
-    variance = np.mean(instances_of(training.inputs) ** 2, axis=0)  # 1 if they were standardized
     mean = np.average(squares, axis=0, weights=training.weights[rows])
     index = pd.Index(setup.features.names, name="input")
-    return pd.DataFrame({"relevance": mean * variance * setup.outcome.scale**2}, index=index)
+    return pd.DataFrame(
+        {"relevance": mean * training.mean_squares * setup.outcome.scale**2}, index=index
+    )
 
 
 @jax.jit

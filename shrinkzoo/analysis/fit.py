@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import explanation, prediction
+from shrinkzoo.analysis import explanation, prediction, structure
 from shrinkzoo.analysis.diagnostics import (
     NO_SIGNAL,
     Diagnostics,
@@ -31,6 +31,7 @@ from shrinkzoo.progress import notify
 if TYPE_CHECKING:
     import xarray as xr
 
+_COSTLY = 0.1  # a rise in the loss, in nats per row, of which pruning gives notice
 _LEAST_SIGNAL = 0.005  # the share of the variance of y that predictions must span
 
 
@@ -75,10 +76,12 @@ class Fit:
         """The weights and biases that are not pruned, by `prune` or by an L1 penalty."""
         if self._source.pruning:
             return self._source.pruning.num_parameters
-        arrays = {name: self._draws[name][0, 0] for name in self._setup.model.arrays}
-        weights = [array for name, array in arrays.items() if name.endswith("weight")]
-        zeros = sum(np.sum(array == 0) for array in weights) * self._source.run.point
-        return int(sum(array.size for array in arrays.values()) - zeros)
+        model, weights = self._setup.model, self._predictive.weights
+        if not self._source.run.point:
+            return sum(array[0].size for array in weights.values())
+        if model.identified:
+            return int(np.count_nonzero(weights["weight"])) + np.size(weights.get("intercept", []))
+        return structure.count(structure.tidy(model, weights, self._training.has_empty_bags))
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -111,6 +114,8 @@ class Fit:
         describe = prediction.describe_mean if kind == "mean" else prediction.describe_outcome
         table = self._predictive.over(partial(describe, prob=prob), rows.inputs) * outcome.scale
         table[:, [0, 2, 3]] += outcome.centre
+        if kind == "mean" and self._source.run.point:
+            table[:, 1:] = np.nan
         return pd.DataFrame(table, index=rows.labels, columns=["mean", "sd", "lower", "upper"])
 
     def predict_draws(
@@ -127,6 +132,8 @@ class Fit:
         They sum to the predictive variance, or for labels to the predictive entropy in nats.
         """
         rows = self._encode(X, bags)
+        if self._source.run.point:
+            notify("A point estimate cannot see its epistemic uncertainty, and gives it as zero.")
         parts = self._predictive.over(prediction.uncertainty, rows.inputs)
         columns, scale = ["aleatoric", "epistemic"], self._setup.outcome.scale
         return pd.DataFrame(parts * scale**2, index=rows.labels, columns=columns)
@@ -158,7 +165,7 @@ class Fit:
     ) -> "Fit":
         """A new fit, in which some weights are zero and useless units are gone.
 
-        With no argument, it drops all that it can without raising the loss on the training rows.
+        With no argument, it drops the parameters that do little for the loss on the training rows.
 
         Args:
             sigmas: drop a weight whose mean is within this many sds of zero.
@@ -168,6 +175,11 @@ class Fit:
         pruned = Pruner(self).prune(sigmas, tolerance, keep)
         if not pruned._has_signal:
             notify(NO_SIGNAL)
+        elif (rise := pruned._training_loss - self._training_loss) > _COSTLY:
+            notify(
+                f"Pruning raised the training loss by {rise:.2g} nats per row, so predictions are "
+                "worse and their intervals too narrow. Prune less, or with no argument."
+            )
         return pruned
 
     def to_onnx(self, path: PathLike) -> None:
@@ -245,6 +257,14 @@ class Fit:
         predicted = self._predictive.over(prediction.expectation, self._training.inputs[rows])
         observed = np.eye(len(labels))[self._outcome[rows]] if labels else self._outcome[rows]
         return bool(predicted.var(0).sum() >= _LEAST_SIGNAL * observed.var(0).sum())
+
+    @cached_property
+    def _training_loss(self) -> float:
+        rows = self._training.spread(1000)
+        fits = self._predictive.over(
+            prediction.log_density, self._training.inputs[rows], self._outcome[rows]
+        )
+        return -float(np.average(fits, weights=self._training.weights[rows]))
 
     @cached_property
     def _relevance(self) -> pd.DataFrame:

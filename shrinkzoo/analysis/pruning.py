@@ -34,17 +34,15 @@ class Pruner:
         self._weights = everything.weights
         # A chain can drift between equivalent networks, so its mean may not stand for it.
         self._stand_in = everything.thinned(_DRAWS) if self._sampled else everything.mean()
-        self._sizes = self._flat(lambda draws: np.abs(draws.mean(0)))
-        self._sds = self._flat(lambda draws: draws.std(0))
+        means, sds = self._flat(lambda draws: np.abs(draws.mean(0))), self._flat(lambda x: x.std(0))
+        self._sizes = means * _flatten(self._standardizers())
         self._protected = _flatten(self._protect())
-        self._scores = self._sizes
-        if not fit._source.run.point:
-            self._scores = self._sizes / np.maximum(self._sds, 1e-30)
+        self._scores = self._sizes if fit._source.run.point else means / np.maximum(sds, 1e-30)
         self._ranks = np.argsort(np.argsort(-self._scores, kind="stable"))
 
     @property
     def fewest(self) -> int:
-        return int(self._protected.sum())
+        return self._count(self._cut(self._stand_in.weights, self._protected))
 
     def prune(self, sigmas: float | None, tolerance: float | None, keep: int | None) -> "Fit":
         rules = {"sigmas": sigmas, "tolerance": tolerance, "keep": keep}
@@ -67,7 +65,7 @@ class Pruner:
 
     def _at_most(self, keep: int) -> np.ndarray:
         def too_many(size: int) -> bool:
-            return structure.count(self._cut(self._stand_in.weights, self._ranks < size)) > keep
+            return self._count(self._cut(self._stand_in.weights, self._ranks < size)) > keep
 
         return self._ranks < bisect_left(range(len(self._ranks) + 1), True, key=too_many) - 1
 
@@ -99,16 +97,15 @@ class Pruner:
         return self._ranks < sizes[best]
 
     def _build(self, kept: np.ndarray, rule: str) -> "Fit":
-        fit, survivors = self._fit, structure.nonzero(self._cut(self._stand_in.weights, kept))
-        weights = structure.masked(self._cut(self._weights, kept), survivors)
+        fit, survivors = self._fit, self._cut(self._stand_in.weights, kept)
+        weights = structure.masked(self._cut(self._weights, kept), structure.nonzero(survivors))
         chains = len(next(iter(self._draws.values())))
         by_chain = {name: x.reshape(chains, -1, *x.shape[1:]) for name, x in weights.items()}
         draws = {name: array for name, array in self._draws.items() if name != "local_scale"}
         draws |= to_user_units(Draw(by_chain, {}, {}, {}), fit._setup)  # type: ignore[arg-type]
         statistics = one_network(fit._statistics, fit._setup, fit._source)
-        size = int((_flatten(survivors) | self._protected * self._model.identified).sum())
         checks = fit._source.pruning.checks if fit._source.pruning else asdict(fit._own_checks)
-        source = replace(fit._source, pruning=Pruning(rule, size, checks))
+        source = replace(fit._source, pruning=Pruning(rule, self._count(survivors), checks))
         return type(fit)(fit._setup, source, fit._training, draws, statistics)
 
     def _cut(self, weights: Arrays, kept: np.ndarray) -> Arrays:
@@ -120,6 +117,21 @@ class Pruner:
         }
         masked = structure.masked(weights, masks)
         return structure.tidy(self._model, masked, self._fit._training.has_empty_bags)
+
+    def _count(self, weights: Arrays) -> int:
+        """A linear model's intercept counts even where centring makes it zero."""
+        always = self._protected * self._model.identified
+        return int(np.sum(_flatten(structure.nonzero(weights)) | always))
+
+    def _standardizers(self) -> Arrays:
+        """The factors that state each parameter in standardized units."""
+        fit, first, output = self._fit, self._model.layers[0], self._model.layers[-1]
+        factors = {name: np.ones(array.shape[1:]) for name, array in self._weights.items()}
+        factors[first.weight] *= np.sqrt(fit._training.mean_squares)[:, None]
+        if not fit._setup.likelihood.labelled:
+            size = np.sqrt(np.average(fit._outcome**2, weights=fit._training.weights)) or 1.0
+            factors |= {name: factors[name] / size for name in (output.weight, output.bias) if name}
+        return factors
 
     def _protect(self) -> Arrays:
         """Unshrunk columns, and an output bias whose sd says nothing of its worth."""

@@ -26,7 +26,7 @@ def effects(fit: Fit) -> np.ndarray:
 
     A softmax cannot see a shift common to all classes, so each is set against their average.
     """
-    sds = np.sqrt(_mean_squares(fit)) * fit._setup.features.scale
+    sds = np.sqrt(fit._training.mean_squares) * fit._setup.features.scale
     effect = np.atleast_3d(pooled(fit._draws, "weight")) * sds[:, None]
     return effect - effect.mean(2, keepdims=True) if effect.shape[2] > 1 else effect
 
@@ -34,11 +34,11 @@ def effects(fit: Fit) -> np.ndarray:
 def select(fit: Fit) -> Selection:
     """A column matters if its 90% interval excludes zero; one class's is enough for a softmax.
 
-    In a network, it matters if its relevance is at least a hundredth of the largest.
+    In a network or a point estimate, it matters if its relevance is at least a hundredth of the largest.
     """
-    if not fit._setup.model.identified:
+    if not fit._setup.model.identified or fit._source.run.point:
         relevance = fit._relevance["relevance"].sort_values(ascending=False, kind="stable")
-        matter = (relevance >= LEAST_RELEVANCE * relevance.iloc[0]) & fit._has_signal
+        matter = (relevance >= LEAST_RELEVANCE * relevance.max()) & fit._has_signal
         return Selection(list(relevance.index[matter]), [], np.sqrt(relevance).to_dict())
     names, effect = np.array(fit._setup.features.names, dtype=object), effects(fit)
     clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
@@ -71,10 +71,6 @@ def _excludes_zero(effect: np.ndarray) -> np.ndarray:
     tail = (1 - PROB) / (2 * tests)
     lower, upper = np.quantile(effect, [tail, 1 - tail], axis=0)
     return ((lower > 0) | (upper < 0)).any(-1)
-
-
-def _mean_squares(fit: Fit) -> np.ndarray:
-    return np.average(fit._training.inputs**2, axis=0, weights=fit._training.weights)
 
 
 def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkzoo.data.encoding import Features, Outcome
 from shrinkzoo.inference.base import Run
-from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.bags import Inputs, instances_of
 from shrinkzoo.models.base import Layout, Model
 from shrinkzoo.models.likelihoods import Likelihood
 
@@ -71,6 +71,12 @@ class Training(NamedTuple):
     @property
     def has_empty_bags(self) -> bool:
         return self.bags is not None and bool(np.any((self.inputs.sizes == 0) * self.weights))
+
+    @property
+    def mean_squares(self) -> np.ndarray:
+        """Of each input: 1 if they were standardized."""
+        weights = self.weights if self.bags is None else self.weights[self.inputs.bag]
+        return np.average(instances_of(self.inputs) ** 2, axis=0, weights=weights)
 
     def spread(self, most: int) -> np.ndarray:
         """Up to `most` evenly spaced rows of those that count."""

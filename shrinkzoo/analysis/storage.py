@@ -1,7 +1,8 @@
 """The saved fit: ArviZ's tree in netCDF, with the rest as JSON in one attribute.
 
-docs/saved-fits.md gives the format. Any change to it, the fields of `Setup` and `Provenance`
-included, takes a new version, a migration in `load` and a new file in tests/analysis/saved.
+docs/saved-fits.md gives the format. Any change to a released one, the fields of `Setup` and
+`Provenance` included, takes a new version, a migration in `load` and a new file in
+tests/analysis/saved.
 """
 
 import json

@@ -16,7 +16,7 @@ class Sample(NamedTuple):
     weights: np.ndarray  # likewise
     grouping: Grouping | None = None
     bag_column: str | None = None
-    notices: tuple[str, ...] = ()
+    id_columns: tuple[str, ...] = ()  # those of X that repeat the bag ids, and are made constant
 
     @classmethod
     def of(cls, X: Any, y: Any, bags: Any, weights: Any) -> Self:
@@ -24,12 +24,11 @@ class Sample(NamedTuple):
         y, weights = as_column(y, "y", X, len(table)), as_row_weights(weights, X, len(table))
         if bags is None:
             return cls(table, y, weights)
-        name = None if getattr(bags, "name", None) is None else str(bags.name)
-        notices = []
-        if name in table and np.array_equal(table[name], bags):  # ids often give the label away
-            table = table.drop(columns=name)
-            notices.append(f"Set aside {name!r}, which holds the bag ids.")
-        grouping = Grouping.of(bags, X, table)
+        copies = tuple(name for name in table if np.array_equal(table[name], np.ravel(bags)))
+        name = getattr(bags, "name", None)
+        name = next(iter(copies), None) if name is None else str(name)
+        grouping = Grouping.of(bags, X, table.drop(columns=list(copies)))
+        table = table.assign(**dict.fromkeys(copies, 0))  # ids often give the label away
         if not weights[grouping.rows].any():
             raise InputError("There is nothing to fit: every bag is empty.")
         grouping = grouping.canonical(table)
@@ -37,7 +36,7 @@ class Sample(NamedTuple):
             grouping.per_bag(y, "y"),
             grouping.per_bag(pd.Series(weights), "weights").to_numpy(),
         )
-        return cls(table.iloc[grouping.rows], y, weights, grouping, name, tuple(notices))
+        return cls(table.iloc[grouping.rows], y, weights, grouping, name, copies)
 
     @property
     def table_weights(self) -> np.ndarray:

@@ -146,3 +146,30 @@ def test_uncertainty_splits_the_total(mlp_fit, mil_fit):
     parts = mil_fit.uncertainty(table, bags)
     np.testing.assert_allclose(parts.sum(axis=1), entropy(mil_fit.predict(table, bags), axis=1))
     assert (parts > 0).all(axis=None)
+
+
+def test_costly_pruning_is_said(mlp_fit, caplog):
+    mlp_fit.prune()
+    assert "raised the training loss" not in caplog.text
+    assert not mlp_fit.prune(keep=5).diagnostics.trusted
+    assert "raised the training loss" in caplog.text
+
+
+def test_rows_of_no_weight_have_no_effect_on_a_network():
+    weights, fits = np.arange(len(y)) > 2, []
+    for junk in (0, -9999):
+        rows, outcome = X.assign(x1=X["x1"].where(weights, junk)), y.where(weights, junk)
+        choices = {"model": "mlp(hidden=[20])", "prior": "laplace(scale=0.1)", "method": "map"}
+        fits.append(sz.fit(rows, outcome, weights=weights, **choices))
+    pd.testing.assert_frame_equal(fits[0].summary(), fits[1].summary())
+    assert fits[0].num_parameters == fits[0].prune(tolerance=0).num_parameters < 50
+
+
+def test_sizes_are_standardized_even_if_the_fit_is_not(regression):
+    fit = sz.fit(
+        regression[0] * [1e4, 1, 1, 1], regression[1], prior="flat", method="map", standardize=False
+    )
+    kept = fit.prune(tolerance=0.2).summary()["mean"] != 0
+    assert list(kept.index[kept]) == ["dose", "age", "intercept", "noise"]
+    assert list(sz.compare({"map": fit}).details["matters"][:4]) == [True, True, False, False]
+    assert fit.predict(regression[0], kind="mean")["sd"].isna().all()

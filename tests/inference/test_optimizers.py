@@ -67,7 +67,7 @@ def test_an_epoch_counts_every_row_once(rows, batch_size):
 @given(st.lists(st.integers(1, 40), min_size=3, max_size=12), st.integers(1, 5))
 def test_an_epoch_of_bags_has_every_instance_once_with_little_padding(sizes, batch_size):
     bags = np.repeat(np.arange(len(sizes)), sizes)
-    target = pose(np.arange(len(bags)), bags, bags=bags, likelihood="normal").target
+    target = pose(-1 - np.arange(len(bags)), bags, bags=bags, likelihood="normal").target
     batches, seen = Batches.of(target, batch_size), []
     assert batches.capacity <= sum(sizes) / batches.count + max(sizes)
     with computing_on():
