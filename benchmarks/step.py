@@ -1,4 +1,4 @@
-"""One training step of 784-300-100-10 at batch 256, beside Optax's Adam and NumPyro's AutoNormal."""
+"""One training step of 784-300-100-10 at batch 256, beside Adam and NumPyro's AutoNormal."""
 
 import timeit
 from collections.abc import Callable

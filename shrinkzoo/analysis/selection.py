@@ -34,7 +34,7 @@ def effects(fit: Fit) -> np.ndarray:
 def select(fit: Fit) -> Selection:
     """A column matters if its 90% interval excludes zero; one class's is enough for a softmax.
 
-    In a network or a point estimate, it matters if its relevance is at least a hundredth of the largest.
+    In a network or a point estimate, it matters from a hundredth of the largest relevance on.
     """
     if not fit._setup.model.identified or fit._source.run.point:
         relevance = fit._relevance["relevance"].sort_values(ascending=False, kind="stable")
