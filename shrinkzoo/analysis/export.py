@@ -30,6 +30,7 @@ _OPSET, _IR_VERSION = 17, 8
 _ROUNDING = 1e-3  # the gap that float32 may leave, in probability or in sds of y
 _UNFAITHFUL = 0.2  # a gap from the posterior's predictions that the user should hear of
 _CHECKED_ROWS = 200
+_GATHER_COST = 250  # of picking one value in onnxruntime, in multiplications
 
 
 def export(fit: "Fit", path: PathLike) -> None:
@@ -71,9 +72,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
     live = [units if len(units) else np.zeros(1, int) for units in live]
     live.append(np.arange(setup.layout.num_outputs))
     position = {name: index for index, name in enumerate(features.columns)}
-    values = graph.add(
-        "Gather", "X", np.array([position[features.names[x]] for x in live[0]]), axis=1
-    )
+    columns, values = np.array([position[features.names[x]] for x in live[0]]), "X"
     for layer, reads, writes in zip(layers, live, live[1:], strict=False):
         matrix = weights[layer.weight][0][:, writes].astype(float)
         matrix = matrix.reshape(max(1, len(layer.pooling)), -1, len(writes))[:, reads]
@@ -82,6 +81,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
         if layer is layers[0]:
             matrix = matrix / np.array(features.scale)[reads, None]
             bias = bias - np.array(features.centre)[reads] @ matrix
+            values, matrix = _pick(graph, columns, len(features.columns), matrix)
         if layer is layers[-1]:
             matrix, bias = outcome.scale * matrix, outcome.scale * bias + outcome.centre
             if outcome.labels and len(writes) == 1:  # log odds, as a softmax over both labels
@@ -114,6 +114,18 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
     names = {"columns": features.columns, "labels": outcome.labels}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return model
+
+
+def _pick(
+    graph: _Graph, columns: np.ndarray, total: int, matrix: np.ndarray
+) -> tuple[str, np.ndarray]:
+    """Gather the columns in use, unless multiplying the others by zero is clearly quicker."""
+    width = matrix.shape[1]
+    if len(columns) * (width + _GATHER_COST) < total * width + 32 * _GATHER_COST:
+        return graph.add("Gather", "X", columns, axis=1), matrix
+    spread = np.zeros((total, width))
+    spread[columns] = matrix
+    return "X", spread
 
 
 def _pool(graph: _Graph, kind: str, values: str, scorer: np.ndarray | None) -> str:

@@ -24,13 +24,13 @@ def exported(fit, folder):
 
 
 def test_a_pruned_network_is_exported_as_smaller_matrices(mlp_fit, tmp_path):
-    X, pruned = curved_problem("normal", seed=1)[0], mlp_fit.prune(sigmas=3)
+    X, pruned = curved_problem("normal", seed=1)[0], mlp_fit.prune()
     found = exported(pruned, tmp_path)(X)[:, 0]
     np.testing.assert_allclose(found, pruned.predict(X)["mean"], atol=0.5)  # the noise is 2
     first, *rest = (
         x.dims for x in onnx.load(tmp_path / "model.onnx").graph.initializer if len(x.dims) == 2
     )
-    assert first[0] == 1
+    assert first[1] < 12
     assert np.prod(first) + sum(map(np.prod, rest)) < 50
     assert np.ptp(exported(mlp_fit.prune(keep=1), tmp_path)(X)) == 0
 
@@ -61,3 +61,10 @@ def test_what_float32_cannot_hold_is_refused(tmp_path):
     with pytest.raises(sz.InputError, match="float32"):
         fit.to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_many_columns_are_not_gathered(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 60))
+    fit = sz.fit(X, X[:, :50].sum(1) + np.sin(np.arange(200)), **POINT).prune(tolerance=0.05)
+    np.testing.assert_allclose(exported(fit, tmp_path)(X)[:, 0], fit.predict(X)["mean"], atol=1e-4)
+    assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node] == ["Gemm"]

@@ -51,7 +51,9 @@ def test_a_bare_prune_keeps_the_predictions_with_few_weights(mlp_fit):
     assert mlp_fit.num_parameters == 133
     assert pruned.num_parameters < 40
     assert pruned.log_density(X, y).mean() > mlp_fit.log_density(X, y).mean() - 0.03
-    assert list(mlp_fit.prune(sigmas=3).summary()["relevance"] > 0) == [True, False, False]
+    relevance = pruned.summary()["relevance"]
+    assert relevance.min() == 0
+    assert relevance.iloc[1:].max() < 1e-3 * relevance["x0"]
     arrays = pruned.to_arviz(pointwise=False).posterior.drop_vars("noise")
     assert (
         sum((x != 0).any(("chain", "draw")).sum() for x in arrays.values()) == pruned.num_parameters

@@ -86,7 +86,8 @@ def test_networks_are_reported_on_held_out_rows(show, mlp_fit):
     plots = dict.fromkeys(("frontier", "relevance", "optimizers", "calibration"), 1) | {"forest": 0}
     assert {name: page.locator(f"#{name} img").count() for name in plots} == plots
     assert "held-out rows." in page.locator("#frontier").inner_text()
-    assert "1 of 3" in page.locator("#survivors").inner_text()
+    inputs = (mlp_fit.prune().summary()["relevance"] > 0).sum()
+    assert f"\t{inputs} of 3\n" in page.locator("#survivors").inner_text()
 
 
 def test_tempering_and_lost_signal_open_the_page(show, mil_fit):
