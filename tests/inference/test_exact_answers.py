@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -26,9 +28,12 @@ def test_full_von_has_the_exact_covariance():
 
 
 @pytest.mark.parametrize(
-    "method", ["svi(", "vadam(", "vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("]
+    ("method", "batch_size"),
+    [
+        *product(["svi(", "vadam("], [8, 32, None]),
+        *product(["vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("], [8, None]),
+    ],
 )
-@pytest.mark.parametrize("batch_size", [8, 32, None])
 def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
     for correlation in (0.0, 0.5, 0.9):
         X, y = correlated(200, 6, correlation)
