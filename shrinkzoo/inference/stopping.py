@@ -63,7 +63,7 @@ class Losses:
         slack = LEVEL * num_rows + 6 * np.sqrt((before.var() + after.var()) / size)
         if self._reach(0, len(self._losses)) < MIN_REACH:
             return self._run(": they were too few or too short to go far")
-        if after.mean() > self._losses[0] + slack:
+        if after.mean() > self._losses[0] + slack + 6 * after.std():  # the first is one batch's
             return self._run(": its loss ended above where it began")
         return self._run(None if abs(before.mean() - after.mean()) < slack else ": its loss moved")
 
