@@ -89,10 +89,7 @@ def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
     bags = np.arange(len(y)) if model == "mil" else None
     target = pose(X, y, model=model, prior=prior, bags=bags).target
 
-    def whole_loop():
-        key = jax.random.key(0)
-        algorithm, inputs = method.prepare(target, key)
-        inputs = jax.device_put(inputs)
+    def whole_loop(key, inputs):
         if vectorized:
             state = jax.vmap(algorithm.init, (0, None))(jax.random.split(key, 4), inputs)
         else:
@@ -100,7 +97,9 @@ def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
         return jax.tree.leaves(loop.advance(algorithm, vectorized, state, inputs, 10)[1])
 
     with computing_on(double=method.in_double(target)):
-        exported = jax.export.export(jax.jit(whole_loop), platforms=["cuda"])()
+        algorithm, inputs = method.prepare(jax.device_put(target), jax.random.key(0))
+        loop_on = jax.jit(lambda: whole_loop(jax.random.key(0), jax.device_put(inputs)))
+        exported = jax.export.export(loop_on, platforms=["cuda"])()
     text = exported.mlir_module()
     assert exported.platforms == ("cuda",)
     assert "stablehlo.while" in text

@@ -54,7 +54,7 @@ def test_a_bare_prune_keeps_the_predictions_with_few_weights(mlp_fit):
     relevance = pruned.summary()["relevance"]
     assert relevance.min() == 0
     assert relevance.iloc[1:].max() < 1e-3 * relevance["x0"]
-    arrays = pruned.to_arviz(pointwise=False).posterior.drop_vars("noise")
+    arrays = pruned.to_arviz(pointwise=False).posterior.dataset.drop_vars("noise")
     assert (
         sum((x != 0).any(("chain", "draw")).sum() for x in arrays.values()) == pruned.num_parameters
     )
