@@ -71,7 +71,7 @@ class Fit:
         """What was chosen or set aside on the user's behalf."""
         return tuple(self._setup.notices)
 
-    @property
+    @cached_property
     def num_parameters(self) -> int:
         """The weights and biases that are not pruned, by `prune` or by an L1 penalty."""
         if self._source.pruning:

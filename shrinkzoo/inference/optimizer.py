@@ -92,13 +92,10 @@ class Optimizer(Method):
         self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress
     ) -> tuple[Any, Run]:
         """The state at the end of the budget."""
-        loop, losses = (
-            Loop(algorithm, inputs, key),
-            Losses(self.schedule(inputs, algorithm.batches)),
-        )
+        loop = Loop(algorithm, inputs, key)
+        losses = Losses(self.schedule(inputs, algorithm.batches))
         for done, chunk in loop.run(inputs, inputs.budget):
             losses.record(chunk[0])
             progress("optimizing", done, inputs.budget)
-        return loop.states[0], losses.end_of_budget(
-            float(jax.device_get(inputs.target.row_weights).sum())
-        )
+        num_rows = float(jax.device_get(inputs.target.row_weights).sum())
+        return loop.states[0], losses.end_of_budget(num_rows)

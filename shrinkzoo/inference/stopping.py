@@ -53,10 +53,6 @@ class Losses:
         if len(runs := np.flatnonzero(np.convolve(recent, np.ones(5))[: len(recent)] == 5)):
             raise _diverged(len(self._losses) - len(recent) + int(runs[0]) - 3)
 
-    def require_finite(self, draws: Draw) -> None:
-        if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
-            raise _diverged(len(self._losses))
-
     def end_of_budget(self, num_rows: float) -> Run:
         size = max(1, len(self._losses) // 20)
         before, after = self._losses[-2 * size :][:size], self._losses[-size:]
@@ -93,7 +89,8 @@ class Windows(Losses):
         return self._change < TOLERANCE
 
     def close_window(self, draws: Draw) -> None:
-        self.require_finite(draws)
+        if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
+            raise _diverged(len(self._losses))
         watched, end = jax.device_get(draws.weights | draws.parameters), len(self._losses)
         self._windows.append((end, {name: _moments(array) for name, array in watched.items()}))
         if len(self._windows) < 3:  # the first window holds the start, and is not compared
