@@ -1,6 +1,6 @@
 """The mean-field factor of a weight array, paired with its indicators under a point mass."""
 
-from math import log
+from math import log, prod
 from typing import NamedTuple
 
 import jax
@@ -19,15 +19,25 @@ _LARGE = 10_000
 def standard_noise(key: Array, like: Tree) -> Tree:
     """Independent draws of mean 0 and sd 1, which are Gaussian unless there are very many.
 
-    Then each is half the sum of four random signs. Gaussians would take as long as the rest of a
+    Then each counts the ones among 32 hashed bits. Gaussians would take as long as the rest of a
     step, and a sum over many weights cannot tell the two apart.
     """
     flat, unravel = ravel_pytree(like)
     if len(flat) < _LARGE:
         return unravel(jax.random.normal(key, flat.shape, flat.dtype)) if like else {}
-    words = jax.random.bits(key, (1, -(-len(flat) // 8)), jnp.uint32)
-    nibbles = (words >> jnp.arange(0, 32, 4, dtype=jnp.uint32)[:, None]) & 15
-    return unravel(jax.lax.population_count(nibbles).ravel()[: len(flat)].astype(flat.dtype) - 2)
+    seeds = jax.random.bits(key, (len(like), 2), jnp.uint32)
+    return {
+        name: (jax.lax.population_count(_hash(seed, x.shape)).astype(x.dtype) - 16) / 8**0.5
+        for seed, (name, x) in zip(seeds, sorted(like.items()), strict=True)
+    }
+
+
+def _hash(seed: Array, shape: tuple[int, ...]) -> Array:
+    """MurmurHash3's finalizer of each position. Unlike JAX's generator, it fuses with its use."""
+    bits = jnp.arange(prod(shape), dtype=jnp.uint32).reshape(shape) + seed[0]
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + seed[1]
+    bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    return bits ^ bits >> 16
 
 
 def starting_logit(target: Target, name: str) -> Array:
