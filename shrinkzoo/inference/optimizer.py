@@ -27,6 +27,7 @@ class Inputs(NamedTuple):
     budget: int  # the step at which a fading learning rate reaches zero
     window_start: int = 0  # the step from which iterates are averaged
     scale: float = 1.0  # τ, for an optimizer that does not learn it
+    haste: float = 1.0  # how many times shorter than a real run this one is
 
     def anneal(self, batch: Target, step: Array) -> Target:
         """Weight a network's likelihood up at first; for the last 40% of the budget it is as asked.
@@ -86,7 +87,8 @@ class Optimizer(Method):
 
     def shortened(self, inputs: Inputs) -> Inputs:
         chosen = self.steps or callable(self.learning_rate)
-        return inputs if chosen else inputs._replace(budget=inputs.budget // REHEARSAL)
+        haste = 1 if chosen else REHEARSAL
+        return inputs._replace(budget=inputs.budget // haste, haste=float(haste))
 
     def spend(
         self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress

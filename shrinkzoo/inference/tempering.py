@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jax import Array
+from scipy.special import softmax
 
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.validation import HeldOut, can_validate, hold_out
@@ -44,14 +45,18 @@ def choose_tempering(method: Method, target: Target, key: Array, progress: Progr
     weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.num_rows))
     if weight < 2 or not (target.likelihood.labelled and can_validate(target)):
         return Tempering()
-    scores = {}
-    for candidate, confidences in ((Tempering(), [1.0]), (Tempering(weight), _CONFIDENCES)):
-        stage = f"trying likelihood weight {candidate.weight:g}"
-        folds = hold_out(method.rehearse, candidate.heat(target), key, stage, progress)
-        for confidence in confidences:
-            total = sum(_calibrated(fold, confidence, target).log_density() for fold in folds)
-            scores[Tempering(float(candidate.weight), float(confidence))] = total / candidate.weight
-    return max(scores, key=scores.__getitem__)
+    plain = hold_out(method.rehearse, target, key, "trying likelihood weight 1", progress)
+    heated, stage = Tempering(weight).heat(target), f"trying likelihood weight {weight}"
+    folds = hold_out(method.rehearse, heated, key, stage, progress)
+    scores = np.array([_score(folds, confidence, target) / weight for confidence in _CONFIDENCES])
+    if scores.max() <= _score(plain, 1.0, target):
+        return Tempering()
+    # So few labels pin the factor down poorly, so it is averaged over and not maximized.
+    return Tempering(float(weight), float(np.exp(softmax(scores) @ np.log(_CONFIDENCES))))
+
+
+def _score(folds: list[HeldOut], confidence: float, target: Target) -> float:
+    return sum(_calibrated(fold, confidence, target).log_density() for fold in folds)
 
 
 def _calibrated(fold: HeldOut, confidence: float, target: Target) -> HeldOut:

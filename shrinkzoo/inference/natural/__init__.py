@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers
 from numpyro.infer import SVI
@@ -74,7 +75,7 @@ class Natural(Variational):
             # A few rows can hold most of the curvature, so its average must span them all.
             curvature_rate=min(0.005 * every, 1 / batches.count),
             # With few rows, quick pruning settles on whichever weights fitted first.
-            prior_rate=every * min(max(0.001, batches.num_rows / 50_000), 0.05),
+            prior_rate=every * jnp.minimum(inputs.haste * max(0.001, batches.num_rows / 5e4), 0.05),
         )
 
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:

@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     every: int = 1  # one step in this many updates more than the means
     first_rate: float = 0.01  # of the moving average c, before it is refined
     curvature_rate: float = 0.005  # and after
-    prior_rate: float = 0.05  # of the moving average ψ
+    prior_rate: Array | float = 0.05  # of the moving average ψ
     signed: bool = False  # whether an estimate of the curvature can be negative
 
 
