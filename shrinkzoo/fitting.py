@@ -28,6 +28,7 @@ def fit(
     method: Any = "auto",
     bags: Any = None,
     weights: Any = None,
+    offset: Any = None,
     unshrunk: str | Iterable[str] = (),
     standardize: bool = True,
     likelihood_weight: float | str = "auto",
@@ -44,11 +45,12 @@ def fit(
         X: a DataFrame, array or list of rows, all numbers.
         y: a number or label for each row.
         model: "linear", "mlp" or "mil"; by default "linear", or "mil" if there are bags.
-        likelihood: "normal", "bernoulli" or "categorical"; "auto" chooses from y and says so.
+        likelihood: such as "normal", "bernoulli" or "poisson"; "auto" chooses from y and says so.
         prior: by default "regularized-horseshoe", or "ard" for a network.
-        method: such as "nuts", "vadam" or "map"; "auto" is "nuts", or "vadam" for a network.
+        method: such as "gibbs", "nuts", "vadam" or "map"; "auto" chooses and says so.
         bags: the id of each row's bag. All rows of a bag have its y and its weight.
         weights: multiply each row's log likelihood; 2 counts a row twice.
+        offset: is added to each row's predictor, here and at prediction; the log of an exposure.
         unshrunk: columns that get the intercept's wide prior.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
@@ -71,6 +73,7 @@ def fit(
         prior=prior,
         bags=bags,
         weights=weights,
+        offset=offset,
         unshrunk=unshrunk,
         standardize=standardize,
         likelihood_weight=likelihood_weight,

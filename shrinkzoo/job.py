@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import numpy as np
 
 from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.posing import solve
 from shrinkzoo.analysis.setup import Provenance, Setup
-from shrinkzoo.analysis.summary import watch
-from shrinkzoo.analysis.units import to_user_units
 from shrinkzoo.errors import whole
 from shrinkzoo.inference import METHODS
-from shrinkzoo.inference.base import Method, Observer
+from shrinkzoo.inference.auto import choose_method
+from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.tempering import Tempering, choose_tempering
-from shrinkzoo.models.joint import Draw
 from shrinkzoo.problem import Problem, is_auto
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.runtime import Device, computing_on, find_device, random_key
@@ -32,7 +30,11 @@ class Job:
 
     @classmethod
     def check(cls, problem: Problem, method: Any, seed: int, device: Any) -> "Job":
-        method = METHODS.resolve(problem.target.model.default_method if is_auto(method) else method)
+        if is_auto(method):
+            method, notice = choose_method(problem.target)
+            setup = replace(problem.setup, notices=[*problem.setup.notices, notice])
+            problem = replace(problem, setup=setup)
+        method = METHODS.resolve(method)
         method.validate(problem.target)
         return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), find_device(device))
 
@@ -45,28 +47,22 @@ class Job:
             f"{problem.target.prior.name}, {method.name}",
             method.in_double(problem.target),
         )
+        setup, target = problem.setup, problem.target
         with computing_on(self.device, double), progress_bar(title, progress) as report:
-            target, tempering = jax.device_put(problem.target), Tempering()
             if problem.may_temper:
-                tempering = choose_tempering(method, target, jax.random.fold_in(key, 1), report)
-            posterior = method.run(tempering.heat(target), key, Observer(report, self._watch))
+                fold_key = jax.random.fold_in(key, 1)
+                tempering = choose_tempering(method, jax.device_put(target), fold_key, report)
+                setup, target = _noting(setup, tempering), tempering.heat(target)
+            draws, posterior = solve(method, target, setup, problem.training, key, report)
         seconds = time.perf_counter() - started
-        setup = _noting(problem.setup, tempering, posterior.notices)
+        setup = replace(setup, notices=[*setup.notices, *posterior.notices])
         source = Provenance(str(method), self.seed, self.device.platform, seconds, posterior.run)
-        draws = to_user_units(tempering.calibrate(posterior.draws, problem.target), setup)
-        fit = Fit(setup, source, problem.training, draws, posterior.statistics)
         for notice in setup.notices[len(problem.setup.notices) :]:
             notify(notice)
-        return fit
-
-    def _watch(self, draws: Draw) -> np.ndarray:
-        setup = self.problem.setup
-        kept = to_user_units(draws._replace(local_scales={}), setup)
-        return watch(kept, setup, self.problem.training).draws
+        return Fit(setup, source, problem.training, draws, posterior.statistics)
 
 
-def _noting(setup: Setup, tempering: Tempering, notices: tuple[str, ...]) -> Setup:
-    setup = replace(setup, notices=[*setup.notices, *notices])
+def _noting(setup: Setup, tempering: Tempering) -> Setup:
     if tempering == Tempering():
         return setup
     notice = (

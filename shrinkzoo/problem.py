@@ -8,21 +8,25 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
+from shrinkzoo.analysis.posing import build_target
 from shrinkzoo.analysis.rows import require_bags_match
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.choices import canonical
-from shrinkzoo.data.checks import as_numbers, has_names, is_numeric
+from shrinkzoo.data.checks import as_counts, as_numbers, has_names, is_numeric
 from shrinkzoo.data.encoding import Features, Outcome, locate
 from shrinkzoo.data.sample import Sample
 from shrinkzoo.errors import InputError, flag, listing, positive, suggestion
-from shrinkzoo.models.bags import Bags, Inputs
+from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.vetting import surprises, vet
+
+_WIDEST_OFFSETS = 30.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ def pose(
     prior: Any = None,
     bags: Any = None,
     weights: Any = None,
+    offset: Any = None,
     unshrunk: str | Iterable[str] = (),
     standardize: bool = True,
     likelihood_weight: float | str = "auto",
@@ -60,14 +65,14 @@ def pose(
     prior = PRIORS.resolve(model.default_prior if prior is None else prior)
     standardize = flag("standardize", standardize)
     temper = 1.0 if is_auto(likelihood_weight) else positive("likelihood_weight", likelihood_weight)
-    sample = Sample.of(X, y, bags, weights)
+    sample = Sample.of(X, y, bags, weights, offset)
     y, row_weights, notices = sample.y, sample.weights, []
 
     if is_auto(likelihood):
         likelihood, notice = _choose_likelihood(y)
         notices.append(notice)
     outcome, likelihood, size = _learn_outcome(
-        y, LIKELIHOODS.resolve(likelihood), row_weights, model.centred, standardize
+        sample, LIKELIHOODS.resolve(likelihood), model.centred, standardize
     )
     features = Features.learn(sample.table, sample.table_weights, model.centred, standardize)
     features = replace(features, named=has_names(X))
@@ -77,25 +82,19 @@ def pose(
     encoded = features.encode(sample.table[features.names])
     inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
     num_outputs = likelihood.num_outputs(len(outcome.labels or ()))
+    if num_outputs > 1 and offset is not None:
+        raise InputError(
+            "An offset moves all classes alike, which categorical cannot see. Leave it out."
+        )
     layout = Layout(len(features.names), num_outputs, _positions(unshrunk, features))
     prior = prior.resolve(count_scales(prior, model.shrunk_shapes(layout)))
 
-    column_sizes = locate(encoded[:, layout.unshrunk], sample.table_weights, centred=False)[1]
-    wide = {name: np.array(model.wide_sd(name, size)) for name in model.wide_shapes(layout)}
-    if layout.unshrunk:
-        wide["unshrunk"] = wide["unshrunk"] / column_sizes[:, None]
-    arrays: dict[str, Any] = {  # NumPy's, until they are put on a device
-        "inputs": _blanked(inputs, sample.table_weights),
-        "outcome": _blanked(outcome.encode(y), row_weights),
-        "row_weights": temper * row_weights,
-        "num_rows": row_weights.sum(),
-        "wide_scales": wide,
-    }
-    target = Target(model, layout, prior, likelihood.rescaled(outcome.scale), **arrays)
-    caveats = vet(target)
     if outcome.labels and num_outputs == 1 and model.identified:
         notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
     observed = outcome.encode(y) if outcome.labels else as_numbers(y, "y").copy()
+    ids = np.array([str(bag) for bag in sample.grouping.ids]) if sample.grouping else None
+    shift = None if sample.offset is None else sample.offset / outcome.scale
+    training = Training(inputs, observed, row_weights, ids, shift)
     setup = Setup(
         model=model,
         likelihood=likelihood,
@@ -103,25 +102,38 @@ def pose(
         features=features,
         outcome=outcome,
         unshrunk=[features.names[index] for index in layout.unshrunk],
-        wide_scales=np.ravel(wide.get("unshrunk", [])).tolist(),
+        wide_scales=[],
         fixed_scale=getattr(prior, "scale", None) or 1.0,
         point_mass=prior.point_mass,
         likelihood_weight=temper,
+        fingerprint="",
+        notices=notices,
+        caveats=[],
+        bag_column=sample.bag_column,
+        offset_column=None if (name := getattr(offset, "name", None)) is None else str(name),
+        size=size,
+        baseline=_baseline(training) if outcome.counts and model.centred else 0.0,
+    )
+    target = build_target(setup, training, prior)
+    setup = replace(
+        setup,
+        caveats=vet(target),
+        wide_scales=np.ravel(target.wide_scales.get("unshrunk", [])).tolist(),
         fingerprint=_fingerprint(target, features, outcome),
         notices=[*notices, *surprises(target, size)],
-        caveats=caveats,
-        bag_column=sample.bag_column,
     )
-    ids = np.array([str(bag) for bag in sample.grouping.ids]) if sample.grouping else None
-    training = Training(inputs, observed, row_weights, ids)
     return Problem(target, setup, training, is_auto(likelihood_weight))
 
 
-def _blanked(values: Inputs, weights: np.ndarray) -> Inputs:
-    """Zeros in the rows that do not count, so that junk there sets no starting point or step."""
-    if isinstance(values, Bags):
-        return replace(values, instances=_blanked(values.instances, weights))
-    return values if weights.all() else np.where(weights > 0, values.T, 0).T.copy()
+def _baseline(training: Training) -> float:
+    """The log of the mean count for an exposure of one."""
+    offset = np.zeros(len(training.y)) if training.offset is None else training.offset
+    if (span := np.ptp(offset[training.weights > 0])) > _WIDEST_OFFSETS:
+        raise InputError(
+            f"The offsets span {span:.3g}, so the exposures would differ by e to that power. "
+            "Give the log of the exposure, not the exposure itself."
+        )
+    return float(np.log(training.weights @ training.y) - logsumexp(offset, b=training.weights))
 
 
 def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
@@ -133,6 +145,8 @@ def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
     notice = "Chose the normal likelihood, as y holds numbers."
     if count <= min(10, len(y) / 5):
         notice += f" If its {count} values are classes, ask for the categorical likelihood."
+    elif is_numeric(y) and 0 <= y.min() <= 1 and (y % 1 == 0).all():
+        notice += " If they are counts, ask for the negative-binomial likelihood."
     return "normal", notice
 
 
@@ -144,12 +158,17 @@ def _is_numbers_with_a_slip(y: pd.Series) -> bool:
 
 
 def _learn_outcome(
-    y: pd.Series, likelihood: Likelihood, weights: np.ndarray, centred: bool, standardize: bool
+    sample: Sample, likelihood: Likelihood, centred: bool, standardize: bool
 ) -> tuple[Outcome, Likelihood, float]:
     """The encoding of y, the likelihood resolved for it, and the size of the encoded y."""
+    y, weights = sample.y, sample.weights
     if likelihood.labelled:
         return Outcome.of_labels(y), likelihood, 1.0
-    values = as_numbers(y, "y")
+    if likelihood.kind == "counts":
+        if not weights @ as_counts(y, "y"):
+            raise InputError("y is constant: every count is zero.")
+        return Outcome(counts=True), likelihood, 1.0
+    values = as_numbers(y, "y") - (0.0 if sample.offset is None else sample.offset)
     centre, size = map(float, locate(values, weights, centred))
     likelihood = likelihood.resolve(size if locate(values, weights, centred=True)[1] else 0.0)
     noise = likelihood.options().get("noise") or 0.0
@@ -173,7 +192,7 @@ def _fingerprint(target: Target, features: Features, outcome: Outcome) -> str:
     choices = (target.model, target.layout, target.prior, target.likelihood, features.names)
     digest = hashlib.sha256(repr((choices, features.centre, features.scale, outcome)).encode())
     for array in jax.tree.leaves(
-        (target.inputs, target.outcome, target.row_weights, target.num_rows)
+        (target.inputs, target.outcome, target.row_weights, target.num_rows, target.offset)
     ):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

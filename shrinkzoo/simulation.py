@@ -29,6 +29,7 @@ def prior_predictive(
     likelihood: Any = "auto",
     prior: Any = None,
     bags: Any = None,
+    offset: Any = None,
     unshrunk: str | Iterable[str] = (),
     standardize: bool = True,
     draws: int = 1000,
@@ -44,14 +45,15 @@ def prior_predictive(
     if y is None:
         y, likelihood = _stand_in(X, bags, likelihood)
     choices = {"model": model, "likelihood": likelihood, "prior": prior, "bags": bags}
-    problem = pose(X, y, **choices, unshrunk=unshrunk, standardize=standardize)
+    problem = pose(X, y, **choices, offset=offset, unshrunk=unshrunk, standardize=standardize)
     if not problem.target.prior.proper:
         raise InputError(f"The {problem.target.prior.name} prior is improper: it has no draws.")
     with computing_on(device):
         outcome, capped = _simulate(problem.target, jax.random.split(random_key(seed), draws))
         if capped.any():
             notify(f"This prior is so vague that some scales were capped at {_WIDEST:g}.")
-    simulated = problem.setup.outcome.decode(np.asarray(outcome))
+    shift = problem.training.offset if problem.target.offset is None else None
+    simulated = problem.setup.outcome.decode(np.asarray(outcome) + (0 if shift is None else shift))
     if problem.training.bags is None:
         return simulated
     first_seen = [str(bag) for bag in Grouping.of(bags, X, as_table(X)).ids]
@@ -59,14 +61,15 @@ def prior_predictive(
 
 
 def _stand_in(X: Any, bags: Any, likelihood: Any) -> tuple[np.ndarray, Any]:
-    """A y with labels 0 and 1, or with mean 0 and sd 1."""
+    """A y with labels 0 and 1, with counts of 1, or with mean 0 and sd 1."""
     likelihood = LIKELIHOODS.resolve("normal" if is_auto(likelihood) else likelihood)
     table = as_table(X)
     codes = np.arange(len(table)) if bags is None else Grouping.of(bags, X, table).codes
     if codes.max() < 1 or (likelihood.labelled and likelihood.num_outputs(2) > 1):
         raise InputError("Pass y too: its labels or size cannot be guessed here.")
     y = np.arange(codes.max() + 1) % 2
-    return (y if likelihood.labelled else (y - y.mean()) / y.std())[codes], likelihood
+    by_kind = {"labels": y, "counts": np.ones_like(y), "numbers": (y - y.mean()) / y.std()}
+    return by_kind[likelihood.kind][codes], likelihood
 
 
 @jax.jit
@@ -80,7 +83,7 @@ def _simulate(target: Target, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
         model_key, outcome_key = jax.random.split(key)
         capped: list[jax.Array] = []
         draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
-        predictor = target.model.apply(draw.weights, target.inputs)
+        predictor = target.apply(draw.weights)
         law = target.likelihood.distribution(predictor, draw.parameters)
         return law.sample(outcome_key), jnp.stack(capped).any()
 

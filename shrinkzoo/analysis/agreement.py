@@ -137,11 +137,11 @@ def _moments(fit: Fit) -> _Moments:
 
 def _prediction_error(fit: Fit, reference: Fit) -> float:
     """The root mean square gap between predictions on training rows, in sds of a new y."""
-    inputs = fit._training.inputs[fit._training.spread(_PREDICTION_ROWS)]
+    inputs = fit._training.rows[fit._training.spread(_PREDICTION_ROWS)]
     ours, theirs = (f._predictive.over(prediction.expectation, inputs) for f in (fit, reference))
     predictive = reference._predictive
     if predictive.likelihood.labelled:
         variance = np.mean(theirs * (1 - theirs))
     else:
-        variance = np.mean(np.square(predictive.likelihood.noise_sd(predictive.parameters)))
+        variance = predictive.over(prediction.uncertainty, inputs)[:, 0].mean()
     return float(np.sqrt(np.mean((ours - theirs) ** 2) / max(variance, 1e-300)))

@@ -8,12 +8,12 @@ import numpy as np
 
 from shrinkzoo.analysis.agreement import Agreement, measure
 from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.loo import Loo, leave_one_out
+from shrinkzoo.analysis.loo import Validation
 from shrinkzoo.analysis.selection import Selection, select
 
 
 class Standing(NamedTuple):
-    """A fit's place in the LOO ranking."""
+    """A fit's place in the cross-validated ranking."""
 
     rank: int
     elpd_diff: float  # from the best fit
@@ -25,8 +25,8 @@ class Assessment:
     label: str
     fit: Fit
     selection: Selection
-    loo: Loo
-    standing: Standing | None  # None if its LOO cannot be ranked
+    validation: Validation
+    standing: Standing | None  # None if its score cannot be ranked
     reference: str | None  # the label of the ground truth of the same posterior
     agreement: Agreement | None  # None for that ground truth itself
 
@@ -54,17 +54,16 @@ class Assessment:
             return "this posterior has no usable ground truth, as the prior is too vague for it"
         if self.fit._source.run.sampled:
             return "it has not converged, so it cannot serve as the ground truth"
-        return "no converged nuts fit has the same model, likelihood, prior and data, in order"
+        return "no ground truth has the same model, likelihood, prior and data, in order"
 
 
-def assess(fits: Mapping[str, Fit]) -> list[Assessment]:
+def assess(fits: Mapping[str, Fit], validations: Mapping[str, Validation]) -> list[Assessment]:
     references: dict[str, str] = {}
-    for label, fit in fits.items():
-        if fit._source.run.sampled and fit.diagnostics.trusted and fit._is_posterior:
+    for label, fit in sorted(fits.items(), key=lambda item: item[1]._source.run.precedence):
+        if (fit._source.run.sampled or fit._source.run.exact) and fit.diagnostics.trusted:
             references.setdefault(fit._setup.fingerprint, label)
     selections = {label: select(fit) for label, fit in fits.items()}
-    loos = {label: leave_one_out(fit) for label, fit in fits.items()}
-    standings, assessments = _rank(fits, loos), []
+    standings, assessments = _rank(fits, validations), []
     for label, fit in fits.items():
         truth, agreement = (
             references.get(fit._setup.fingerprint) if fit._is_posterior else None,
@@ -74,27 +73,37 @@ def assess(fits: Mapping[str, Fit]) -> list[Assessment]:
             agreement = measure(fit, fits[truth], selections[label], selections[truth])
         assessments.append(
             Assessment(
-                label, fit, selections[label], loos[label], standings.get(label), truth, agreement
+                label,
+                fit,
+                selections[label],
+                validations[label],
+                standings.get(label),
+                truth,
+                agreement,
             )
         )
     return assessments
 
 
-def _rank(fits: Mapping[str, Fit], loos: Mapping[str, Loo]) -> dict[str, Standing]:
-    """Rank converged fits whose LOO is reliable, and on the same footing as the first of them."""
+def _rank(fits: Mapping[str, Fit], validations: Mapping[str, Validation]) -> dict[str, Standing]:
+    """Rank converged fits whose score is reliable, and on the same footing as the first of them."""
     usable = [
-        label for label, fit in fits.items() if fit.diagnostics.converged and loos[label].reliable
+        label
+        for label, fit in fits.items()
+        if fit.diagnostics.converged and validations[label].reliable
     ]
     ranked = [label for label in usable if _same_footing(fits[label], fits[usable[0]])]
-    ranked.sort(key=lambda label: -loos[label].total)
+    ranked.sort(key=lambda label: -validations[label].total)
     standings = {}
     for rank, label in enumerate(ranked, start=1):
-        gap = loos[label]._replace(elpd=loos[label].elpd - loos[ranked[0]].elpd)
+        gap = validations[label]._replace(
+            elpd=validations[label].elpd - validations[ranked[0]].elpd
+        )
         standings[label] = Standing(rank, gap.total, gap.standard_error)
     return standings
 
 
 def _same_footing(fit: Fit, other: Fit) -> bool:
     """A density cannot be set against a probability, nor one weighting of rows against another."""
-    same_kind = fit._setup.likelihood.labelled == other._setup.likelihood.labelled
+    same_kind = fit._setup.likelihood.kind == other._setup.likelihood.kind
     return same_kind and np.array_equal(fit._training.weights, other._training.weights)

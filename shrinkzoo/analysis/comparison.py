@@ -9,14 +9,17 @@ import pandas as pd
 
 from shrinkzoo.analysis.assessment import Assessment, assess
 from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.folds import check_folds, cross_validate, recall
 from shrinkzoo.analysis.frontier import encode_for
+from shrinkzoo.analysis.loo import Validation, leave_one_out
 from shrinkzoo.data.writing import to_csv
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
+from shrinkzoo.progress import progress_bar
 
 _FIGURES = [
     *("parameters", "seconds", "r_hat", "ess", "divergences", "k_hat"),
-    *("elpd_loo", "elpd_se", "pareto_k", "loo_rank", "elpd_diff", "elpd_diff_se"),
+    *("elpd", "elpd_se", "pareto_k", "elpd_rank", "elpd_diff", "elpd_diff_se"),
     *("mean_error", "sd_ratio_min", "sd_ratio_max", "selection_agreement", "prediction_error"),
 ]
 
@@ -42,16 +45,24 @@ class Comparison:
             *_FIGURES,
         ]
         table = pd.DataFrame([_row(item) for item in assessments], index=labels)
-        self.table = table.reindex(columns=[*columns, "reference", "reason"]).astype(
+        self.table = table.reindex(columns=[*columns, "validation", "reference", "reason"]).astype(
             dict.fromkeys(_FIGURES, float)
         )
         by_fit = {item.label: _details(item) for item in assessments}
         self.details = pd.concat(by_fit, names=["fit", "coefficient"])
 
-    def save_report(self, folder: PathLike, X: Any = None, y: Any = None, bags: Any = None) -> Path:
+    def save_report(
+        self,
+        folder: PathLike,
+        X: Any = None,
+        y: Any = None,
+        bags: Any = None,
+        *,
+        offset: Any = None,
+    ) -> Path:
         """Write report.html and comparison.csv in `folder`, and return the path of the page.
 
-        X, y and bags are held-out rows, on which the frontier and the calibration are then drawn.
+        X, y, bags and offset are held-out rows, on which the frontier and calibration are drawn.
         """
         from shrinkzoo.analysis.report.page import render
 
@@ -59,7 +70,7 @@ class Comparison:
         if (X is None) != (y is None):
             raise InputError("Held-out rows need both X and y.")
         fits = [item.fit for item in self._assessments]
-        held_out = None if X is None else encode_for(fits, X, y, bags)
+        held_out = None if X is None else encode_for(fits, X, y, bags, offset)
         with replacing(table) as temporary:
             temporary.write_text(to_csv(self.table), encoding="utf-8")
         with replacing(page) as temporary:
@@ -70,8 +81,14 @@ class Comparison:
         return "\n".join(f"{x.label}: {x.verdict} ({x.reason})" for x in self._assessments)
 
 
-def compare(fits: Mapping[str, Fit]) -> Comparison:
-    """Compare fits to the same rows of y, given as {"label": fit, ...}."""
+def compare(
+    fits: Mapping[str, Fit], *, folds: int | None = None, progress: bool | None = None
+) -> Comparison:
+    """Compare fits to the same rows of y, given as {"label": fit, ...}.
+
+    Predictions are ranked by leave-one-out, which on wide data is often unreliable. With `folds`,
+    every fit is instead refitted that many times, for K-fold cross-validation.
+    """
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('compare takes at least one fit, as {"label": fit, ...}.')
     labelled = {str(label): fit for label, fit in fits.items()}
@@ -86,7 +103,22 @@ def compare(fits: Mapping[str, Fit]) -> Comparison:
                 f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
                 "compared. Fit them to the same rows, in the same order."
             )
-    return Comparison(assess(labelled))
+    return Comparison(assess(labelled, _validate(labelled, folds, progress)))
+
+
+def _validate(
+    fits: dict[str, Fit], folds: int | None, progress: bool | None
+) -> dict[str, Validation]:
+    if folds is None:
+        return {label: leave_one_out(fit) for label, fit in fits.items()}
+    for fit in fits.values():
+        folds = check_folds(fit._training, folds)
+    choices = {label: recall(label, fit) for label, fit in fits.items() if not fit._source.pruning}
+    validations = {label: leave_one_out(fits[label]) for label in fits.keys() - choices}  # blank
+    for label in choices:
+        with progress_bar(label, progress) as report:
+            validations[label] = cross_validate(fits[label], *choices[label], folds, report)
+    return validations
 
 
 def _observed(fit: Fit) -> np.ndarray:
@@ -104,12 +136,13 @@ def _row(item: Assessment) -> dict[str, Any]:
         "verdict": item.verdict,
         "reference": item.reference,
         "reason": item.reason,
-        "elpd_loo": item.loo.total,
-        "elpd_se": item.loo.standard_error,
-        "pareto_k": np.fmax.reduce(item.loo.pareto_k),
+        "validation": None if np.isnan(item.validation.total) else item.validation.name,
+        "elpd": item.validation.total,
+        "elpd_se": item.validation.standard_error,
+        "pareto_k": np.fmax.reduce(item.validation.pareto_k),
     }
     if item.standing:
-        row |= dict(zip(("loo_rank", "elpd_diff", "elpd_diff_se"), item.standing, strict=True))
+        row |= dict(zip(("elpd_rank", "elpd_diff", "elpd_diff_se"), item.standing, strict=True))
     if agreement := item.agreement:
         row |= {
             "mean_error": agreement.coefficients["mean_error"].max(),

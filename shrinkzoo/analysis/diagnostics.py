@@ -15,6 +15,15 @@ NO_SIGNAL = (
     "have none. Prune less, raise likelihood_weight, or try a prior with per='unit'."
 )
 
+_SHORTER_STEPS = (
+    "Raise target_accept toward 1, as in nuts(target_accept=0.999), or use a prior with lighter "
+    "tails."
+)
+_ROUNDING = (
+    "The columns fit y so closely that rounding spoils the sums. Look for a column that gives y "
+    "away, give the noise, or use a prior with lighter tails."
+)
+
 
 @dataclass(frozen=True)
 class Diagnostics:
@@ -45,7 +54,8 @@ def diagnose_sampler(
     run, transitions = source.run, diverging.size * source.run.thin
     r_hat = np.inf if stuck else float(np.nanmax(mixing.r_hat))
     ess = 0.0 if stuck else float(np.nanmin(mixing.ess))
-    longer = f"Run longer with nuts(draws={max(2000, 4 * diverging.shape[1] * run.thin)})"
+    method = source.method.partition("(")[0]
+    longer = f"Run longer with {method}(draws={max(2000, 4 * diverging.shape[1] * run.thin)})"
     problems = []
     if r_hat > MAX_R_HAT:
         where = "" if stuck else f" for {names[np.nanargmax(mixing.r_hat)]}"
@@ -61,8 +71,7 @@ def diagnose_sampler(
     if run.divergences >= MAX_DIVERGENT_SHARE * transitions:
         problems.append(
             f"{run.divergences:,} of {transitions:,} draws diverged, so part of the posterior "
-            "may be missing. Raise target_accept toward 1, as in nuts(target_accept=0.999), or use "
-            "a prior with lighter tails."
+            f"may be missing. {_SHORTER_STEPS if 'energy' in statistics else _ROUNDING}"
         )
     return Diagnostics(
         converged=not problems,
@@ -86,22 +95,22 @@ def diagnose_optimizer(
     unsettled, problems = source.run.unsettled, []
     k_hat = pareto_k(statistics["log_ratio"].ravel()) if "log_ratio" in statistics else None
     if unsettled:
-        problems.append(f"{unsettled} Raise steps or batch_size, or use nuts.")
+        problems.append(f"{unsettled} Raise steps or batch_size, or use a sampler.")
     if source.run.point:
         problems.append(
             "A point estimate knows no uncertainty in its weights, so its predictions are "
             "overconfident. Use vadam or nuts for intervals."
         )
-    elif k_hat is None:
+    elif k_hat is None and not source.run.exact:
         problems.append(
             "The network is too large for the PSIS k-hat check, and a mean-field posterior of "
             "this size misses much of the true one. Check its calibration on held-out rows."
         )
-    elif k_hat >= MAX_K_HAT:
+    elif k_hat is not None and k_hat >= MAX_K_HAT:
         problems.append(
             f"PSIS k-hat is {k_hat:.2f}, above {MAX_K_HAT}: the approximation misses part of the "
-            "posterior, and its intervals may be too narrow. Compare it with nuts before you rely "
-            "on it."
+            "posterior, and its intervals may be too narrow. Compare it with gibbs or nuts before "
+            "you rely on it."
         )
     return Diagnostics(
         converged=not unsettled,

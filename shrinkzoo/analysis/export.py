@@ -94,8 +94,13 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
         values = graph.add("Gemm", values, matrix, bias)
         if layer.activation != "identity":
             values = graph.add(layer.activation.capitalize(), values)
+    if shifted := fit._training.offset is not None:
+        offset = graph.add("Mul", "offset", np.array([0.0, 1.0])) if outcome.labels else "offset"
+        values = graph.add("Add", values, offset)
     if outcome.labels:
         graph.add("Softmax", values, axis=1)
+    elif outcome.counts:
+        graph.add("Exp", values)
     graph.nodes[-1].output[0] = "prediction"
 
     describe, rows = (
@@ -104,6 +109,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
     )
     shape = [1 if setup.model.bagged else rows, len(outcome.labels or [0])]
     inputs = [describe("X", onnx.TensorProto.FLOAT, [rows, len(features.columns)])]
+    inputs += [describe("offset", onnx.TensorProto.FLOAT, [shape[0], 1])] * shifted
     outputs = [describe("prediction", onnx.TensorProto.FLOAT, shape)]
     model = onnx.helper.make_model(
         onnx.helper.make_graph(graph.nodes, setup.model.name, inputs, outputs, graph.constants),
@@ -148,7 +154,12 @@ def _check(fit: "Fit", mean: prediction.Predictive, model: bytes) -> None:
         X[:, np.isin(features.columns, features.names)] = encoded * features.scale + features.centre
     calls = np.split(X, inputs.sizes.cumsum())[:-1] if isinstance(inputs, Bags) else [X]
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    found = np.concatenate([session.run(None, {"X": call})[0] for call in calls]).astype(float)
+    feeds = [{"X": call} for call in calls]
+    if training.offset is not None:
+        offsets = np.split(np.float32(training.offset[rows, None] * outcome.scale), len(calls))
+        feeds = [feed | {"offset": x} for feed, x in zip(feeds, offsets, strict=True)]
+    found = np.concatenate([session.run(None, feed)[0] for feed in feeds]).astype(float)
+    inputs = training.rows[rows]
     expected, size = mean.over(prediction.expectation, inputs), 1.0
     if not outcome.labels:
         found, size = (found - outcome.centre) / outcome.scale, fit._outcome.std() or 1.0

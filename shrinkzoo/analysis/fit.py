@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import explanation, prediction, structure
+from shrinkzoo.analysis import explanation, intervals, prediction, structure
 from shrinkzoo.analysis.diagnostics import (
     NO_SIGNAL,
     Diagnostics,
@@ -100,18 +100,24 @@ class Fit:
         return summarize(self._coefficients, prob, self._mixing, self._setup.point_mass)
 
     def predict(
-        self, X: Any, bags: Any = None, prob: float = 0.9, *, kind: str = "observation"
+        self,
+        X: Any,
+        bags: Any = None,
+        prob: float = 0.9,
+        *,
+        offset: Any = None,
+        kind: str = "observation",
     ) -> pd.DataFrame:
         """A row per row of X, or per bag: a probability per label, or y's mean, sd and interval.
 
         With `kind="mean"` the noise is left out, which describes the regression function.
         """
         prob, kind = positive("prob", prob, below=1), among("kind", kind, ("observation", "mean"))
-        rows, outcome = self._encode(X, bags), self._setup.outcome
+        rows, outcome = self._encode(X, bags, offset), self._setup.outcome
         if outcome.labels is not None:
             probabilities = self._predictive.over(prediction.expectation, rows.inputs)
             return pd.DataFrame(probabilities, index=rows.labels, columns=outcome.labels)
-        describe = prediction.describe_mean if kind == "mean" else prediction.describe_outcome
+        describe = intervals.describe_mean if kind == "mean" else intervals.describe_outcome
         table = self._predictive.over(partial(describe, prob=prob), rows.inputs) * outcome.scale
         table[:, [0, 2, 3]] += outcome.centre
         if kind == "mean" and self._source.run.point:
@@ -119,28 +125,28 @@ class Fit:
         return pd.DataFrame(table, index=rows.labels, columns=["mean", "sd", "lower", "upper"])
 
     def predict_draws(
-        self, X: Any, bags: Any = None, draws: int = 1000, *, seed: int = 0
+        self, X: Any, bags: Any = None, draws: int = 1000, *, offset: Any = None, seed: int = 0
     ) -> np.ndarray:
         """Simulated values or labels of y, of shape (draws, rows or bags)."""
         draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
-        inputs = self._encode(X, bags).inputs
+        inputs = self._encode(X, bags, offset).inputs
         return self._setup.outcome.decode(self._predictive.simulate(inputs, draws, seed))
 
-    def uncertainty(self, X: Any, bags: Any = None) -> pd.DataFrame:
+    def uncertainty(self, X: Any, bags: Any = None, *, offset: Any = None) -> pd.DataFrame:
         """The `aleatoric` part, which more data would not remove, and the `epistemic` part.
 
         They sum to the predictive variance, or for labels to the predictive entropy in nats.
         """
-        rows = self._encode(X, bags)
+        rows = self._encode(X, bags, offset)
         if self._source.run.point:
             notify("A point estimate cannot see its epistemic uncertainty, and gives it as zero.")
         parts = self._predictive.over(prediction.uncertainty, rows.inputs)
         columns, scale = ["aleatoric", "epistemic"], self._setup.outcome.scale
         return pd.DataFrame(parts * scale**2, index=rows.labels, columns=columns)
 
-    def log_density(self, X: Any, y: Any, bags: Any = None) -> np.ndarray:
+    def log_density(self, X: Any, y: Any, bags: Any = None, *, offset: Any = None) -> np.ndarray:
         """The log predictive density of each row's or bag's y; for a label, its log probability."""
-        rows = self._encode(X, bags)
+        rows = self._encode(X, bags, offset)
         outcome = self._setup.outcome.encode(rows.column(y, X))
         standardized = self._predictive.over(prediction.log_density, rows.inputs, outcome)
         return standardized - np.log(self._setup.outcome.scale)
@@ -151,7 +157,7 @@ class Fit:
         `effect` is the bag's prediction less that without this instance, and `alone` is the
         prediction for this instance by itself. For classes both are probabilities of `label`.
         """
-        rows = self._encode(X, bags)
+        rows = encode_rows(self._setup, self._training, X, bags)
         if rows.grouping is None:
             raise InputError("instance_effects is for a fit of the mil model.")
         return explanation.instance_effects(self._predictive, self._setup, self._training, rows)
@@ -165,7 +171,8 @@ class Fit:
     ) -> "Fit":
         """A new fit, in which some weights are zero and useless units are gone.
 
-        With no argument, it drops the parameters that do little for the loss on the training rows.
+        With no argument, a linear posterior is projected onto the fewest columns that predict as
+        well. Any other fit drops the parameters that do little for its loss on the training rows.
 
         Args:
             sigmas: drop a weight whose mean is within this many sds of zero.
@@ -173,9 +180,10 @@ class Fit:
             keep: keep at most this many parameters.
         """
         pruned = Pruner(self).prune(sigmas, tolerance, keep)
+        validated = pruned._source.pruning and pruned._source.pruning.rule == "projection"
         if not pruned._has_signal:
             notify(NO_SIGNAL)
-        elif (rise := pruned._training_loss - self._training_loss) > _COSTLY:
+        elif not validated and (rise := pruned._training_loss - self._training_loss) > _COSTLY:
             notify(
                 f"Pruning raised the training loss by {rise:.2g} nats per row, so predictions are "
                 "worse and their intervals too narrow. Prune less, or with no argument."
@@ -214,8 +222,9 @@ class Fit:
 
     # The rest of this package's analysis builds on what follows; users do not.
 
-    def _encode(self, X: Any, bags: Any) -> Rows:
-        return encode_rows(self._setup, self._training, X, bags)
+    def _encode(self, X: Any, bags: Any, offset: Any) -> Rows:
+        rows = encode_rows(self._setup, self._training, X, bags)
+        return rows.shifted(self._setup, self._training, offset, X)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -245,7 +254,7 @@ class Fit:
             return Diagnostics(**source.pruning.checks)
         if self._mixing is None:
             return diagnose_optimizer(setup, source, self._statistics, self._shape[1])
-        names = watch(self._draws, setup, self._training).names
+        names = watch({x: v[:1, :1] for x, v in self._draws.items()}, setup, self._training).names
         return diagnose_sampler(setup, source, self._statistics, names, self._mixing)
 
     @cached_property
@@ -255,14 +264,16 @@ class Fit:
             return True
         rows, labels = self._training.spread(500), self._setup.outcome.labels
         predicted = self._predictive.over(prediction.expectation, self._training.inputs[rows])
-        observed = np.eye(len(labels))[self._outcome[rows]] if labels else self._outcome[rows]
+        if self._setup.outcome.counts:  # the rates must vary by a hundredth
+            return bool(predicted.std() >= 0.01 * predicted.mean())
+        observed = np.eye(len(labels))[self._outcome[rows]] if labels else self._response[rows]
         return bool(predicted.var(0).sum() >= _LEAST_SIGNAL * observed.var(0).sum())
 
     @cached_property
     def _training_loss(self) -> float:
         rows = self._training.spread(1000)
         fits = self._predictive.over(
-            prediction.log_density, self._training.inputs[rows], self._outcome[rows]
+            prediction.log_density, self._training.rows[rows], self._outcome[rows]
         )
         return -float(np.average(fits, weights=self._training.weights[rows]))
 
@@ -280,9 +291,15 @@ class Fit:
         outcome, y = self._setup.outcome, self._training.y
         return y if outcome.labels else (y - outcome.centre) / outcome.scale
 
+    @property
+    def _response(self) -> np.ndarray:
+        """What the columns are left to explain of a y that is a number."""
+        offset = self._training.offset
+        return self._outcome if offset is None else self._outcome - offset
+
     def _log_likelihood(self) -> Iterator[np.ndarray]:
         """Blocks of shape (rows, draws) for the training rows, unweighted, in the units of y."""
-        inputs, shift = self._training.inputs, np.log(self._setup.outcome.scale)
+        inputs, shift = self._training.rows, np.log(self._setup.outcome.scale)
         for block in self._predictive.blocks(prediction.log_likelihood, inputs, self._outcome):
             yield block - shift
 

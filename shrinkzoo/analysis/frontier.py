@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import nbinom, norm
 
 from shrinkzoo.analysis import prediction
 from shrinkzoo.analysis.fit import Fit
@@ -41,7 +41,7 @@ class Frontier:
         no_worse = (size[:, None] <= size) & (loss[:, None] <= loss)
         self.table["non_dominated"] = ~(no_worse & ~no_worse.T).any(0)
         first = next(iter(rows))
-        self.no_information = _no_information(first, rows[first][1])
+        self.no_information = _no_information(first, *rows[first])
 
     def plot(self) -> "Figure":
         """A Matplotlib figure, with a ring around each point that no other beats on both counts."""
@@ -55,7 +55,9 @@ class Frontier:
         return f"{self.table.to_string(index=False)}\nno information: {self.no_information:.4g}"
 
 
-def frontier(fits: Mapping[str, Fit | Iterable[Fit]], X: Any, y: Any, bags: Any = None) -> Frontier:
+def frontier(
+    fits: Mapping[str, Fit | Iterable[Fit]], X: Any, y: Any, bags: Any = None, *, offset: Any = None
+) -> Frontier:
     """Score fits on held-out rows, given as {"label": fit or [fits], ...}.
 
     A list gives a point per fit. A single fit that is not yet pruned is pruned to a range of sizes.
@@ -67,22 +69,28 @@ def frontier(fits: Mapping[str, Fit | Iterable[Fit]], X: Any, y: Any, bags: Any 
         if not given or not all(isinstance(fit, Fit) for fit in _listed(given)):
             raise InputError(f"{label!r} is neither a fit nor a list of fits.")
     every = [fit for given in series.values() for fit in _listed(given)]
-    return Frontier(series, encode_for(every, X, y, bags))
+    return Frontier(series, encode_for(every, X, y, bags, offset))
 
 
 def _listed(given: Fit | list[Fit]) -> list[Fit]:
     return given if isinstance(given, list) else [given]
 
 
-def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any) -> dict[Fit, Scored]:
-    if len({fit._setup.likelihood.labelled for fit in fits}) > 1:
-        raise InputError("The losses of fits to labels and of fits to numbers cannot be compared.")
+def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any, offset: Any) -> dict[Fit, Scored]:
+    if len({fit._setup.likelihood.kind for fit in fits}) > 1:
+        raise InputError(
+            "The losses of fits to labels, to counts and to numbers cannot be compared."
+        )
     by_encoding: dict[str, Scored] = {}  # the fits of a path share one copy
     scored = {}
     for fit in fits:
         setup = fit._setup
-        if (key := repr((setup.features, setup.outcome, setup.model.bagged))) not in by_encoding:
-            rows = fit._encode(X, bags)
+        if (
+            key := repr(
+                (setup.features, setup.outcome, setup.model.bagged, fit._training.offset is None)
+            )
+        ) not in by_encoding:
+            rows = fit._encode(X, bags, offset)
             by_encoding[key] = rows.inputs, setup.outcome.encode(rows.column(y, X))
         scored[fit] = by_encoding[key]
     return scored
@@ -118,12 +126,21 @@ def _score(fit: Fit, inputs: Inputs, outcome: np.ndarray) -> dict[str, float]:
     return {"parameters": fit.num_parameters, "loss": losses.mean(), "loss_se": error} | plain
 
 
-def _no_information(fit: Fit, outcome: np.ndarray) -> float:
-    """Class frequencies, or a Gaussian with the mean and sd of the training y."""
-    seen, weights = fit._outcome, fit._training.weights
+def _no_information(fit: Fit, inputs: Inputs, outcome: np.ndarray) -> float:
+    """Class frequencies, or a law with the mean and variance of the training y.
+
+    That is a Gaussian for numbers and a negative binomial for counts, each moved by the offset.
+    """
+    seen, weights, kind = fit._outcome, fit._training.weights, fit._setup.likelihood.kind
+    before, now = (getattr(rows, "offset", 0.0) for rows in (fit._training.rows, inputs))
     with np.errstate(divide="ignore", invalid="ignore"):
-        if fit._setup.likelihood.labelled:
+        if kind == "labels":
             return float(-np.log(np.bincount(seen, weights) / weights.sum())[outcome].mean())
-        mean = np.average(seen, weights=weights)
-        sd = np.sqrt(np.average((seen - mean) ** 2, weights=weights))
-        return float(np.log(fit._setup.outcome.scale) - norm.logpdf(outcome, mean, sd).mean())
+        if kind == "counts":
+            rate = weights @ seen / np.sum(weights * np.exp(before))
+            means = np.broadcast_to(rate * np.exp(before), seen.shape)
+            size = 1 / max(weights @ ((seen - means) ** 2 - means) / (weights @ means**2), 1e-6)
+            return float(-nbinom.logpmf(outcome, size, size / (size + rate * np.exp(now))).mean())
+        mean = np.average(seen - before, weights=weights)
+        sd = np.sqrt(np.average((seen - before - mean) ** 2, weights=weights))
+        return float(np.log(fit._setup.outcome.scale) - norm.logpdf(outcome - now, mean, sd).mean())

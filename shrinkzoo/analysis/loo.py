@@ -13,10 +13,16 @@ _ALWAYS_SMOOTHED = 2000
 _FLAT = 0.1  # an sd of a row's log likelihood so small that smoothing would change nothing
 
 
-class Loo(NamedTuple):
+class Validation(NamedTuple):
     weights: np.ndarray
     elpd: np.ndarray  # by row, for one observation
     pareto_k: np.ndarray  # by row; infinite where the ratios are degenerate, NaN where not needed
+    folds: int | None = None  # if it is by refitting
+    unconverged: int = 0  # of those refits
+
+    @property
+    def name(self) -> str:
+        return f"{self.folds}-fold" if self.folds else "leave-one-out"
 
     @property
     def num_bad(self) -> int:
@@ -38,7 +44,7 @@ class Loo(NamedTuple):
         return float(np.sqrt(variance * rows / (rows - 1))) if rows > 1 else np.nan
 
 
-def leave_one_out(fit: Fit) -> Loo:
+def leave_one_out(fit: Fit) -> Validation:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 
     A row of weight above one stands for several observations, of which one is left out.
@@ -47,7 +53,7 @@ def leave_one_out(fit: Fit) -> Loo:
     from it, and a pruned fit or a point estimate is none.
     """
     if not (fit._is_posterior and (fit._setup.model.identified or fit._source.run.sampled)):
-        return Loo(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
+        return Validation(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
     weights, results, start = fit._training.weights, [], 0
     left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight
     log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._shape)).ravel()
@@ -58,7 +64,7 @@ def leave_one_out(fit: Fit) -> Loo:
         smoothed = (spread >= min(least, _FLAT)) & (spread > 1e-12)
         results.append(_score(block, log_ratio - removed, smoothed))
         start += len(block)
-    return Loo(weights, *np.concatenate(results, axis=1))
+    return Validation(weights, *np.concatenate(results, axis=1))
 
 
 def _score(block: np.ndarray, ratios: np.ndarray, smoothed: np.ndarray) -> np.ndarray:

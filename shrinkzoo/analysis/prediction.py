@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import entr
-from jax.scipy.stats import norm
 
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Model
@@ -18,6 +17,25 @@ from shrinkzoo.runtime import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
 _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Shifted:
+    """Stands in for inputs whose predictor has an offset."""
+
+    inputs: Inputs
+    offset: Any
+
+    @classmethod
+    def of(cls, inputs: Inputs, offset: np.ndarray | None) -> Inputs:
+        return inputs if offset is None else cls(inputs, offset)
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __getitem__(self, rows: np.ndarray) -> "Shifted":
+        return Shifted(self.inputs[rows], self.offset[rows])
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +67,9 @@ class Predictive:
         count = min(count, self.num_draws)
         return self.take(np.linspace(0, self.num_draws - 1, count).astype(int))
 
-    def predictor(self, inputs: Array) -> Array:
+    def predictor(self, inputs: Inputs) -> Array:
+        if isinstance(inputs, Shifted):
+            return self.predictor(inputs.inputs) + inputs.offset[None, :, None]
         if self.model.identified:
             return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
         # One draw at a time, as hidden layers are too wide to hold for all of them.
@@ -112,13 +132,14 @@ def expectation_by_draw(predictive: Predictive, inputs: Array) -> Array:
 @jax.jit
 def uncertainty(predictive: Predictive, inputs: Array) -> Array:
     """Each row's aleatoric and epistemic part: of the entropy for labels, else of the variance."""
-    means = predictive.likelihood.expectation(predictive.predictor(inputs))
+    predictor = predictive.predictor(inputs)
+    means = predictive.likelihood.expectation(predictor)
     if predictive.likelihood.labelled:
         aleatoric = entr(means).sum(-1).mean(0)
         epistemic = jnp.maximum(entr(means.mean(0)).sum(-1) - aleatoric, 0)
     else:
-        noise = jnp.square(predictive.likelihood.noise_sd(predictive.parameters)).mean()
-        aleatoric, epistemic = jnp.full(means.shape[1], noise), means[..., 0].var(0)
+        law = predictive.likelihood.distribution(predictor, predictive.by_draw())
+        aleatoric, epistemic = law.variance.mean(0), means[..., 0].var(0)
     return jnp.stack([aleatoric, epistemic], axis=1)
 
 
@@ -147,54 +168,3 @@ def score(predictive: Predictive, inputs: Array, outcome: Array) -> tuple[Array,
     by_draw = likelihood.distribution(predictor, predictive.by_draw()).log_prob(outcome[None])
     density = jax.nn.logsumexp(by_draw, axis=0) - jnp.log(predictive.num_draws)
     return density, likelihood.expectation(predictor).mean(0)
-
-
-@jax.jit
-def rank(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
-    """The probability that a new y falls below each row's."""
-    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
-    return law.cdf(outcome[None]).mean(0)
-
-
-@jax.jit
-def _means(predictive: Predictive, inputs: Array) -> Array:
-    return predictive.predictor(inputs)[..., 0].T
-
-
-def describe_mean(predictive: Predictive, inputs: Array, prob: float) -> np.ndarray:
-    """Each row's mean, sd and interval of the regression function."""
-    means = np.asarray(_means(predictive, inputs))  # NumPy selects quantiles; XLA would sort
-    ends = np.quantile(means, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
-    return np.column_stack([means.mean(1), means.std(1), *ends])
-
-
-@jax.jit
-def describe_outcome(predictive: Predictive, inputs: Array, prob: float) -> Array:
-    """Each row's mean, sd and interval of a new y, which is a mixture of a Gaussian per draw."""
-    means = predictive.predictor(inputs)[..., 0]
-    noise = jnp.broadcast_to(predictive.likelihood.noise_sd(predictive.by_draw()), means.shape)
-    sd = jnp.sqrt(means.var(0) + jnp.mean(noise**2, axis=0))
-    lower = _lower_quantile(means, noise, sd, (1 - prob) / 2)
-    upper = -_lower_quantile(-means, noise, sd, (1 - prob) / 2)
-    return jnp.stack([means.mean(0), sd, lower, upper], axis=1)
-
-
-def _lower_quantile(means: Array, noise: Array, sd: Array, level: float) -> Array:
-    """Newton's method on the mixture's distribution function, kept inside a bracket."""
-
-    def refine(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        point, low, high, _, count = state
-        standard = (point[None] - means) / noise
-        excess = jax.lax.erfc(-standard / jnp.sqrt(2.0)).mean(0) / 2 - level
-        low, high = jnp.where(excess < 0, point, low), jnp.where(excess < 0, high, point)
-        newton = (
-            point - excess / jnp.mean(jnp.exp(-(standard**2) / 2) / noise, 0) * (2 * np.pi) ** 0.5
-        )
-        moved = jnp.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
-        return moved, low, high, jnp.max(jnp.abs(moved - point) / sd), count + 1
-
-    each = means + noise * norm.ppf(level)
-    low, high = each.min(0), each.max(0)
-    start = jnp.clip(means.mean(0) + sd * norm.ppf(level), low, high)
-    state = (start, low, high, jnp.inf, 0)
-    return jax.lax.while_loop(lambda state: (state[3] > 1e-6) & (state[4] < 100), refine, state)[0]

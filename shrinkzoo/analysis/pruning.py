@@ -3,13 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
 
 from shrinkzoo.analysis import prediction, structure
+from shrinkzoo.analysis.projection import project
 from shrinkzoo.analysis.setup import Pruning
+from shrinkzoo.analysis.shortlist import Reference
 from shrinkzoo.analysis.units import one_network, to_predictive, to_user_units
 from shrinkzoo.errors import InputError, listing, not_negative, whole
 from shrinkzoo.inference.base import Arrays
@@ -51,6 +54,8 @@ class Pruner:
             raise InputError(
                 f"prune takes one of sigmas, tolerance and keep, not {listing(given)}."
             )
+        if self._model.identified and self._fit._is_posterior and sigmas is None is tolerance:
+            return self._project(keep, given[0] if given else "projection")
         if sigmas is not None:
             if self._fit._source.run.point:
                 raise InputError("A point estimate has no sds. Prune it by tolerance or keep.")
@@ -61,7 +66,19 @@ class Pruner:
             kept = self._at_most(whole("keep", keep, least=self.fewest))
         else:
             kept = self._enough()
-        return self._build(kept, given[0] if given else "training loss")
+        survivors = self._cut(self._stand_in.weights, kept)
+        weights = structure.masked(self._cut(self._weights, kept), structure.nonzero(survivors))
+        return self._build(weights, {}, given[0] if given else "training loss")
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._fit)
+
+    def _project(self, keep: int | None, rule: str) -> "Fit":
+        reference, outputs = self._reference, self._stand_in.num_outputs
+        count = reference.enough() if keep is None else whole("keep", keep, self.fewest) // outputs
+        projected = project(reference, reference.first(count))
+        return self._build(projected.weights, projected.parameters, rule)
 
     def _at_most(self, keep: int) -> np.ndarray:
         def too_many(size: int) -> bool:
@@ -73,7 +90,7 @@ class Pruner:
         """The list that minimizes the training loss plus a price for each parameter."""
         fit, rows = self._fit, self._fit._training.spread(_ROWS)
         inputs, outcome, weights = (
-            fit._training.inputs[rows],
+            fit._training.rows[rows],
             fit._outcome[rows],
             fit._training.weights,
         )
@@ -87,7 +104,7 @@ class Pruner:
             fits = replace(self._stand_in, weights=cut).over(
                 prediction.log_density, inputs, outcome
             )
-            return PRICE * structure.count(cut) - float(weights @ fits)
+            return PRICE * self._count(cut) - float(weights @ fits)
 
         low, high = 0, len(self._ranks)
         for _ in range(3):  # each grid is laid around the best point of the one before
@@ -96,16 +113,15 @@ class Pruner:
             low, high = sizes[max(best - 1, 0)], sizes[min(best + 1, len(sizes) - 1)]
         return self._ranks < sizes[best]
 
-    def _build(self, kept: np.ndarray, rule: str) -> "Fit":
-        fit, survivors = self._fit, self._cut(self._stand_in.weights, kept)
-        weights = structure.masked(self._cut(self._weights, kept), structure.nonzero(survivors))
-        chains = len(next(iter(self._draws.values())))
-        by_chain = {name: x.reshape(chains, -1, *x.shape[1:]) for name, x in weights.items()}
+    def _build(self, weights: Arrays, parameters: Arrays, rule: str) -> "Fit":
+        fit, chains = self._fit, len(next(iter(self._draws.values())))
+        pooled = Draw(weights, {}, {}, parameters)  # type: ignore[arg-type]
+        by_chain = jax.tree.map(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]), pooled)
         draws = {name: array for name, array in self._draws.items() if name != "local_scale"}
-        draws |= to_user_units(Draw(by_chain, {}, {}, {}), fit._setup)  # type: ignore[arg-type]
+        draws |= to_user_units(by_chain, fit._setup)
         statistics = one_network(fit._statistics, fit._setup, fit._source)
         checks = fit._source.pruning.checks if fit._source.pruning else asdict(fit._own_checks)
-        source = replace(fit._source, pruning=Pruning(rule, self._count(survivors), checks))
+        source = replace(fit._source, pruning=Pruning(rule, self._count(weights), checks))
         return type(fit)(fit._setup, source, fit._training, draws, statistics)
 
     def _cut(self, weights: Arrays, kept: np.ndarray) -> Arrays:
@@ -128,8 +144,8 @@ class Pruner:
         fit, first, output = self._fit, self._model.layers[0], self._model.layers[-1]
         factors = {name: np.ones(array.shape[1:]) for name, array in self._weights.items()}
         factors[first.weight] *= np.sqrt(fit._training.mean_squares)[:, None]
-        if not fit._setup.likelihood.labelled:
-            size = np.sqrt(np.average(fit._outcome**2, weights=fit._training.weights)) or 1.0
+        if fit._setup.likelihood.kind == "numbers":
+            size = np.sqrt(np.average(fit._response**2, weights=fit._training.weights)) or 1.0
             factors |= {name: factors[name] / size for name in (output.weight, output.bias) if name}
         return factors
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis.prediction import Shifted
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.data.bags import Grouping
-from shrinkzoo.data.checks import as_column
+from shrinkzoo.data.checks import as_column, as_offset
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.bags import Bags, Inputs
 from shrinkzoo.models.base import Model
@@ -18,6 +19,21 @@ class Rows(NamedTuple):
     inputs: Inputs
     table_index: pd.Index  # of X
     grouping: Grouping | None
+
+    def shifted(self, setup: Setup, training: Training, offset: Any, X: Any) -> "Rows":
+        """With their offset, which must be given just if the training rows had one."""
+        if (offset is None) != (training.offset is None):
+            raise InputError(
+                "This fit was trained with an offset, so these rows need one too. Give offset=0 "
+                "for an exposure of one."
+                if offset is None
+                else "This fit was trained without an offset, so it takes none."
+            )
+        if (shift := as_offset(offset, X, len(self.table_index))) is None:
+            return self
+        if self.grouping:
+            shift = self.grouping.per_bag(pd.Series(shift), "offset").to_numpy()
+        return self._replace(inputs=Shifted(self.inputs, shift / setup.outcome.scale))
 
     @property
     def labels(self) -> pd.Index:

@@ -56,10 +56,10 @@ def shrinkage(fit: Fit) -> np.ndarray:
 
     κ is 0 where the prior leaves the weight alone, and 1 where it shrinks the weight to zero.
     """
-    inputs, _, weights, _ = fit._training
+    inputs, weights = fit._training.inputs, fit._training.weights
     if "local_scale" not in fit._draws:
         return np.zeros(inputs.shape[1])
-    bend = fit._predictive.thinned(200).over(prediction.curvature, inputs)
+    bend = fit._predictive.thinned(200).over(prediction.curvature, fit._training.rows)
     curvature = (inputs**2).T @ (bend * weights[:, None]) * fit._setup.likelihood_weight
     scale = pooled(fit._draws, "scale") if "scale" in fit._draws else fit._setup.fixed_scale
     sd = np.atleast_3d(pooled(fit._draws, "local_scale")) * np.reshape(scale, (-1, 1, 1))
@@ -76,7 +76,7 @@ def _excludes_zero(effect: np.ndarray) -> np.ndarray:
 def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
     if len(candidates) < 2:
         return []
-    inputs, _, weights, _ = fit._training
+    inputs, weights = fit._training.inputs, fit._training.weights
     with np.errstate(invalid="ignore", divide="ignore"):  # a constant column is like no other
         covariance = np.cov(inputs[:, candidates].T, aweights=weights, ddof=0)
         likeness = covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkzoo.analysis.prediction import Shifted
 from shrinkzoo.data.encoding import Features, Outcome
 from shrinkzoo.inference.base import Run
 from shrinkzoo.models.bags import Inputs, instances_of
@@ -31,6 +32,9 @@ class Setup:
     caveats: list[str]  # reasons to distrust any fit of this posterior
     confidence: float = 1.0  # the factor by which a tempered network's log odds were drawn back
     bag_column: str | None = None  # the name of the column of bag ids, if it had one
+    offset_column: str | None = None  # likewise
+    size: float = 1.0  # of the encoded y, which the wide priors follow
+    baseline: float = 0.0  # the log of the mean count, at which the intercept's prior is centred
 
     @property
     def layout(self) -> Layout:
@@ -67,6 +71,12 @@ class Training(NamedTuple):
     y: np.ndarray  # in the user's units, or each label's position
     weights: np.ndarray
     bags: np.ndarray | None = None  # their ids, as text
+    offset: np.ndarray | None = None  # in the units of the predictor
+
+    @property
+    def rows(self) -> Inputs:
+        """What a prediction for them takes."""
+        return Shifted.of(self.inputs, self.offset)
 
     @property
     def has_empty_bags(self) -> bool:

@@ -81,6 +81,7 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
         pruning["checks"]["problems"] = tuple(pruning["checks"]["problems"])
         source["pruning"] = Pruning(**pruning)
     training = Training(constant["inputs"], arrays("observed_data")["y"], constant["row_weight"])
+    training = training._replace(offset=constant.get("offset"))
     if "bag" in constant:
         inputs = Bags.of(constant["inputs"], constant["bag_size"])
         training = training._replace(inputs=inputs, bags=constant["bag"].astype(str))

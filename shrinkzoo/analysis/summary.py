@@ -10,6 +10,7 @@ from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.units import to_predictive
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import Mixing
+from shrinkzoo.models.likelihoods.base import PARAMETERS
 
 _WATCHED_ROWS = 30
 
@@ -41,13 +42,15 @@ def gather(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
     found = (
         _weights(draws, setup) if setup.model.identified else _predictions(draws, setup, training)
     )
-    return found.extended([own_name("noise", setup)], draws["noise"]) if "noise" in draws else found
+    for name in filter(draws.__contains__, PARAMETERS):
+        found = found.extended([own_name(name, setup)], draws[name])
+    return found
 
 
 def watch(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
     """Those, and the prior's global variables: all that must have mixed in a sampler."""
     found = gather(draws, setup, training)
-    for name in sorted(draws.keys() - {*setup.model.arrays, "noise", "local_scale"}):
+    for name in sorted(draws.keys() - {*setup.model.arrays, *PARAMETERS, "local_scale"}):
         names = [f"the prior's {name.removeprefix('prior_')}"] * draws[name][0, 0].size
         found = found.extended(names, draws[name])
     return found
@@ -73,7 +76,7 @@ def _weights(draws: Arrays, setup: Setup) -> Coefficients:
 def _predictions(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
     """The mean of y, or the probabilities, on a few training rows."""
     rows, outcome = training.spread(_WATCHED_ROWS), setup.outcome
-    by_row = to_predictive(draws, setup).over(prediction.expectation_by_draw, training.inputs[rows])
+    by_row = to_predictive(draws, setup).over(prediction.expectation_by_draw, training.rows[rows])
     values = outcome.centre + outcome.scale * by_row[..., -setup.layout.num_outputs :].swapaxes(
         0, 1
     )

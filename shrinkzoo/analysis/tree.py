@@ -41,6 +41,8 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
             "row_weight": (("row",), training.weights),
         },
     }
+    if training.offset is not None:
+        groups["constant_data"]["offset"] = (("row",), training.offset)
     if training.bags is None:
         groups["constant_data"]["inputs"] = (("row", "feature"), training.inputs)
     else:
@@ -51,7 +53,7 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
         }
     if pointwise:
         weighted = np.concatenate(list(fit._log_likelihood())).T * training.weights
-        simulated = fit._predictive.outcomes(training.inputs, fit._source.seed)
+        simulated = fit._predictive.outcomes(training.rows, fit._source.seed)
         by_group = {
             "log_likelihood": weighted,
             "posterior_predictive": simulated if outcome.labels else outcome.decode(simulated),

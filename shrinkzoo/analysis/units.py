@@ -11,10 +11,11 @@ from shrinkzoo.analysis.prediction import Predictive
 from shrinkzoo.analysis.setup import Provenance, Setup
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.models.joint import Draw
+from shrinkzoo.models.likelihoods.base import PARAMETERS
 
 # A prior's own variables get a prefix where their names already mean something else.
 _RESERVED = (
-    *("weight", "intercept", "local_scale", "noise", "inclusion"),
+    *("weight", "intercept", "local_scale", "inclusion", *PARAMETERS),
     *("chain", "draw", "feature", "class"),
 )
 
@@ -75,5 +76,5 @@ def to_predictive(draws: Arrays, setup: Setup) -> Predictive:
             intercept = weights["intercept"].reshape(len(weight), -1)
             centred = intercept + np.array(features.centre) @ weight - outcome.centre
             weights["intercept"] = centred / outcome.scale
-    parameters = {"noise": pooled(draws, "noise") / outcome.scale} if "noise" in draws else {}
+    parameters = {x: pooled(draws, x) / outcome.scale for x in PARAMETERS if x in draws}
     return Predictive(setup.model, setup.likelihood.rescaled(outcome.scale), weights, parameters)

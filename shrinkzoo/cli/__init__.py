@@ -25,14 +25,18 @@ Target = Annotated[str, typer.Option(help="The column to predict.")]
 Drop = Annotated[list[str] | None, typer.Option(help="A column to leave out. Repeatable.")]
 Unshrunk = Annotated[list[str] | None, typer.Option(help="A column not to shrink. Repeatable.")]
 Weights = Annotated[str | None, typer.Option(help="The column that holds row weights.")]
+Offset = Annotated[
+    str | None, typer.Option(help="The column to add to the predictor, such as a log exposure.")
+]
+Folds = Annotated[
+    int | None, typer.Option(help="Rank by this many refits, where leave-one-out is unreliable.")
+]
 Bag = Annotated[str | None, typer.Option(help="The column that holds each row's bag id.")]
 Model = Annotated[
     str | None, typer.Option(help="linear, mlp or mil. By default linear, or mil with --bag.")
 ]
 Test = Annotated[str | None, typer.Option(help="Held-out rows, for the frontier and calibration.")]
-Likelihood = Annotated[
-    str, typer.Option(help="normal, bernoulli or categorical; auto chooses from y.")
-]
+Likelihood = Annotated[str, typer.Option(help="See 'shrinkzoo list'. auto chooses from y.")]
 Standardize = Annotated[bool, typer.Option(help="State the prior's scales in standardized units.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same fit.")]
 Device = Annotated[str | None, typer.Option(help="cpu, gpu or such as gpu:1. By default, JAX's.")]
@@ -84,9 +88,11 @@ def compare(
     drop: Drop = None,
     unshrunk: Unshrunk = None,
     weights: Weights = None,
+    offset: Offset = None,
     standardize: Standardize = True,
     likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
     test: Test = None,
+    folds: Folds = None,
     seed: Seed = 0,
     device: Device = None,
     progress: Progress = None,
@@ -102,6 +108,7 @@ def compare(
         drop,
         unshrunk,
         weights,
+        offset,
         model,
         likelihood,
         standardize,
@@ -109,7 +116,7 @@ def compare(
         seed,
         device,
     )
-    commands.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, progress)
+    commands.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, progress)
 
 
 @app.command()
@@ -125,6 +132,7 @@ def fit(
     drop: Drop = None,
     unshrunk: Unshrunk = None,
     weights: Weights = None,
+    offset: Offset = None,
     standardize: Standardize = True,
     likelihood_weight: Annotated[
         float | None,
@@ -147,6 +155,7 @@ def fit(
         drop,
         unshrunk,
         weights,
+        offset,
         model,
         likelihood,
         standardize,
@@ -177,6 +186,9 @@ def predict(
     bag: Annotated[
         str | None, typer.Option(help="The column of bag ids, if it has a new name.")
     ] = None,
+    offset: Annotated[
+        str | None, typer.Option(help="The column of offsets, if it has a new name.")
+    ] = None,
     prob: Prob = 0.9,
     kind: Annotated[
         str, typer.Option(help="observation, or mean to leave out the noise.")
@@ -186,7 +198,7 @@ def predict(
     """Predict each row or bag of a table, as CSV."""
     from shrinkzoo.cli import commands
 
-    commands.predict(fit, data, bag, out, prob, kind, device)
+    commands.predict(fit, data, bag, offset, out, prob, kind, device)
 
 
 @app.command()
@@ -201,7 +213,7 @@ def prune(
     ] = None,
     keep: Annotated[int | None, typer.Option(help="Keep at most this many parameters.")] = None,
 ) -> None:
-    """Prune a saved fit; with no level given, as far as its training loss allows."""
+    """Prune a saved fit; with no level given, as far as its predictions allow."""
     from shrinkzoo.cli import commands
 
     commands.prune(fit, out, sigmas, tolerance, keep)
@@ -222,11 +234,13 @@ def report(
     test: Test = None,
     target: Annotated[str | None, typer.Option(help="The column of --test to predict.")] = None,
     bag: Bag = None,
+    offset: Offset = None,
+    folds: Folds = None,
 ) -> None:
     """Compare saved fits, and write a report."""
     from shrinkzoo.cli import commands
 
-    commands.report(fits, out, test, target, bag)
+    commands.report(fits, out, test, target, bag, offset, folds)
 
 
 @app.command(name="list")

@@ -16,12 +16,15 @@ from shrinkzoo.runtime import device_names
 _COMBINING = """Combining
   Every model, likelihood, prior and method combines with every other, except that
   - mil needs bags, and only mil takes them;
+  - gibbs, exact and cavi serve only the linear model; gibbs takes neither poisson nor flat;
+  - exact and cavi need the normal likelihood; cavi does not take spike-and-slab, and exact needs
+    a known noise with normal(scale=...) or flat;
   - spike-and-slab needs the mean-field guide under svi, and the diagonal Hessian under von;
   - a full-rank guide and a full Hessian serve up to 1,000 weights, and nuts networks of 5,000;
   - map takes laplace (per weight), normal, ridge, student-t, flat, and ard with shape from 0.1;
   - flat serves a network only under map. For a linear model it needs linearly independent
     columns and classes that overlap, and no categorical.
-  The likelihood auto chooses from y. The method auto is nuts, or vadam for a network.
+  The likelihood auto chooses from y. The method auto chooses from the model, prior and size.
   Give options as in --prior 'horseshoe(expected_nonzero=10)'."""
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from shrinkzoo.analysis import comparison
 from shrinkzoo.analysis.fit import Fit, load
+from shrinkzoo.analysis.folds import check_folds
 from shrinkzoo.analysis.report.findings import write_findings
 from shrinkzoo.analysis.rows import encode_rows
 from shrinkzoo.analysis.survivors import survivors
@@ -29,7 +30,7 @@ _SHOWN = {
     "ess": ".0f",
     "divergences": ".0f",
     "k_hat": ".2f",
-    "elpd_loo": ".1f",
+    "elpd": ".1f",
     "pareto_k": ".2f",
 }
 
@@ -52,6 +53,7 @@ def compare(
     methods: list[str],
     out: Path,
     test: str | None,
+    folds: int | None,
     progress: bool | None,
 ) -> None:
     jobs = {}
@@ -63,13 +65,14 @@ def compare(
     paths = dict(zip(jobs, _file_names(list(jobs), out / "fits"), strict=True))
     for path in (out / "report.html", out / "comparison.csv", *paths.values()):
         _require_new(path, task.data)
-    held_out = _held_out(test, task.target, task.bag)
-    if held_out:  # refuse them now, and not after the fits
-        X, y, bags = held_out
-        problem.setup.outcome.encode(
-            encode_rows(problem.setup, problem.training, X, bags).column(y, X)
-        )
-    for notice in problem.setup.notices:
+    setup, training = problem.setup, problem.training
+    if held := _held_out(test, task.target, task.bag, task.offset):  # refuse them before the fits
+        rows = encode_rows(setup, training, held["X"], held["bags"])
+        rows = rows.shifted(setup, training, held["offset"], held["X"])
+        setup.outcome.encode(rows.column(held["y"], held["X"]))
+    if folds is not None:
+        check_folds(training, folds)
+    for notice in dict.fromkeys(x for job in jobs.values() for x in job.problem.setup.notices):
         notify(notice)
     fits = {}
     for number, (label, job) in enumerate(jobs.items(), start=1):
@@ -81,19 +84,26 @@ def compare(
         state = "converged" if fits[label].diagnostics.converged else "NOT converged"
         notify(f"[{number}/{len(jobs)}] {label}: {state}, {fits[label].diagnostics.seconds:.0f} s")
     with computing_on(task.device):
-        _report(fits, out, held_out, progress)
+        _report(fits, out, held, folds, progress)
 
 
 def report(
-    paths: list[Path], out: Path, test: str | None, target: str | None, bag: str | None
+    paths: list[Path],
+    out: Path,
+    test: str | None,
+    target: str | None,
+    bag: str | None,
+    offset: str | None,
+    folds: int | None,
 ) -> None:
     require_writable(out / "report.html")
     distinct = len({path.stem for path in paths}) == len(set(paths))
     fits = {path.stem if distinct else str(path): load(path) for path in paths}
     if test and not target:
         raise InputError("--test needs --target, the column to predict.")
-    bag = bag or next(iter(fits.values()))._setup.bag_column
-    _report(fits, out, _held_out(test, target, bag), None)
+    setup = next(iter(fits.values()))._setup
+    held = _held_out(test, target, bag or setup.bag_column, offset or setup.offset_column)
+    _report(fits, out, held, folds, None)
 
 
 def prune(
@@ -137,6 +147,7 @@ def predict(
     path: Path,
     data: str,
     bag: str | None,
+    offset: str | None,
     out: Path | None,
     prob: float,
     kind: str,
@@ -146,8 +157,10 @@ def predict(
         _require_new(out, data, path)
     saved, table = load(path), Table.read(data)
     bags = table.column(bag or saved._setup.bag_column)
+    shift = table.column(offset or saved._setup.offset_column)
     with computing_on(device):
-        text = to_csv(saved.predict(table.frame, bags, prob, kind=kind), index=bags is not None)
+        predicted = saved.predict(table.frame, bags, prob, offset=shift, kind=kind)
+    text = to_csv(predicted, index=bags is not None)
     if out is None:
         sys.stdout.write(text)
     else:
@@ -157,23 +170,32 @@ def predict(
         _tell_diagnostics(saved)
 
 
-def _held_out(test: str | None, target: str | None, bag: str | None) -> tuple[Any, ...]:
-    """X, y and bags, or nothing."""
+def _held_out(
+    test: str | None, target: str | None, bag: str | None, offset: str | None
+) -> dict[str, Any]:
     if test is None:
-        return ()
+        return {}
     table = Table.read(test)
-    return table.frame, table.column(target), table.column(bag)
+    return {
+        "X": table.frame,
+        "y": table.column(target),
+        "bags": table.column(bag),
+        "offset": table.column(offset),
+    }
 
 
 def _report(
-    fits: dict[str, Fit], out: Path, held_out: tuple[Any, ...], progress: bool | None
+    fits: dict[str, Fit],
+    out: Path,
+    held_out: dict[str, Any],
+    folds: int | None,
+    progress: bool | None,
 ) -> None:
+    result = comparison.compare(fits, folds=folds, progress=progress)
     with progress_bar("report", progress) as advance:
-        advance("comparing", 0, 2)
-        result = comparison.compare(fits)
-        advance("drawing", 1, 2)
-        page = result.save_report(out, *held_out)
-        advance("written", 2, 2)
+        advance("drawing", 0, 1)
+        page = result.save_report(out, **held_out)
+        advance("written", 1, 1)
     formats = {name: f"{{:{style}}}".format for name, style in _SHOWN.items()}
     table = result.table[["verdict", *_SHOWN]].rename_axis(None)
     print(table.to_string(formatters=formats, na_rep="-"), end="\n\n")
@@ -197,7 +219,7 @@ def _format_summary(table: pd.DataFrame) -> str:
 
 def _tell_diagnostics(result: Fit) -> None:
     checks = result.diagnostics
-    figures = f"{checks.steps:,} steps"
+    figures = f"{checks.steps:,} steps" if checks.steps else "in closed form"
     if checks.r_hat is not None:
         figures = (
             f"R-hat {checks.r_hat:.3f}, ESS {checks.ess:.0f}, {checks.divergences} divergences"
@@ -206,7 +228,7 @@ def _tell_diagnostics(result: Fit) -> None:
         figures += f", PSIS k-hat {checks.k_hat:.2f}"
     notify(f"This fit is {checks._state()} ({figures}).")
     if checks.trusted and checks.k_hat is not None:
-        notify("k-hat can miss intervals that are too narrow. Compare with nuts to be sure.")
+        notify("k-hat can miss intervals that are too narrow. Compare with a sampler to be sure.")
     for problem in checks.problems:
         notify(problem)
 

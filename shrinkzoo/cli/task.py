@@ -36,6 +36,7 @@ class Task:
     drop: list[str] | None
     unshrunk: list[str] | None
     weights: str | None
+    offset: str | None
     model: str | None
     likelihood: str
     standardize: bool
@@ -48,8 +49,8 @@ class Task:
         return Table.read(self.data)
 
     def pose(self, prior: str | None) -> Problem:
-        named = [self.target, self.bag, self.weights, *(self.drop or [])]
-        y, bags, weights, *_ = map(self.table.column, named)
+        named = [self.target, self.bag, self.weights, self.offset, *(self.drop or [])]
+        y, bags, weights, offset, *_ = map(self.table.column, named)
         return pose(
             self.table.frame.drop(columns=[name for name in named if name is not None]),
             y,
@@ -58,6 +59,7 @@ class Task:
             prior=prior,
             bags=bags,
             weights=weights,
+            offset=offset,
             unshrunk=self.unshrunk or (),
             standardize=self.standardize,
             likelihood_weight="auto" if self.likelihood_weight is None else self.likelihood_weight,

@@ -1,5 +1,6 @@
 """Frames, arrays and lists as checked tables and columns."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,28 @@ def as_row_weights(weights: Any, X: Any, num_rows: int) -> np.ndarray:
     if not numbers.any():
         raise InputError("weights are all zero, which leaves no rows to fit.")
     return numbers.copy()
+
+
+def as_offset(offset: Any, X: Any, num_rows: int) -> np.ndarray | None:
+    """A number for each row, from a column or from one number."""
+    if offset is None:
+        return None
+    if isinstance(offset, str):
+        raise InputError(f"offset must hold a number for each row, as in offset=frame[{offset!r}].")
+    column = np.full(num_rows, offset) if isinstance(offset, Real) else offset
+    return as_numbers(as_column(column, "offset", X, num_rows), "offset").copy()
+
+
+def as_counts(column: pd.Series, name: str) -> np.ndarray:
+    numbers = as_numbers(column, name)
+    _refuse(numbers < 0, column, f"{name} must hold counts, but has negative values")
+    if (fractions := numbers != np.round(numbers)).any():
+        raise InputError(
+            f"{name} must hold counts, but is {numbers[fractions][0]:g} in row "
+            f"{column.index[fractions.argmax()]}. For a rate, give the count as {name} and the log "
+            "of the exposure as offset."
+        )
+    return numbers
 
 
 def _refuse(bad: np.ndarray, column: pd.Series, problem: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.checks import as_matrix, as_numbers, as_table, has_names, is_numeric
+from shrinkzoo.data.checks import as_counts, as_matrix, as_numbers, as_table, has_names, is_numeric
 from shrinkzoo.errors import InputError, listing
 
 
@@ -65,11 +65,12 @@ class Features:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How y becomes the model's outcome: a label's position, or a scaled number."""
+    """How y becomes the model's outcome: a label's position, a count, or a scaled number."""
 
     labels: list[Any] | None = None
     centre: float = 0.0
     scale: float = 1.0
+    counts: bool = False
 
     @classmethod
     def of_labels(cls, y: pd.Series) -> Self:
@@ -94,7 +95,7 @@ class Outcome:
 
     def encode(self, y: pd.Series) -> np.ndarray:
         if self.labels is None:
-            return (as_numbers(y, "y") - self.centre) / self.scale
+            return ((as_counts if self.counts else as_numbers)(y, "y") - self.centre) / self.scale
         codes = y.astype(object).map({label: code for code, label in enumerate(self.labels)})
         if len(unseen := y[codes.isna().to_numpy()].astype(object).unique()):
             raise InputError(
@@ -104,6 +105,8 @@ class Outcome:
         return codes.to_numpy(dtype=np.int64)
 
     def decode(self, outcome: np.ndarray) -> np.ndarray:
+        if self.counts:
+            return outcome.astype(np.int64)
         if self.labels is None:
             return self.centre + self.scale * outcome
         return np.array(self.labels)[outcome.astype(int)]

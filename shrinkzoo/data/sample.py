@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.data.bags import Grouping
-from shrinkzoo.data.checks import as_column, as_row_weights, as_table
+from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table
 from shrinkzoo.errors import InputError
 
 
@@ -14,16 +14,18 @@ class Sample(NamedTuple):
     table: pd.DataFrame  # a row per instance, bag after bag, if there are bags
     y: pd.Series  # per row or bag
     weights: np.ndarray  # likewise
+    offset: np.ndarray | None  # likewise
     grouping: Grouping | None = None
     bag_column: str | None = None
     id_columns: tuple[str, ...] = ()  # those of X that repeat the bag ids, and are made constant
 
     @classmethod
-    def of(cls, X: Any, y: Any, bags: Any, weights: Any) -> Self:
+    def of(cls, X: Any, y: Any, bags: Any, weights: Any, offset: Any) -> Self:
         table = as_table(X)
         y, weights = as_column(y, "y", X, len(table)), as_row_weights(weights, X, len(table))
+        shift = as_offset(offset, X, len(table))
         if bags is None:
-            return cls(table, y, weights)
+            return cls(table, y, weights, shift)
         copies = tuple(name for name in table if np.array_equal(table[name], np.ravel(bags)))
         name = getattr(bags, "name", None)
         name = next(iter(copies), None) if name is None else str(name)
@@ -36,7 +38,8 @@ class Sample(NamedTuple):
             grouping.per_bag(y, "y"),
             grouping.per_bag(pd.Series(weights), "weights").to_numpy(),
         )
-        return cls(table.iloc[grouping.rows], y, weights, grouping, name, copies)
+        shift = None if shift is None else grouping.per_bag(pd.Series(shift), "offset").to_numpy()
+        return cls(table.iloc[grouping.rows], y, weights, shift, grouping, name, copies)
 
     @property
     def table_weights(self) -> np.ndarray:

@@ -2,13 +2,16 @@
 
 from shrinkzoo.choices import Registry
 from shrinkzoo.inference.base import Method
+from shrinkzoo.inference.cavi import Cavi
+from shrinkzoo.inference.exact import Exact
+from shrinkzoo.inference.gibbs import Gibbs
 from shrinkzoo.inference.map import Map
 from shrinkzoo.inference.natural import Ivon, Vadam, Vogn, Von, Vprop
 from shrinkzoo.inference.nuts import Nuts
 from shrinkzoo.inference.svi import Svi
 
-__all__ = ["Ivon", "Map", "Nuts", "Svi", "Vadam", "Vogn", "Von", "Vprop"]
+__all__ = ["Cavi", "Exact", "Gibbs", "Ivon", "Map", "Nuts", "Svi", "Vadam", "Vogn", "Von", "Vprop"]
 
 METHODS: Registry[Method] = Registry(
-    "method", Method, Nuts, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map
+    "method", Method, Nuts, Gibbs, Exact, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map
 )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array
@@ -32,9 +32,11 @@ class Run:
     chains: str | None = None  # how they ran: "threads" or "vectorized"
     divergences: int = 0  # after warm-up, in draws that were thinned away too
     thin: int = 1  # one draw in this many was kept
+    precedence: int = 1  # among ground truths, lowest first
     unsettled: str | None = None  # why an optimizer cannot be said to have converged
     loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
     point: bool = False  # one estimate, with no uncertainty
+    exact: bool = False  # independent draws from the posterior itself
 
 
 class Posterior(NamedTuple):
@@ -52,7 +54,10 @@ class Posterior(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Method(Choice, ABC):
-    """A way from a target to its posterior."""
+    """A way from a target to its posterior.
+
+    One that iterates has `prepare(target, key)`, which gives the loop's `Algorithm` and its inputs.
+    """
 
     def validate(self, target: Target) -> None:
         """Raise `InputError` if this method cannot serve the target. Computes nothing."""
@@ -65,10 +70,6 @@ class Method(Choice, ABC):
     def in_double(self, target: Target) -> bool:
         """Whether to compute in float64."""
         return True
-
-    @abstractmethod
-    def prepare(self, target: Target, key: Array) -> tuple[Any, Any]:
-        """The `Algorithm` that the compiled loop runs, and its inputs."""
 
     @abstractmethod
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:

@@ -15,7 +15,7 @@ from shrinkzoo.inference.base import Observer, Posterior, Progress
 from shrinkzoo.inference.curvature import mean_curvature
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.optimizer import Inputs, Optimizer
-from shrinkzoo.inference.sites import scales_at, starting_sites
+from shrinkzoo.inference.sites import constrain, scales_at, starting_sites
 from shrinkzoo.inference.validation import MIN_ROWS, can_validate, hold_out
 from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
@@ -94,7 +94,7 @@ def path_scales(target: Target, per_decade: int = 2) -> list[float]:
     """Values of τ from a penalty that leaves hardly any weight to one that hardly matters."""
     rows, unit = max(float(target.row_weights.sum()), 1.0), 1.0
     if target.model.identified:
-        size = 1.0 if target.likelihood.labelled else np.mean(np.square(target.outcome))
+        size = np.mean(np.square(target.outcome)) if target.likelihood.kind == "numbers" else 1.0
         unit = float(np.sqrt(size / np.mean(np.square(instances_of(target.inputs))))) or 1.0
     count = 1 + round(per_decade * np.log10(10 * rows))
     return (unit * np.geomspace(1 / rows, 10, count)).tolist()
@@ -153,7 +153,7 @@ class ProximalAdam:
 
     def smooth_loss(self, target: Target, scale: float, weights: Tree, sites: Tree) -> Array:
         """The negative log posterior, but for the kink."""
-        scales, log_prior = scales_at(target, _constrain(target, sites))
+        scales, log_prior = scales_at(target, constrain(target, sites))
         loss = -target.log_likelihood(target.predictor(weights), scales.parameters)
         for name, law in scales.laws.items():
             if name not in target.shrunk_shapes:
@@ -163,16 +163,11 @@ class ProximalAdam:
         return loss - sum(log_prior.values())
 
 
-def _constrain(target: Target, sites: Tree) -> Tree:
-    transforms = starting_sites(target, {})[1]
-    return {name: transforms[name](real) for name, real in sites.items()}
-
-
 @partial(jax.jit, static_argnums=0)
 def _finish(algorithm: ProximalAdam, inputs: Inputs, state: State) -> Draw:
     """The estimate, as one draw."""
     target, weights = inputs.target, dict(state.weights)
-    parameters = _constrain(target, state.sites)
+    parameters = constrain(target, state.sites)
     if algorithm.penalty.kink and algorithm.batches.count > 1:
         # Minibatches leave a weight flickering near zero, where all rows together would hold it.
         gradient = jax.grad(algorithm.smooth_loss, 2)(target, inputs.scale, weights, state.sites)

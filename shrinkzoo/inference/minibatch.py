@@ -58,6 +58,7 @@ class Batches:
             else target.inputs[rows],
             outcome=target.outcome[rows],
             row_weights=target.row_weights[rows] * real * self.count,
+            offset=None if target.offset is None else target.offset[rows],
         )
         return batch, order
 

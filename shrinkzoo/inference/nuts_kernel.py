@@ -123,7 +123,7 @@ def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
     law = scales.laws[name]
     length = unit(law, inputs.pilot.curvature[name])
     included = jnp.broadcast_to(state.included[site], law.shape)
-    predictor = target.model.apply(space.draw(state).weights, target.inputs)
+    predictor = target.apply(space.draw(state).weights)
     selection = Selection(included, included * reals[name] * length, predictor)
     selection = sweep(target, law, scales.parameters, inputs.neighbours, selection, sweep_key)
 

@@ -95,9 +95,11 @@ class Optimizer(Method):
     ) -> tuple[Any, Run]:
         """The state at the end of the budget."""
         loop = Loop(algorithm, inputs, key)
-        losses = Losses(self.schedule(inputs, algorithm.batches))
+        losses = Losses()
         for done, chunk in loop.run(inputs, inputs.budget):
             losses.record(chunk[0])
             progress("optimizing", done, inputs.budget)
         num_rows = float(jax.device_get(inputs.target.row_weights).sum())
-        return loop.states[0], losses.end_of_budget(num_rows)
+        return loop.states[0], losses.end_of_budget(
+            self.schedule(inputs, algorithm.batches), num_rows
+        )

@@ -19,6 +19,7 @@ from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior, Tree
 
 _NEWTON_STEPS = 6
+_LONGEST_STEP = 2.0  # in the log of a mean count
 _CURVATURE_SAMPLES = 32
 _FIRST_BIAS_SD = 0.2
 _USUAL_RANGE = 4.0  # in sds
@@ -42,6 +43,17 @@ class Pilot(NamedTuple):
         return jax.tree.map(lambda psi: psi**-0.5, self.penalty)
 
 
+def rough_sites(target: Target) -> Tree:
+    """Values of a linear model's global sites from the sizes of the data, with nothing compiled."""
+    weights, inputs, outcome = jax.device_get((target.row_weights, target.inputs, target.outcome))
+    shares, count = weights / weights.sum(), max(1, len(target.layout.shrunk))
+    size = np.sqrt(shares @ outcome**2) if target.likelihood.kind == "numbers" else 1.0
+    spread = np.sqrt(np.einsum("r,rc,rc->", shares, inputs, inputs) / count) or 1.0
+    scale = (size or 1.0) / spread / (1 if target.point_masses else count**0.5)
+    sites = {"noise": (size or 1.0) / 2, "scale": scale, "inclusion": 1 / (1 + count)}
+    return jax.device_put({name: np.float64(value) for name, value in sites.items()})
+
+
 def fit_pilot(target: Target, key: Array) -> Pilot:
     fit = _fit if target.model.identified else _start_network
     return fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
@@ -50,7 +62,8 @@ def fit_pilot(target: Target, key: Array) -> Pilot:
 @partial(jax.jit, compiler_options=QUICK_COMPILE)
 def _start_network(target: Target, key: Array) -> Pilot:
     """Random weights, of a size at which each layer passes its inputs on at about unit size."""
-    size = 1.0 if target.likelihood.labelled else jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6
+    numbers = target.likelihood.kind == "numbers"
+    size = jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6 if numbers else 1.0
     sds: dict[str, Any] = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
     first, output, inputs = (
@@ -106,7 +119,7 @@ def _fit(target: Target, key: Array) -> Pilot:
         }
     )[0]
     penalty = diagonal * share / jnp.maximum(total, 1.0)
-    if not target.likelihood.labelled:
+    if target.likelihood.kind == "numbers":
         noise_sd = target.likelihood.noise_sd(target.likelihood.guess_parameters(size))
         penalty *= jnp.minimum(1.0, (noise_sd / size) ** 2)
 
@@ -119,13 +132,22 @@ def _fit(target: Target, key: Array) -> Pilot:
             return jnp.sum(penalty * flat**2) / 2 - fit
 
         gradient, hessian = jax.linearize(jax.grad(loss), flat)
-        flat -= cg(hessian, gradient, M=lambda v: v / (diagonal + penalty), maxiter=50)[0]
+        if not (target.likelihood.gaussian or target.likelihood.labelled):
+            predictor, push = jax.linearize(lambda flat: target.predictor(unravel(flat)), flat)
+            bend = target.likelihood.curvature(predictor, parameters) * target.row_weights[:, None]
+            pull = jax.linear_transpose(push, flat)
+            hessian = lambda v: pull(bend * push(v))[0] + penalty * v  # noqa: E731
+        change = cg(hessian, gradient, M=lambda v: v / (diagonal + penalty), maxiter=50)[0]
+        if target.likelihood.kind == "counts":  # a full step can overshoot by a factor of e¹⁰⁰
+            change /= jnp.maximum(1, jnp.abs(push(change)).max() / _LONGEST_STEP)
+        flat -= change
         # Residuals tell the noise only when rows far outnumber weights.
         spare = 1 - num_weights / len(target.outcome)
         noise = residual_sd(flat) / spare**0.5 if spare > 0.3 else size / 2
         return flat, jnp.maximum(noise, 1e-8 * size)
 
-    flat, noise = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, (origin, size))
+    steps = _NEWTON_STEPS * (3 if target.likelihood.kind == "counts" else 1)
+    flat, noise = jax.lax.fori_loop(0, steps, newton_step, (origin, size))
     shrunk = [unravel(penalty)[name] for name in target.shrunk_shapes]
     scale = {"scale": jnp.exp(-jnp.log(ravel_pytree(shrunk)[0]).mean() / 2)} if shrunk else {}
     return Pilot(

@@ -40,8 +40,7 @@ def window_ends(steps: int | None, batches: Batches) -> list[int]:
 class Losses:
     """The loss at each step so far."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self) -> None:
         self._losses = np.empty(0)
 
     def record(self, losses: np.ndarray) -> None:
@@ -53,22 +52,27 @@ class Losses:
         if len(runs := np.flatnonzero(np.convolve(recent, np.ones(5))[: len(recent)] == 5)):
             raise _diverged(len(self._losses) - len(recent) + int(runs[0]) - 3)
 
-    def end_of_budget(self, num_rows: float) -> Run:
+    def fall(self, steps: int) -> float:
+        """Over so many of the last steps."""
+        recent = self._losses[-steps:]
+        return float(recent[0] - recent[-1]) if len(recent) > 1 else np.inf
+
+    def end_of_budget(self, schedule: Schedule, num_rows: float) -> Run:
         size = max(1, len(self._losses) // 20)
         before, after = self._losses[-2 * size :][:size], self._losses[-size:]
         slack = LEVEL * num_rows + 6 * np.sqrt((before.var() + after.var()) / size)
-        if self._reach(0, len(self._losses)) < MIN_REACH:
-            return self._run(": they were too few or too short to go far")
+        if self._reach(schedule, 0, len(self._losses)) < MIN_REACH:
+            return self.run(": they were too few or too short to go far")
         if after.mean() > self._losses[0] + slack + 6 * after.std():  # the first is one batch's
-            return self._run(": its loss ended above where it began")
-        return self._run(None if abs(before.mean() - after.mean()) < slack else ": its loss moved")
+            return self.run(": its loss ended above where it began")
+        return self.run(None if abs(before.mean() - after.mean()) < slack else ": its loss moved")
 
-    def _reach(self, start: int, end: int) -> float:
+    def _reach(self, schedule: Schedule, start: int, end: int) -> float:
         """The sum of the learning rates. Steps too short to go anywhere also change nothing."""
         steps = jnp.linspace(start, end, 9).astype(int)
-        return float(jax.vmap(self._schedule)(steps).mean()) * (end - start)
+        return float(jax.vmap(schedule)(steps).mean()) * (end - start)
 
-    def _run(self, doubt: str | None) -> Run:
+    def run(self, doubt: str | None) -> Run:
         steps = len(self._losses)
         ends = np.unique(np.geomspace(1, steps, 120).round().astype(int))
         parts = np.split(self._losses, ends[:-1])
@@ -79,7 +83,8 @@ class Losses:
 
 class Windows(Losses):
     def __init__(self, target: Target, pilot: Pilot, schedule: Schedule) -> None:
-        super().__init__(schedule)
+        super().__init__()
+        self._schedule = schedule
         self._resolution = jax.device_get(target.model.assemble(pilot.sds, target.layout))
         self._windows: list[tuple[int, dict[str, np.ndarray]]] = []
         self._change = np.inf
@@ -97,12 +102,12 @@ class Windows(Losses):
             return
         (start, before), (_, after) = self._windows[-2:]
         change = max(self._distance(name, before[name], after[name]) for name in after)
-        reach = self._reach(start, end) / 2
+        reach = self._reach(self._schedule, start, end) / 2
         self._change = change / min(1.0, reach) if reach > 1e-9 else np.inf
 
-    def run(self) -> Run:
+    def verdict(self) -> Run:
         moving = f": its answer was still moving by {self._change:.2g} sd"
-        return self._run(None if self.settled else moving if self._change < np.inf else "")
+        return self.run(None if self.settled else moving if self._change < np.inf else "")
 
     def _distance(self, name: str, before: np.ndarray, after: np.ndarray) -> float:
         # A pruned weight has a minute sd, so it is judged by what the data could resolve.

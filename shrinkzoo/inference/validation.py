@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +42,8 @@ def hold_out(
 ) -> list[HeldOut]:
     """Rows are held out by their weights, so that every fold runs the same compiled code."""
     weights, folds = np.asarray(target.row_weights), []
-    for number, rows in enumerate(_split(target)):
+    splits = split_rows(target.outcome, weights, target.likelihood.labelled, _FOLDS)
+    for number, rows in enumerate(splits[: ceil(_ENOUGH_ROWS / len(splits[0]))]):
         held = np.isin(np.arange(len(weights)), rows) * weights
         # The rest stands for all rows, so that a prior weighs as it will in the real fit.
         rest = (weights - held) * (weights.sum() / (weights - held).sum())
@@ -56,21 +57,21 @@ def hold_out(
     return folds
 
 
-def _split(target: Target) -> list[np.ndarray]:
+def split_rows(outcome: Any, weights: np.ndarray, labelled: bool, count: int) -> list[np.ndarray]:
+    """The rows that count, in shuffled folds that share out each label."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
-    rows = np.flatnonzero(target.row_weights)
-    outcome = np.asarray(target.outcome)[rows]
-    stratified = target.likelihood.labelled and np.bincount(outcome).max() >= _FOLDS
-    splitter = (StratifiedKFold if stratified else KFold)(_FOLDS, shuffle=True, random_state=0)
+    rows = np.flatnonzero(weights)
+    outcome = np.asarray(outcome)[rows]
+    stratified = labelled and np.bincount(outcome).max() >= count
+    splitter = (StratifiedKFold if stratified else KFold)(count, shuffle=True, random_state=0)
     with warnings.catch_warnings(action="ignore"):  # a rare class misses some folds
-        folds = [rows[held] for _, held in splitter.split(rows, outcome)]
-    return folds[: ceil(_ENOUGH_ROWS / len(folds[0]))]
+        return [rows[held] for _, held in splitter.split(rows, outcome)]
 
 
 @jax.jit
 def _predict(target: Target, weights: Tree) -> Array:
-    return jax.lax.map(lambda draw: target.model.apply(draw, target.inputs), weights)
+    return jax.lax.map(target.apply, weights)
 
 
 @jax.jit

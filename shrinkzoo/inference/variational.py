@@ -162,7 +162,7 @@ def _settle(
         if windows.settled and not steps:
             break
     draws, log_ratio = concatenate([*map(draw, keys)], axis=0)
-    return _one_chain(draws, log_ratio, windows.run())
+    return _one_chain(draws, log_ratio, windows.verdict())
 
 
 def _run_network(

@@ -21,19 +21,22 @@ from shrinkzoo.models.priors.base import Tree
 
 
 def pilot_for_whitening(target: Target, pilot: Pilot) -> Pilot:
-    """The pilot with a lower h where the classes are bound to be separable.
-
-    That is so from about half as many columns as rows. The likelihood then bounds a weight on one
-    side only, and the non-centred form is the better one. A network's curvature is not known in
-    advance, so there the two forms meet at the size of its first weights.
-    """
+    """A network's h is not known in advance, so the two forms meet at its first weights' size."""
     if not target.model.identified:
         return pilot._replace(curvature=pilot.penalty)
-    if not target.likelihood.labelled:
-        return pilot
-    discount = min(1.0, len(target.outcome) / max(1, 2 * target.layout.num_inputs)) ** 2
+    discount = separable_discount(target)
     lowered = {name: discount * pilot.curvature[name] for name in target.shrunk_shapes}
     return pilot._replace(curvature=pilot.curvature | lowered)
+
+
+def separable_discount(target: Target) -> float:
+    """What lowers h where the classes are bound to be separable.
+
+    That is so from about half as many columns as rows. The likelihood then bounds a weight on one
+    side only, and the non-centred form is the better one.
+    """
+    share = len(target.outcome) / max(1, 2 * target.layout.num_inputs)
+    return min(1.0, share) ** 2 if target.likelihood.labelled else 1.0
 
 
 def unit(law: WeightLaw, curvature: Array) -> Array:

@@ -5,7 +5,10 @@ from importlib import import_module
 from shrinkzoo.models.likelihoods import (
     BernoulliLikelihood,
     CategoricalLikelihood,
+    NegativeBinomialLikelihood,
     NormalLikelihood,
+    PoissonLikelihood,
+    StudentTLikelihood,
 )
 from shrinkzoo.models.linear import Linear
 from shrinkzoo.models.mil import Mil
@@ -38,13 +41,16 @@ __all__ = [
     "Linear",
     "Mil",
     "Mlp",
+    "NegativeBinomialLikelihood",
     "Normal",
     "NormalLikelihood",
+    "PoissonLikelihood",
     "Prior",
     "RegularizedHorseshoe",
     "Ridge",
     "SpikeAndSlab",
     "StudentT",
+    "StudentTLikelihood",
     "register_prior",
 ]
 

@@ -47,7 +47,6 @@ class Model(Choice, ABC):
     """A function from inputs to predictors, with weights in a tree of named arrays."""
 
     default_prior: ClassVar[str]
-    default_method: ClassVar[str]
     identified: ClassVar[bool]  # whether a weight means the same in every fit
     bagged: ClassVar[bool] = False  # whether its inputs are `Bags`
 

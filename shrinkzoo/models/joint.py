@@ -14,7 +14,7 @@ from jax import Array
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layout, Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.models.priors.base import Context, Prior, Shape, Tree
+from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
 
 
 @jax.tree_util.register_dataclass
@@ -31,6 +31,7 @@ class Target:
     row_weights: Array  # (rows,): these multiply the log likelihood
     num_rows: Array  # the sample size, which a minibatch keeps
     wide_scales: Tree  # the prior sd of each array that is not shrunk
+    offset: Array | None = None  # (rows,); for numbers it has been taken off the outcome instead
 
     @property
     def shrunk_shapes(self) -> dict[str, Shape]:
@@ -51,7 +52,11 @@ class Target:
         return {name: self.prior.scale_shape(shape) for name, shape in shapes.items()}
 
     def predictor(self, weights: Tree) -> Array:
-        return self.model.apply(self.model.assemble(weights, self.layout), self.inputs)
+        return self.apply(self.model.assemble(weights, self.layout))
+
+    def apply(self, assembled: Tree) -> Array:
+        predictor = self.model.apply(assembled, self.inputs)
+        return predictor if self.offset is None else predictor + self.offset[:, None]
 
     def log_likelihood(self, predictor: Array, parameters: Tree) -> Array:
         law = self.likelihood.distribution(predictor, parameters)
@@ -106,17 +111,23 @@ def count_scales(prior: Prior, shapes: dict[str, Shape]) -> int:
     return sum(prod(prior.scale_shape(shape)) for shape in shapes.values())
 
 
+def sample_shared(target: Target) -> tuple[Tree, Shared]:
+    """The likelihood's parameters, and what the prior's local scales have in common."""
+    prior, shapes, parameters = target.prior, target.shrunk_shapes, target.likelihood.parameters()
+    if not (shapes and prior.proper):
+        return parameters, {}
+    noise = target.likelihood.noise_sd(parameters)
+    return parameters, prior.shared(Context(noise, target.num_rows, count_scales(prior, shapes)))
+
+
 def sample_scales(target: Target) -> Scales:
-    prior, shapes = target.prior, target.shrunk_shapes
-    parameters = target.likelihood.parameters()
+    prior, shapes, (parameters, shared) = target.prior, target.shrunk_shapes, sample_shared(target)
     laws = {
         name: WeightLaw(shape, target.wide_scales.get(name))
         for name, shape in target.shapes.items()
     }
     if not (shapes and prior.proper):
         return Scales(laws, {}, {}, parameters)
-    noise = target.likelihood.noise_sd(parameters)
-    shared = prior.shared(Context(noise, target.num_rows, count_scales(prior, shapes)))
     local = prior.local_scales(shapes, shared)
     for name, shape in shapes.items():
         inclusion = jnp.full(local[name].shape, shared["inclusion"]) if prior.point_mass else None

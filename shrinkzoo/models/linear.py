@@ -18,7 +18,6 @@ class Linear(Model):
     """predictor = X · weight + intercept."""
 
     default_prior = "regularized-horseshoe"
-    default_method = "nuts"
     identified = True
     intercept: bool = True
 

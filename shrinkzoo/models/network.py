@@ -54,7 +54,6 @@ class Network(Model):
     """Hidden units can be permuted, so only its predictions can be compared between fits."""
 
     default_prior = "ard"
-    default_method = "vadam"
     identified = False
     activation: str
 

@@ -1,5 +1,6 @@
 """Plots that check a fit: its chains, its optimizer and its predictions."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 
-from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis import intervals, prediction
 from shrinkzoo.analysis.assessment import Assessment
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.frontier import Scored
@@ -61,7 +62,7 @@ def convergence(items: list[Assessment], colors: dict[str, Any]) -> Figure:
 def predictive_check(item: Assessment) -> Figure:
     """Simulated against observed y; for classes, predicted against observed frequencies."""
     fit, rng = item.fit, np.random.default_rng(0)
-    (inputs, y, weights, _), outcome = fit._training, fit._setup.outcome
+    (_, y, weights, *_), inputs, outcome = fit._training, fit._training.rows, fit._setup.outcome
     rows = rng.permutation(len(y))[:_CHECKED_ROWS]
     if np.ptp(weights) > 0:
         rows = rng.choice(len(y), len(rows), p=weights / weights.sum())
@@ -80,9 +81,15 @@ def predictive_check(item: Assessment) -> Figure:
             xlabel="predicted probability", ylabel="observed frequency"
         )
     else:
-        plots = az.plot_ppc_dist(
-            tree, kind="kde" if np.ptp(observed) else "ecdf", num_samples=20, **options
-        )
+        smooth = fit._setup.likelihood.gaussian and np.ptp(observed)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that y is discrete
+            plots = az.plot_ppc_dist(
+                tree, kind="kde" if smooth else "ecdf", num_samples=20, **options
+            )
+        if not smooth:  # far-out draws would squeeze the rest into a corner
+            low, high = np.quantile(observed, [0.005, 0.995])
+            margin = 0.1 * (high - low) or 1.0
+            plots.viz["figure"].item().axes[0].set_xlim(low - margin, high + margin)
     return titled(plots, [item.label])
 
 
@@ -106,7 +113,7 @@ def calibration(
 def _frequencies(fit: Fit, inputs: Inputs, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not fit._setup.likelihood.labelled:
         levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-        ranks = fit._predictive.over(prediction.rank, inputs, outcome)
+        ranks = fit._predictive.over(intervals.rank, inputs, outcome)
         return levels, np.mean(np.abs(2 * ranks - 1)[:, None] <= levels, axis=0)
     stated = fit._predictive.over(prediction.expectation, inputs)
     shown = slice(-fit._setup.layout.num_outputs, None)

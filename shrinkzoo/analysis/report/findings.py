@@ -39,7 +39,7 @@ def witnesses(items: list[Assessment]) -> list[Assessment]:
 def _columns(items: list[Assessment]) -> list[str]:
     basis, sentences = witnesses(items), []
     if basis[0].verdict != "reference":
-        sentences.append("No sound, converged nuts fit backs what follows: it is provisional.")
+        sentences.append("No sound, converged ground truth backs what follows: it is provisional.")
     where = defaultdict(list)
     for item in basis:
         for name in item.selection.columns:
@@ -92,7 +92,7 @@ def _only_in(name: str, found: list[str], basis: list[Assessment]) -> str:
 
 def _trust(items: list[Assessment]) -> list[str]:
     phrases = {
-        "reference": "Trust {}: converged NUTS is the ground truth for its prior.",
+        "reference": "Trust {}: the exact or converged ground truth for its prior.",
         "agrees": "In agreement with the ground truth on every mean and sd: {}.",
         "disagrees": "Do not report coefficients from {}: the ground truth contradicts some.",
         "unchecked": "There is no ground truth to vouch for {}.",
@@ -111,18 +111,31 @@ def _trust(items: list[Assessment]) -> list[str]:
 
 
 def _ranking(items: list[Assessment]) -> list[str]:
-    ranked = sorted((item.standing, item.label) for item in items if item.standing)
-    if sum(not np.isnan(item.loo.total) for item in items) < 2:
+    scored = [item for item in items if not np.isnan(item.validation.total)]
+    if len(scored) < 2:
         return []
-    if len(ranked) < 2:
-        return ["Too few fits have a reliable leave-one-out score to say which predicts best."]
+    ranked = sorted((item.standing, item.label) for item in items if item.standing)
+    by, sentences = f"By {scored[0].validation.name} cross-validation,", []
     worse = [x for s, x in ranked if -s.elpd_diff > max(_CLEAR_GAP, 2 * s.elpd_diff_se)]
-    if not worse:
+    if worse:
+        sentences.append(
+            f"{by} {ranked[0][1]} predicts best, and clearly better than {listing(worse)}."
+        )
+    elif len(ranked) > 1:
         labels = listing((label for _, label in ranked), _MOST)
-        return [f"By leave-one-out, there is no clear difference in prediction between {labels}."]
-    return [
-        f"By leave-one-out, {ranked[0][1]} predicts best, and clearly better than {listing(worse)}."
-    ]
+        sentences.append(f"{by} there is no clear difference in prediction between {labels}.")
+    else:
+        sentences.append("Too few fits have a reliable score to say which predicts best.")
+    if unreliable := [item for item in scored if not item.validation.reliable]:
+        sentences.append(
+            f"Pareto k makes leave-one-out unreliable for {_labels(unreliable)}. To rank by K-fold "
+            "refits instead, give folds=10, or --folds 10."
+        )
+    if shaky := [item for item in scored if item.validation.unconverged]:
+        sentences.append(
+            f"Some refits of {_labels(shaky)} did not converge, so those scores are rough."
+        )
+    return sentences
 
 
 def _advice(item: Assessment) -> str | None:
@@ -140,7 +153,7 @@ def _advice(item: Assessment) -> str | None:
         return " ".join(checks.problems)
     if item.verdict == "unchecked":
         own = "passes" if checks.trusted else "fails"
-        return f"The k-hat check {own}. To be sure, add a converged nuts fit with the same prior."
+        return f"The k-hat check {own}. To be sure, add a gibbs or nuts fit with the same prior."
     if agreement is None or agreement.agrees:
         return None
     uses = {

@@ -56,12 +56,13 @@ def draw(
             (f"{what} of {item.label}", plot, item.fit)
             for item in samplers
             for what, plot in (("Traces", check_plots.traces), ("Energy", check_plots.energy))
+            if what == "Traces" or "energy" in item.fit._statistics
         ],
         "optimizers": [("Learning curves", check_plots.convergence, optimizers, colors)],
         "predictive": [
             (f"Predictive check of {x.label}", check_plots.predictive_check, x) for x in items
         ],
-        "ranking": [("Leave-one-out ranking", check_plots.ranking, items)],
+        "ranking": [("Ranking by cross-validation", check_plots.ranking, items)],
     }
     ranked = sum(item.standing is not None for item in items) > 1
     wanted = {
@@ -83,13 +84,13 @@ def draw(
 def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
     """Networks, pruned fits and point estimates, whose losses are of one kind."""
     found = [x for x in items if not (x.fit._setup.model.identified and x.fit._is_posterior)]
-    labelled = [item.fit._setup.likelihood.labelled for item in found]
-    return [item for item, kind in zip(found, labelled, strict=True) if kind == labelled[0]]
+    kinds = [item.fit._setup.likelihood.kind for item in found]
+    return [item for item, kind in zip(found, kinds, strict=True) if kind == kinds[0]]
 
 
 def _training_rows(fit: Fit) -> Scored:
     rows = fit._training.spread(_SCORED_ROWS)
-    return fit._training.inputs[rows], fit._outcome[rows]
+    return fit._training.rows[rows], fit._outcome[rows]
 
 
 def _picture(caption: str, plot: Callable[..., Figure], *arguments: Any) -> Picture:

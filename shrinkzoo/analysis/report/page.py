@@ -41,7 +41,7 @@ def render(items: list[Assessment], table: pd.DataFrame, held_out: dict[Fit, Sco
         fits=list(zip(items, table.to_dict("records"), strict=True)),
         coefficients=[_coefficients(item, columns) for item in witnesses(items)],
         pictures=gallery.draw(items, shown, held_out),
-        has_loo=table["elpd_loo"].notna().any(),
+        validation=next(iter(table["validation"].dropna()), None),
         held_out=bool(held_out),
         survivors={x.label: survivors(x.fit) for x in networks},
     )

@@ -25,8 +25,8 @@ from shrinkzoo.inference.curvature import Pass, curvature_matrix
 from shrinkzoo.inference.factors import standard_noise
 from shrinkzoo.inference.natural.coupling import Coupled
 from shrinkzoo.inference.natural.guide import Params, closed_form, weight_factors
-from shrinkzoo.inference.sites import scales_at, starting_sites
-from shrinkzoo.models.joint import Scales, Target
+from shrinkzoo.inference.sites import constrain, gaussian_scales
+from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Tree
 
 
@@ -111,9 +111,8 @@ class GradientOnly:
 
     def loss(self, key: Array, params: Params, model: Any, guide: Any, target: Target) -> Array:
         fixed = jax.lax.stop_gradient(params)
-        shifts, transforms = _perturb(fixed, key), starting_sites(target, {})[1]
+        shifts, medians = _perturb(fixed, key), constrain(target, fixed["site_loc"])
         weights = {name: q.mean + shifts[name] for name, q in weight_factors(fixed).items()}
-        medians = {name: transforms[name](loc) for name, loc in fixed["site_loc"].items()}
         parameters = handlers.block(handlers.substitute(target.likelihood.parameters, medians))()
         gradient = jax.grad(lambda x: -target.log_likelihood(target.predictor(x), parameters))
         return _carry(params["weight_loc"], gradient(weights))
@@ -139,25 +138,11 @@ def _terms(
 ) -> tuple[Array, tuple[Params, Tree]]:
     """What a draw of the scales adds to the negative ELBO, and the updates that it suggests."""
     exact, factors = closed_form(target, params), weight_factors(params)
-    scales, value = _draw_scales(target, params, noise, side)
+    point = {name: side * x for name, x in noise.items()}
+    scales, value = gaussian_scales(target, params["site_loc"], params["site_log_scale"], point)
     value -= target.log_likelihood(predictor, scales.parameters)
     laws = {name: law for name, law in scales.laws.items() if name not in exact.precision}
     value += sum(factors[name].divergence(law) for name, law in laws.items())
     precision = {name: law.precision for name, law in laws.items()}
     logit = {name: factors[name].best_logit(laws[name]) for name in params["logit"]}
     return value, ({"prior_precision": precision, "logit": logit}, scales.parameters)
-
-
-def _draw_scales(target: Target, params: Params, noise: Tree, side: Array) -> tuple[Scales, Array]:
-    """The hierarchy at a draw of its Gaussian factors, and an estimate of their KL divergence."""
-    values, transforms = starting_sites(target, {})
-    divergence = jnp.zeros(())
-    for name, loc in params["site_loc"].items():
-        log_scale = params["site_log_scale"][name]
-        real = loc + side * jnp.exp(log_scale) * noise[name]
-        values[name] = transforms[name](real)
-        entropy = jnp.sum(log_scale + jnp.log(2 * jnp.pi * jnp.e) / 2)
-        divergence -= entropy + transforms[name].log_abs_det_jacobian(real, values[name]).sum()
-    scales, log_prior = scales_at(target, values)
-    factors = [name for name in log_prior if name in params["site_loc"] or name not in transforms]
-    return scales, divergence - sum(log_prior[name] for name in factors)

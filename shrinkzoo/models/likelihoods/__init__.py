@@ -3,8 +3,17 @@
 from shrinkzoo.choices import Registry
 from shrinkzoo.models.likelihoods.base import Likelihood
 from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood, CategoricalLikelihood
+from shrinkzoo.models.likelihoods.counts import NegativeBinomialLikelihood, PoissonLikelihood
 from shrinkzoo.models.likelihoods.normal import NormalLikelihood
+from shrinkzoo.models.likelihoods.student_t import StudentTLikelihood
 
 LIKELIHOODS: Registry[Likelihood] = Registry(
-    "likelihood", Likelihood, NormalLikelihood, BernoulliLikelihood, CategoricalLikelihood
+    "likelihood",
+    Likelihood,
+    NormalLikelihood,
+    StudentTLikelihood,
+    BernoulliLikelihood,
+    CategoricalLikelihood,
+    PoissonLikelihood,
+    NegativeBinomialLikelihood,
 )

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
+import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
@@ -12,12 +13,35 @@ from jax.typing import ArrayLike
 from shrinkzoo.choices import Choice
 from shrinkzoo.models.priors.base import Tree
 
+PARAMETERS = ("noise", "dispersion")  # all that a likelihood may learn
+
+
+class Observed(NamedTuple):
+    predictor: Array  # (rows, outputs)
+    outcome: Array
+    weights: Array
+
+
+class Augmented(NamedTuple):
+    """Rows as Gaussian readings of one predictor: response ~ N(predictor, noise² / precision).
+
+    Here noise is the learned parameter of that name, or else 1.
+    """
+
+    precision: Array
+    response: Array
+
+    def shifted(self, shift: ArrayLike) -> "Augmented":
+        return self._replace(response=self.response + shift)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Likelihood(Choice, ABC):
     """The law of y. It is a pytree, so that options which follow the data cause no compiling."""
 
-    labelled: ClassVar[bool]  # whether y holds class labels
+    kind: ClassVar[Literal["numbers", "counts", "labels"]]  # only numbers are standardized
+    gaussian: ClassVar[bool] = False
+    augmentable: ClassVar[bool] = True  # whether it has `augment`
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -28,6 +52,10 @@ class Likelihood(Choice, ABC):
         unchecked = object.__new__(cls)  # the options may be tracers, which cannot be checked
         unchecked.__dict__.update(children[0])
         return unchecked
+
+    @property
+    def labelled(self) -> bool:
+        return self.kind == "labels"
 
     def num_outputs(self, num_labels: int) -> int:
         return 1
@@ -58,8 +86,20 @@ class Likelihood(Choice, ABC):
 
     @abstractmethod
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
-        """The diagonal of −∂² log p(y) / ∂predictor²."""
+        """The expected diagonal of −∂² log p(y) / ∂predictor²."""
 
     @abstractmethod
     def expectation(self, predictor: Array) -> Array:
         """The mean of y on a last axis of one, or the probability of each label."""
+
+    @abstractmethod
+    def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
+        """−E log p(y | predictor) for y drawn at `reference`, up to a constant, by row."""
+
+    def cdf(self, outcome: np.ndarray, mean: np.ndarray, parameters: Any) -> np.ndarray:
+        """P(y ≤ outcome), unless y is a label. By SciPy, whose incomplete beta is much faster."""
+        raise NotImplementedError
+
+    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
+        """Draw latent variables, given which the likelihood of one output is Gaussian."""
+        raise NotImplementedError

@@ -8,13 +8,14 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.models.likelihoods.base import Likelihood
+from shrinkzoo.models.likelihoods.base import Augmented, Likelihood, Observed
+from shrinkzoo.models.likelihoods.polya_gamma import augment_logistic
 from shrinkzoo.models.priors.base import Tree
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassLikelihood(Likelihood):
-    labelled = True
+    kind = "labels"
 
     def noise_sd(self, parameters: Tree) -> float:
         return 2.0  # 1/√(p(1 − p)) at even odds
@@ -44,6 +45,13 @@ class BernoulliLikelihood(ClassLikelihood):
     def expectation(self, predictor: Array) -> Array:
         return jax.nn.sigmoid(jnp.concatenate([-predictor, predictor], axis=-1))
 
+    def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
+        return (jax.nn.softplus(predictor) - jax.nn.sigmoid(reference) * predictor)[..., 0]
+
+    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
+        successes = rows.weights * rows.outcome
+        return augment_logistic(key, rows.predictor[:, 0], successes, rows.weights)
+
 
 @dataclass(frozen=True, kw_only=True)
 class CategoricalLikelihood(ClassLikelihood):
@@ -59,3 +67,13 @@ class CategoricalLikelihood(ClassLikelihood):
 
     def expectation(self, predictor: Array) -> Array:
         return jax.nn.softmax(predictor, axis=-1)
+
+    def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
+        return -jnp.sum(self.expectation(reference) * jax.nn.log_softmax(predictor), axis=-1)
+
+    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
+        """One class against the rest, whose predictors are held (Holmes & Held 2006)."""
+        others = jnp.arange(rows.predictor.shape[1])[None] != output
+        rest = jax.nn.logsumexp(rows.predictor, axis=1, where=others)
+        logit, successes = rows.predictor[:, output] - rest, rows.weights * (rows.outcome == output)
+        return augment_logistic(key, logit, successes, rows.weights).shifted(rest)

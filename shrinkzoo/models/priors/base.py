@@ -70,6 +70,11 @@ class Prior(Choice):
         """Whether its tails are too heavy to hold a weight that the data do not bound."""
         return not self.proper
 
+    @property
+    def tied(self) -> bool:
+        """Whether the local scales depend on one another, given what they share."""
+        return type(self).local_scales is not Prior.local_scales
+
     def resolve(self, num_scales: int) -> Self:
         """This prior with its defaults filled in."""
         return self
@@ -83,7 +88,11 @@ class Prior(Choice):
         return 1.0
 
     def local_scales(self, shapes: Mapping[str, Shape], shared: Shared) -> Tree:
-        """Draw α for every weight array. Override this only to tie the arrays together."""
+        """Draw α for every weight array.
+
+        Override this only to tie the scales together. `local_scale` should then have the same
+        sites, and come close without the tie.
+        """
         scales = {}
         for name, shape in shapes.items():
             with (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jax import Array
 
 from shrinkzoo.errors import positive
 from shrinkzoo.models.priors.base import Context, LocalPrior, Shape, Shared, Tree
@@ -29,14 +30,17 @@ class R2D2(LocalPrior):
 
     def shared(self, context: Context) -> Shared:
         r2 = numpyro.sample("r2", dist.BetaProportion(self.r2_mean, self.r2_precision))
-        return {"scale": context.noise * jnp.sqrt(r2 / (1 - r2)), "r2": r2}
+        scale = context.noise * jnp.sqrt(r2 / (1 - r2))
+        return {"scale": scale, "r2": r2, "total": self.concentration * context.num_scales}
+
+    def local_scale(self, shared: Shared) -> Array:
+        """With the total of the shares at its mean."""
+        share = numpyro.sample("share", dist.Gamma(self.concentration, 1.0))
+        return jnp.sqrt(numpyro.sample("mixing", dist.Exponential(1.0)) * share / shared["total"])
 
     def local_scales(self, shapes: Mapping[str, Shape], shared: Shared) -> Tree:
         # Gamma variables over their total are Dirichlet, across any number of weight arrays.
-        shares, mixing = {}, {}
-        for name, shape in shapes.items():
-            with numpyro.plate_stack(f"{name}.axis", self.scale_shape(shape)):
-                shares[name] = numpyro.sample(f"{name}.share", dist.Gamma(self.concentration, 1.0))
-                mixing[name] = numpyro.sample(f"{name}.mixing", dist.Exponential(1.0))
-        total = sum(share.sum() for share in shares.values())
-        return {name: jnp.sqrt(mixing[name] * shares[name] / total) for name in shapes}
+        with numpyro.handlers.trace() as sites:
+            untied = super().local_scales(shapes, shared)
+        total = sum(sites[f"{name}.share"]["value"].sum() for name in shapes)
+        return {name: x * jnp.sqrt(shared["total"] / total) for name, x in untied.items()}

@@ -1,0 +1,72 @@
+"""From what a fit remembers to its target, and from a method's answer back to its draws."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from shrinkzoo.analysis.setup import Setup, Training
+from shrinkzoo.analysis.summary import watch
+from shrinkzoo.analysis.units import to_user_units
+from shrinkzoo.data.encoding import locate
+from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Progress
+from shrinkzoo.inference.tempering import Tempering
+from shrinkzoo.models.bags import Bags, Inputs, instances_of
+from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.priors import Prior
+
+
+def build_target(setup: Setup, training: Training, prior: Prior) -> Target:
+    """Its arrays are NumPy's, until they are put on a device."""
+    model, layout, encoding, weights = setup.model, setup.layout, setup.outcome, training.weights
+    by_instance = weights if training.bags is None else np.repeat(weights, training.inputs.sizes)
+    wide = {name: np.array(model.wide_sd(name, setup.size)) for name in model.wide_shapes(layout)}
+    if layout.unshrunk:
+        columns = instances_of(training.inputs)[:, layout.unshrunk]
+        wide["unshrunk"] = (
+            wide["unshrunk"] / locate(columns, by_instance, centred=False)[1][:, None]
+        )
+    outcome, offset = training.y, training.offset
+    if setup.likelihood.kind == "numbers":
+        outcome = (outcome - encoding.centre) / encoding.scale
+        outcome, offset = outcome if offset is None else outcome - offset, None
+    elif setup.likelihood.kind == "counts":
+        offset = setup.baseline + (np.zeros(len(weights)) if offset is None else offset)
+    arrays: dict[str, Any] = {
+        "inputs": _blanked(training.inputs, by_instance),
+        "outcome": _blanked(outcome, weights),
+        "row_weights": setup.likelihood_weight * weights,
+        "num_rows": weights.sum(),
+        "wide_scales": wide,
+        "offset": None if offset is None else _blanked(offset, weights),
+    }
+    return Target(model, layout, prior, setup.likelihood.rescaled(encoding.scale), **arrays)
+
+
+def solve(
+    method: Method, target: Target, setup: Setup, training: Training, key: Array, progress: Progress
+) -> tuple[Arrays, Posterior]:
+    """The draws as a fit keeps them, and all that the method returned."""
+
+    def kept(draws: Draw) -> Arrays:
+        if bias := setup.baseline and setup.model.layers[-1].bias:
+            draws = draws._replace(
+                weights=draws.weights | {bias: draws.weights[bias] + setup.baseline}
+            )
+        return to_user_units(draws, setup)
+
+    def quantities(draws: Draw) -> np.ndarray:
+        return watch(kept(draws._replace(local_scales={})), setup, training).draws
+
+    posterior = method.run(jax.device_put(target), key, Observer(progress, quantities))
+    calibrated = Tempering(confidence=setup.confidence).calibrate(posterior.draws, target)
+    return kept(calibrated), posterior
+
+
+def _blanked(values: Inputs, weights: np.ndarray) -> Inputs:
+    """Zeros in the rows that do not count, so that junk there sets no starting point or step."""
+    if isinstance(values, Bags):
+        return replace(values, instances=_blanked(values.instances, weights))
+    return values if weights.all() else np.where(weights > 0, values.T, 0).T.copy()

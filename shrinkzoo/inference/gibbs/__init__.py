@@ -1,0 +1,99 @@
+"""Gibbs sampling for linear models, which are Gaussian given their scales."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jax import Array
+
+from shrinkzoo.errors import InputError
+from shrinkzoo.inference.base import Arrays, Observer, Posterior
+from shrinkzoo.inference.gibbs.kernel import GibbsKernel, Inputs
+from shrinkzoo.inference.indicators import find_neighbours
+from shrinkzoo.inference.pilot import rough_sites
+from shrinkzoo.inference.regression import design, require_linear, summarize
+from shrinkzoo.inference.sampler import Sampler
+from shrinkzoo.inference.sites import site_shapes
+from shrinkzoo.inference.whitening import separable_discount
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.priors.base import Prior
+
+MAX_WORK = 4e12  # multiplications of a chain, after which it does not double its draws
+_FIRST_CAPACITY = 16
+
+
+class _Overflow(Exception):
+    """More weights were included than a sparse kernel has room for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Sampler):
+    """A Gibbs sampler with the weights integrated out: the fast ground truth for linear models."""
+
+    max_draws = 32_000
+    precedence = 2
+    warmup: int = 300
+
+    def validate(self, target: Target) -> None:
+        require_linear(self.name, target)
+        if not target.likelihood.augmentable:
+            raise InputError(
+                f"gibbs cannot serve the {target.likelihood.name} likelihood, which has no exact "
+                "Gaussian form. Use nuts, or the negative-binomial likelihood."
+            )
+        if target.shrunk_shapes and not target.prior.proper:
+            raise InputError(f"gibbs needs a proper prior, not {target.prior.name}. Use nuts.")
+        if not _has_scalar_sites(target):
+            raise InputError(
+                f"gibbs needs the local_scale of {target.prior.name} to declare all its local "
+                "sites, each as one number. Use nuts."
+            )
+
+    def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
+        weights, gaussian = np.asarray(target.row_weights), target.likelihood.gaussian
+        start, total = rough_sites(target), weights.sum()
+        columns, curvature, neighbours = None, None, None
+        if not gaussian:
+            columns, noise = design(target), target.likelihood.noise_sd(start)
+            curvature = separable_discount(target) * columns**2 @ weights / float(noise) ** 2  # type: ignore[arg-type]
+        if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
+            neighbours = find_neighbours(target)
+        rows = summarize(target) if gaussian else None
+        inputs = Inputs(target, rows, columns, curvature, total, start, neighbours, self.warmup)  # type: ignore[arg-type]
+        sparse = bool(target.point_masses) and neighbours is None and not target.prior.tied
+        return _kernel(target, _FIRST_CAPACITY if sparse else None), jax.device_put(inputs)
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        kernel, inputs = self.prepare(target, key)
+        while True:
+            with suppress(_Overflow):
+                return self.sample(kernel, inputs, key, observer)
+            kernel = _kernel(target, 4 * (kernel.capacity or 0))
+
+    def inspect(self, statistics: Arrays) -> None:
+        if statistics.pop("overflow", np.array(False)).any():
+            raise _Overflow
+
+    def spent(self, statistics: Arrays, inputs: Inputs) -> np.ndarray:
+        return np.array(statistics["diverging"].shape[1] * sweep_cost(inputs.target) / MAX_WORK)
+
+
+def sweep_cost(target: Target) -> float:
+    """Roughly, in multiplications."""
+    rows, columns = len(target.outcome), target.layout.num_inputs + 1
+    side = min(rows, columns)
+    latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
+    return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
+
+
+def _kernel(target: Target, capacity: int | None) -> GibbsKernel:
+    side = min(len(target.outcome), target.layout.num_inputs)
+    return GibbsKernel(capacity if capacity and 3 * capacity <= side else None)
+
+
+def _has_scalar_sites(target: Target) -> bool:
+    shapes = {x: shape for x, shape in site_shapes(target).items() if x.startswith("weight.")}
+    wanted = [target.prior.scale_shape(shape) for shape in target.shrunk_shapes.values()]
+    untied = not target.prior.tied or type(target.prior).local_scale is not Prior.local_scale
+    return untied and all(shape in wanted for shape in shapes.values())

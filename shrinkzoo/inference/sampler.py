@@ -1,0 +1,79 @@
+"""What Markov chain methods share: their options, and drawing until the chains have mixed."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from shrinkzoo.errors import whole
+from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Run
+from shrinkzoo.inference.loop import Loop, concatenate
+from shrinkzoo.inference.mixing import measure_mixing
+
+FIRST_DRAWS = 1000
+_MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(Method):
+    """Left out, `draws` per chain doubles from 1,000 until R-hat and ESS are good."""
+
+    max_draws: ClassVar[int]
+    precedence: ClassVar[int]  # among ground truths, lowest first
+    chains: int = 4
+    warmup: int = 1000
+    draws: int | None = None
+
+    def __post_init__(self) -> None:
+        self.check(whole, "chains", most=1024)
+        self.check(whole, "warmup", least=0)
+        self.check(whole, "draws", least=4)
+
+    @abstractmethod
+    def spent(self, statistics: Arrays, inputs: Any) -> np.ndarray:
+        """The share of each chain's budget that a chunk of draws took."""
+
+    def inspect(self, statistics: Arrays) -> None:
+        """Raise if a chunk shows that there is no use in going on."""
+
+    def abandons(self, posterior: Posterior, inputs: Any) -> bool:
+        """Whether more draws with these inputs would be wasted."""
+        return False
+
+    def sample(self, kernel: Any, inputs: Any, key: Array, observer: Observer) -> Posterior:
+        loop = Loop(kernel, inputs, key, self.chains)
+        for done, (_, statistics) in loop.run(inputs, self.warmup):
+            self.inspect(statistics)
+            observer.progress("warming up", done, self.warmup)
+        kept, have, want, thin = [], 0, self.draws or FIRST_DRAWS, 1
+        divergences, spent = 0, np.zeros(self.chains)
+        while True:
+            for done, (draws, statistics) in loop.run(inputs, want - have):
+                self.inspect(statistics)
+                divergences += int(statistics["diverging"].sum())
+                spent += self.spent(statistics, inputs)
+                start = have + done - statistics["diverging"].shape[1]
+                kept.append(_every(thin, (draws, statistics), start))
+                observer.progress("sampling", have + done, want)
+            kept, have = [concatenate(kept, axis=1)], want
+            chains = "vectorized" if loop.vectorized else "threads"
+            run = Run(True, self.warmup + have, chains, divergences, thin, self.precedence)
+            posterior = Posterior(*kept[0], run)
+            last = self.draws or have >= self.max_draws or spent.max() >= 1
+            if last or self.abandons(posterior, inputs) or _has_mixed(posterior, observer):
+                return posterior
+            want *= 2
+            if inputs.target.num_weights * self.chains * want / thin > _MAX_KEPT:
+                kept, thin = [_every(2, kept[0], 0)], 2 * thin
+
+
+def _has_mixed(posterior: Posterior, observer: Observer) -> bool:
+    return measure_mixing(observer.quantities(posterior.draws)).good
+
+
+def _every[T](thin: int, chunk: T, start: int) -> T:
+    """The draws of a chunk that begins at draw `start`, whose numbers are multiples of `thin`."""
+    return jax.tree.map(lambda draws: draws[:, -start % thin :: thin].copy(), chunk)

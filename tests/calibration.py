@@ -1,0 +1,79 @@
+"""Simulation-based calibration (Talts et al. 2018) of a sampler against the NumPyro model.
+
+If y is simulated from the prior, the rank of each true value among posterior draws is uniform.
+"""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+from numpyro import handlers
+from scipy.stats import kstest, norm
+
+from shrinkzoo.inference import METHODS
+from shrinkzoo.inference.base import Observer
+from shrinkzoo.models.joint import joint
+from shrinkzoo.problem import pose
+from shrinkzoo.runtime import computing_on
+from tests.problems import correlated
+
+
+@jax.jit
+def _simulate(target, key):
+    draw = handlers.seed(joint, key)(target)
+    law = target.likelihood.distribution(target.apply(draw.weights), draw.parameters)
+    return draw, law.sample(jax.random.fold_in(key, 1)).astype(target.outcome.dtype)
+
+
+@jax.jit
+def _quantities(target, draws):
+    """The log likelihood is among them, since draws from the prior would pass on the others."""
+
+    def one(draw):
+        weight = draw.weights["weight"]
+        return {
+            "weight": weight[0, 0],
+            "last weight": weight[-1, -1],
+            "size": abs(weight).sum(),
+            "intercept": draw.weights["intercept"][0],
+            "local scale": draw.local_scales["weight"][0, 0],
+            "log likelihood": target.log_likelihood(target.apply(draw.weights), draw.parameters),
+        } | draw.shared | draw.parameters  # fmt: skip
+
+    return jax.vmap(one)(draws)
+
+
+def calibrate(
+    prior, likelihood, rows, columns, runs, method="gibbs(chains=1, warmup=150, draws=200)"
+):
+    """For each quantity, the p-value of its ranks: for their shape, their mean or their spread."""
+    X, rng = correlated(rows, columns, 0.7)[0], np.random.default_rng(0)
+    y = np.arange(rows) % (2 if likelihood == "bernoulli" else 3)
+    target, ranks = pose(X, y, prior=prior, likelihood=likelihood).target, []
+    # Under the usual wide intercept, most simulated tables would have a single label.
+    target = replace(target, wide_scales={"intercept": np.array(1.0)})
+    with computing_on():
+        for run in range(runs):
+            truth, outcome = _simulate(target, jax.random.key(run))
+            posed, key = (
+                jax.device_put(replace(target, outcome=outcome)),
+                jax.random.key(runs + run),
+            )
+            draws = METHODS.resolve(method).run(posed, key, Observer(lambda *_: None, None)).draws
+            both = jax.tree.map(
+                lambda true, x: np.concatenate([np.array([true]), x[0, ::10]]), truth, draws
+            )
+            values = jax.device_get(_quantities(posed, both))
+            ranks.append([_rank(x, rng) for x in values.values()])
+    return {name: _p_value(x) for name, x in zip(values, np.transpose(ranks), strict=True)}
+
+
+def _rank(values, rng):
+    """Of the first among all, on (0, 1), with ties broken at random."""
+    return (np.sum(values < values[0]) + rng.uniform() * np.sum(values == values[0])) / len(values)
+
+
+def _p_value(ranks):
+    scores = norm.ppf(ranks)
+    moments = np.array([scores.mean(), (np.mean(scores**2) - 1) / 2**0.5]) * len(ranks) ** 0.5
+    return min(1.0, 3 * min(kstest(ranks, "uniform").pvalue, *(2 * norm.sf(abs(moments)))))
