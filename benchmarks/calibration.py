@@ -14,7 +14,7 @@ CASES = [
     ("regularized-horseshoe", "bernoulli", WIDE, GIBBS),
     ("regularized-horseshoe(slab_scale=0.5)", "negative-binomial", TALL, GIBBS),
     ("horseshoe", "normal", WIDE, GIBBS),
-    ("horseshoe(per=unit)", "categorical", TALL, GIBBS),
+    ("regularized-horseshoe(per=unit)", "categorical", TALL, GIBBS),
     ("spike-and-slab", "normal", TALL, GIBBS),
     ("spike-and-slab(inclusion=0.05)", "normal", (50, 60), GIBBS),
     ("spike-and-slab(scale=1)", "categorical", TALL, GIBBS),

@@ -1,8 +1,12 @@
-"""Fitting, pruning and scoring on held-out rows, for the benchmarks of networks."""
+"""What the benchmarks share: running, scoring on held-out rows and printing."""
 
 import logging
+import os
+import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import jax
@@ -34,6 +38,16 @@ class Task(NamedTuple):
 def quieten() -> None:
     logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", sz.ConvergenceWarning)  # the tables show it
+
+
+def afresh(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a new process, so that it compiles for itself."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+    ):
+        os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={cache}"
+        return pool.submit(function, *arguments).result()
 
 
 def score(fit: sz.Fit, rows: dict[str, Any]) -> dict[str, float]:

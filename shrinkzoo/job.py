@@ -59,7 +59,7 @@ class Job:
         source = Provenance(str(method), self.seed, self.device.platform, seconds, posterior.run)
         for notice in setup.notices[len(problem.setup.notices) :]:
             notify(notice)
-        return Fit(setup, source, problem.training, draws, posterior.statistics)
+        return Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
 
 
 def _noting(setup: Setup, tempering: Tempering) -> Setup:

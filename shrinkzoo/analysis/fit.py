@@ -45,9 +45,12 @@ class Fit:
         training: Training,
         draws: Arrays,
         statistics: Arrays,
+        mixing: Mixing | None = None,
     ) -> None:
         self._setup, self._source, self._training = setup, source, training
         self._draws, self._statistics = draws, statistics
+        if mixing:
+            self._mixing = mixing
 
     @property
     def model(self) -> str:

@@ -53,7 +53,12 @@ def cross_validate(
         with computing_on(double=method.in_double(target)):
             draws, posterior = solve(method, target, setup, training, key, lambda *_: None)
         refit = Fit(
-            setup, replace(fit._source, run=posterior.run), training, draws, posterior.statistics
+            setup,
+            replace(fit._source, run=posterior.run),
+            training,
+            draws,
+            posterior.statistics,
+            posterior.mixing,
         )
         elpd[held] = refit._predictive.over(
             prediction.log_density, training.rows[held], fit._outcome[held]

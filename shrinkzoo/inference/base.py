@@ -10,6 +10,7 @@ from jax import Array
 
 from shrinkzoo.choices import Choice
 from shrinkzoo.errors import InputError
+from shrinkzoo.inference.mixing import Mixing
 from shrinkzoo.models.joint import Draw, Target
 
 type Arrays = dict[str, np.ndarray]
@@ -50,6 +51,7 @@ class Posterior(NamedTuple):
     statistics: Arrays
     run: Run
     notices: tuple[str, ...] = ()  # what the method chose on the user's behalf
+    mixing: Mixing | None = None  # of the observer's quantities, if the method measured it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Protocol
 
@@ -72,8 +73,11 @@ class Loop:
 
         Chunks are sized by the clock, which has no effect on the results.
         """
-        done = 0
-        with ThreadPoolExecutor(len(self.states)) as pool:
+        done, threads = 0, len(self.states)
+        with (
+            ThreadPoolExecutor(threads) as pool,
+            _one_lapack_thread() if threads > 1 else nullcontext(),
+        ):
             while done < steps:
                 count, started = min(self._count, steps - done), time.perf_counter()
                 results = list(pool.map(partial(self._advance, inputs, count), self.states))
@@ -90,6 +94,15 @@ class Loop:
             (lambda rows: rows.swapaxes(0, 1)) if self.vectorized else (lambda rows: rows[None])
         )
         return state, jax.tree.map(lambda rows: arrange(np.asarray(rows)[:count]), outputs)
+
+
+def _one_lapack_thread() -> AbstractContextManager[Any]:
+    """Its spare threads spin between calls, which halves the speed of the replicas beside them."""
+    try:
+        from threadpoolctl import threadpool_limits
+    except ImportError:  # a bare GPU host
+        return nullcontext()
+    return threadpool_limits(1, user_api="blas")
 
 
 def runs_vectorized(device: Device) -> bool:

@@ -3,16 +3,17 @@
 Fitting must work where ArviZ is not installed.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT_SHARE = 0.01
+_THREADS = 4
 
 
 class Mixing(NamedTuple):
@@ -22,15 +23,19 @@ class Mixing(NamedTuple):
     ess: np.ndarray  # bulk
 
     @property
+    def bad(self) -> np.ndarray:
+        return (self.r_hat > MAX_R_HAT) | (self.ess < MIN_ESS)
+
+    @property
     def good(self) -> bool:
-        bad = (self.r_hat > MAX_R_HAT) | (self.ess < MIN_ESS)
-        return not (bad.any() or np.isnan(self.r_hat).all())
+        return not (self.bad.any() or np.isnan(self.r_hat).all())
 
 
 def measure_mixing(draws: np.ndarray) -> Mixing:
     """For draws of shape (chain, draw, quantity)."""
-    blocks = np.array_split(draws, max(1, draws.size // 2_000_000), axis=2)
-    parts = [_measure(block) for block in blocks if block.size]
+    blocks = np.array_split(draws, max(1, draws.size // 500_000), axis=2)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        parts = list(pool.map(_measure, [block for block in blocks if block.size]))
     return Mixing(*np.concatenate(parts, axis=1))
 
 
@@ -49,5 +54,14 @@ def _measure(draws: np.ndarray) -> np.ndarray:
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
     by_quantity = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
-    ranks = rankdata(by_quantity, axis=1).T
-    return ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
+    order, count = by_quantity.argsort(axis=1), by_quantity.shape[1]
+    ascending = np.take_along_axis(by_quantity, order, axis=1)
+    scores, by_rank = (
+        np.empty(order.shape),
+        ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4)),
+    )
+    np.put_along_axis(scores, order, by_rank[None, ::2], axis=1)
+    for row in np.flatnonzero((np.diff(ascending, axis=1) == 0).any(1)):  # ties share a mean rank
+        ends = (ascending[row].searchsorted(ascending[row], side) for side in ("left", "right"))
+        scores[row, order[row]] = by_rank[sum(ends) - 1]
+    return scores.T.reshape(draws.shape)

@@ -32,6 +32,7 @@ class Nuts(Sampler):
     """
 
     max_draws = 8000
+    growth = 2.0
     precedence = 1
     target_accept: float | None = None
     max_tree_depth: int = 10

@@ -238,6 +238,5 @@ def summarize(target: Target) -> Regression:
     sums = Tall.of(columns, rows, 0 * columns[:, 0])
     sizes = np.sqrt(sums.squares) + 1e-150
     steadied = sums.gram / np.outer(sizes, sizes) + 1e-10 * np.eye(len(columns))
-    return jax.device_put(
-        Tall.of(columns, rows, np.linalg.solve(steadied, sums.slope / sizes) / sizes)
-    )
+    origin: Any = np.linalg.solve(steadied, sums.slope / sizes) / sizes
+    return jax.device_put(Tall.of(columns, rows, origin))

@@ -11,7 +11,7 @@ from jax import Array
 from shrinkzoo.errors import whole
 from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Run
 from shrinkzoo.inference.loop import Loop, concatenate
-from shrinkzoo.inference.mixing import measure_mixing
+from shrinkzoo.inference.mixing import Mixing, measure_mixing
 
 FIRST_DRAWS = 1000
 _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
@@ -19,9 +19,10 @@ _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itse
 
 @dataclass(frozen=True, kw_only=True)
 class Sampler(Method):
-    """Left out, `draws` per chain doubles from 1,000 until R-hat and ESS are good."""
+    """Left out, `draws` per chain grows from 1,000 until R-hat and ESS are good."""
 
     max_draws: ClassVar[int]
+    growth: ClassVar[float]
     precedence: ClassVar[int]  # among ground truths, lowest first
     chains: int = 4
     warmup: int = 1000
@@ -63,15 +64,21 @@ class Sampler(Method):
             run = Run(True, self.warmup + have, chains, divergences, thin, self.precedence)
             posterior = Posterior(*kept[0], run)
             last = self.draws or have >= self.max_draws or spent.max() >= 1
-            if last or self.abandons(posterior, inputs) or _has_mixed(posterior, observer):
+            if last or self.abandons(posterior, inputs):
                 return posterior
-            want *= 2
+            if mixing := _good_mixing(observer.quantities(posterior.draws)):
+                return posterior._replace(mixing=mixing)
+            want = min(round(self.growth * want), self.max_draws)
             if inputs.target.num_weights * self.chains * want / thin > _MAX_KEPT:
                 kept, thin = [_every(2, kept[0], 0)], 2 * thin
 
 
-def _has_mixed(posterior: Posterior, observer: Observer) -> bool:
-    return measure_mixing(observer.quantities(posterior.draws)).good
+def _good_mixing(quantities: np.ndarray) -> Mixing | None:
+    # The global variables come last and are the slowest, so they often spare the rest.
+    if quantities.shape[2] > 100 and measure_mixing(quantities[..., -5:]).bad.any():
+        return None
+    mixing = measure_mixing(quantities)
+    return mixing if mixing.good else None
 
 
 def _every[T](thin: int, chunk: T, start: int) -> T:

@@ -9,6 +9,7 @@ from jax import Array
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Arrays, Observer, Posterior
+from shrinkzoo.inference.gibbs.direct import Leads
 from shrinkzoo.inference.gibbs.kernel import GibbsKernel, Inputs
 from shrinkzoo.inference.indicators import find_neighbours
 from shrinkzoo.inference.pilot import rough_sites
@@ -19,7 +20,7 @@ from shrinkzoo.inference.whitening import separable_discount
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior
 
-MAX_WORK = 4e12  # multiplications of a chain, after which it does not double its draws
+MAX_WORK = 4e12  # multiplications of a chain, after which it does not ask for more draws
 _FIRST_CAPACITY = 16
 
 
@@ -32,6 +33,7 @@ class Gibbs(Sampler):
     """A Gibbs sampler with the weights integrated out: the fast ground truth for linear models."""
 
     max_draws = 32_000
+    growth = 1.25
     precedence = 2
     warmup: int = 300
 
@@ -53,14 +55,18 @@ class Gibbs(Sampler):
     def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
         weights, gaussian = np.asarray(target.row_weights), target.likelihood.gaussian
         start, total = rough_sites(target), weights.sum()
-        columns, curvature, neighbours = None, None, None
+        columns, curvature, leads, neighbours = None, None, None, None
         if not gaussian:
             columns, noise = design(target), target.likelihood.noise_sd(start)
             curvature = separable_discount(target) * columns**2 @ weights / float(noise) ** 2  # type: ignore[arg-type]
+            if len(weights) < 2 * (count := len(target.layout.shrunk)):
+                leads = Leads.of(target, columns[:count])
         if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
             neighbours = find_neighbours(target)
         rows = summarize(target) if gaussian else None
-        inputs = Inputs(target, rows, columns, curvature, total, start, neighbours, self.warmup)  # type: ignore[arg-type]
+        inputs = Inputs(
+            target, rows, columns, curvature, leads, total, start, neighbours, self.warmup
+        )  # type: ignore[arg-type]
         sparse = bool(target.point_masses) and neighbours is None and not target.prior.tied
         return _kernel(target, _FIRST_CAPACITY if sparse else None), jax.device_put(inputs)
 

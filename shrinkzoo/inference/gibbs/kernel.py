@@ -10,9 +10,10 @@ import optax
 from jax import Array
 
 from shrinkzoo.inference import indicators
+from shrinkzoo.inference.gibbs.direct import Leads, relocate, rescale
 from shrinkzoo.inference.gibbs.hierarchy import Hierarchy, Level, Position
 from shrinkzoo.inference.gibbs.local import update_local
-from shrinkzoo.inference.gibbs.moves import Walk, collapsed, whitened
+from shrinkzoo.inference.gibbs.moves import Walk, collapsed
 from shrinkzoo.inference.gibbs.sparse import Sparse
 from shrinkzoo.inference.regression import Regression, Tall, Wide, unstack
 from shrinkzoo.models.joint import Draw, Target
@@ -27,6 +28,7 @@ class Inputs(NamedTuple):
     rows: Regression | None  # a Gaussian likelihood's, which never change
     columns: Array | None  # the design, for any other likelihood
     curvature: Array | None  # roughly, of that likelihood in each weight
+    leads: Leads | None  # if that likelihood is of wide data
     total_weight: float
     start: Tree  # rough values of the global sites
     neighbours: Array | None  # where the classes of a softmax share a point mass
@@ -36,7 +38,7 @@ class Inputs(NamedTuple):
 class State(NamedTuple):
     position: Position
     weights: Array  # (rows of the design, outputs)
-    steps: Array  # of the collapsed walk, and of the whitened one
+    steps: Array  # of the collapsed walk, and of the two that take the weights along
     spacing: Array  # of the candidates for a local scale
     sweeps: Array
     key: Array
@@ -55,7 +57,7 @@ class GibbsKernel:
         count = target.layout.num_inputs + ("intercept" in target.shapes)
         weights, steps = (
             jnp.zeros((count, target.layout.num_outputs)),
-            jnp.full((2, len(shared)), 0.5),
+            jnp.full((3, len(shared)), 0.5),
         )
         return State(position, weights, steps, jnp.ones(()), jnp.array(0), key)
 
@@ -151,17 +153,23 @@ def _update_all(
         total, standard = precision.sum(1), jax.random.normal(keys[1], (len(weights),))
         shift = (standard * jnp.sqrt(total) - jnp.sum(precision * weights, 1)) / total
         weights += jnp.where(total < 1e199, shift, 0.0)[:, None]
+    if inputs.leads is not None:
+        assert inputs.columns is not None
+        fit = partial(target.log_likelihood, parameters=hierarchy.level(position).parameters)
+        held = position.local, weights, _predictor(inputs, weights)
+        local, weights = relocate(fit, inputs.columns, inputs.leads, held, keys[3])
+        position = position._replace(local=local)
     if len(position.shared):
         assert inputs.curvature is not None
 
         def log_likelihood(weights: Array, level: Level) -> Array:
             return target.log_likelihood(_predictor(inputs, weights), level.parameters)
 
-        start = position, weights, Walk(steps[1], adaptation)
-        position, weights, walk = whitened(
+        start = position, weights, Walk(steps[1:].ravel(), adaptation)
+        position, weights, walk = rescale(
             hierarchy, log_likelihood, inputs.curvature, start, keys[2]
         )
-        steps = steps.at[1].set(walk.steps)
+        steps = steps.at[1:].set(walk.steps.reshape(2, -1))
     return state._replace(position=position, weights=weights, steps=steps)
 
 

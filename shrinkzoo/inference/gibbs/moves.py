@@ -1,4 +1,4 @@
-"""Metropolis moves on the hierarchy, with one output's weights integrated out or all held."""
+"""Metropolis moves on the hierarchy, with one output's weights integrated out."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,8 +10,7 @@ from jax import Array
 
 from shrinkzoo.inference.gibbs.hierarchy import Hierarchy, Level, Position
 
-SWAPS = 4
-ROUNDS = 2
+_SWAPS = 4
 _ACCEPTANCE = 0.5
 
 
@@ -23,7 +22,9 @@ class Walk(NamedTuple):
 
     def propose(self, position: Position, site: Array, uniform: Array) -> Position:
         return position._replace(
-            shared=position.shared.at[site].add(self.steps[site] * (0.5 + uniform))
+            shared=position.shared.at[site % len(position.shared)].add(
+                self.steps[site] * (0.5 + uniform)
+            )
         )
 
     def learn(self, site: Array, accepted: Array) -> "Walk":
@@ -54,10 +55,11 @@ def collapsed(
     spoiled any move.
     """
     count, sites = len(position.local), len(hierarchy.collapsible)
-    swaps = SWAPS if count > 1 and hierarchy.num_sites else 0
-    uniforms = jax.random.uniform(key, (1 + swaps + ROUNDS * sites, 3))
+    swaps = _SWAPS if count > 1 and hierarchy.num_sites else 0
+    rounds = 2 if hierarchy.target.likelihood.gaussian else 1  # the others also have `direct`
+    uniforms = jax.random.uniform(key, (1 + swaps + rounds * sites, 3))
     squares, slot = rows.squares[:count], output % hierarchy.shape[1]
-    order = jnp.array([0] * (1 + swaps) + ROUNDS * hierarchy.collapsible)
+    order = jnp.array([0] * (1 + swaps) + rounds * hierarchy.collapsible)
 
     def swap(point: Point, walk: Walk, index: Array) -> tuple[Position, Array, Array]:
         loudness = point.level.variances[:count, output] * squares.mean() / point.level.noise**2
@@ -139,37 +141,3 @@ def _pair(rows: Any, squares: Array, loudness: Array, uniforms: Array) -> tuple[
     first = draw(1 / (1 + 100 / loudness**2) + 1e-30, uniforms[0])
     second = draw(forward := affinities(first), uniforms[1])
     return jnp.stack([first, second]), jnp.log(forward.sum() / affinities(second).sum())
-
-
-def whitened(
-    hierarchy: Hierarchy,
-    log_likelihood: Callable[[Array, Level], Array],
-    curvature: Array,
-    state: tuple[Position, Array, Walk],
-    key: Array,
-) -> tuple[Position, Array, Walk]:
-    """Step along each global site under the likelihood itself, taking the weights along.
-
-    Latent variables pin down the size of the predictor, and the other classes pin down the global
-    scale. This move is free of both. Its coordinates are those of `inference.whitening`.
-    """
-    position, weights, walk = state
-    uniforms = jax.random.uniform(key, (1 + ROUNDS * len(position.shared), 2))
-
-    def move(index: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        (position, weights, lengths, density), walk = state
-        site, first = index % len(position.shared), index == 0  # which stays put, as above
-        moved = optax.tree.where(first, position, walk.propose(position, site, uniforms[index, 0]))
-        level = hierarchy.level(moved)
-        spread = 1 + curvature[:, None] * level.variances
-        new_lengths = jnp.sqrt(level.variances / spread) + 1e-150
-        carried = jnp.where(first, weights, weights / lengths * new_lengths)
-        prior = -jnp.sum((carried / new_lengths) ** 2 / spread + jnp.log(spread)) / 2
-        new = moved, carried, new_lengths, level.log_prior + prior + log_likelihood(carried, level)
-        accepted = first | (jnp.log(uniforms[index, 1]) < new[-1] - density)
-        walk = optax.tree.where(first, walk, walk.learn(site, accepted))
-        return optax.tree.where(accepted, new, state[0]), walk
-
-    start = (position, weights, jnp.ones_like(weights), jnp.zeros(())), walk
-    (position, weights, *_), walk = jax.lax.fori_loop(0, len(uniforms), move, start)
-    return position, weights, walk

@@ -75,9 +75,8 @@ class Sparse:
             menu.current,
             jnp.count_nonzero(variances),
         )
-        return jax.lax.while_loop(
-            lambda x: (x[0] < count) & (x[3] <= self.capacity), advance, start
-        )[2:]
+        end = jax.lax.while_loop(lambda x: (x[0] < count) & (x[3] <= self.capacity), advance, start)
+        return end[2], end[3]
 
     def _left_out(
         self, variances: Array, noise: Array, window: Array, squares: Array

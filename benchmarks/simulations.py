@@ -1,0 +1,40 @@
+"""Seeded sparse regressions, and the real tables beside them."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import lfilter
+
+import shrinkzoo as sz
+from shrinkzoo.data.reading import BUNDLED
+
+EFFECTS = np.array([2, -1.5, 1, -1, 0.7, -0.5, 0.4, 0.3])
+
+
+def sparse_regression(
+    rows: int, columns: int, correlation: float = 0.9, effects: np.ndarray = EFFECTS, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns i and j have correlation^|i − j|. Effects fall at random; the noise sd is 1."""
+    rng = np.random.default_rng(seed)
+    shocks = rng.normal(size=(rows, columns))
+    shocks[:, 1:] *= np.sqrt(1 - correlation**2)
+    X, weights = lfilter([1], [1, -correlation], shocks), np.zeros(columns)
+    weights[rng.choice(columns, len(effects), replace=False)] = effects
+    return X, X @ weights + rng.normal(size=rows)
+
+
+def as_outcome(y: np.ndarray, likelihood: str, seed: int = 0) -> np.ndarray:
+    """A y for this likelihood, from a real-valued one."""
+    rng, standard = np.random.default_rng(seed), (y - y.mean()) / y.std()
+    by_likelihood = {
+        "student-t": lambda: y + 0.5 * rng.standard_t(3, len(y)),
+        "bernoulli": lambda: y > np.median(y),
+        "categorical": lambda: np.digitize(standard, [-0.45, 0.45]),
+        "negative-binomial": lambda: rng.poisson(3 * np.exp(0.8 * standard)),
+    }
+    return by_likelihood.get(likelihood, lambda: y)()
+
+
+def table(name: str, data: Path) -> tuple[np.ndarray, np.ndarray]:
+    frame = sz.read_table(name if name in BUNDLED else data / f"{name}.csv.gz")
+    return frame.drop(columns="y").to_numpy(), frame["y"].to_numpy()
