@@ -8,7 +8,12 @@ import shrinkzoo as sz
 from benchmarks.scoring import quieten
 from shrinkzoo.runtime import find_device
 
-METHODS = ("nuts(warmup=150, draws=100, max_tree_depth=6)", "svi(steps=1000)", "vadam(steps=1000)")
+METHODS = (
+    "gibbs(warmup=50, draws=50)",
+    "nuts(warmup=150, draws=100, max_tree_depth=6)",
+    "svi(steps=1000)",
+    "vadam(steps=1000)",
+)
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """What the benchmarks share: running, scoring on held-out rows and printing."""
 
 import logging
+import multiprocessing
 import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -40,14 +40,12 @@ def quieten() -> None:
     warnings.simplefilter("ignore", sz.ConvergenceWarning)  # the tables show it
 
 
-def afresh(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it in a new process, so that it compiles for itself."""
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        ProcessPoolExecutor(1, get_context("spawn")) as pool,
-    ):
+def afresh(function: Callable[..., Any], *arguments: Any, cap: float | None = None) -> Any:
+    """Call it in a new process, so that it compiles for itself. None after `cap` seconds."""
+    with tempfile.TemporaryDirectory() as cache, suppress(multiprocessing.TimeoutError):
         os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={cache}"
-        return pool.submit(function, *arguments).result()
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply_async(function, arguments).get(cap)
 
 
 def score(fit: sz.Fit, rows: dict[str, Any]) -> dict[str, float]:

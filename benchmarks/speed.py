@@ -46,7 +46,9 @@ def main() -> None:
     numpyro.enable_x64()
     frame = sz.read_table("diabetes")
     table = ((frame - frame.mean()) / frame.std(ddof=0)).to_numpy()
-    fit = sz.fit(frame.drop(columns="y"), frame["y"], prior="horseshoe", progress=False)
+    fit = sz.fit(
+        frame.drop(columns="y"), frame["y"], prior="horseshoe", method="nuts", progress=False
+    )
     ours = fit.summary()["ess"].iloc[:10].min() / fit.diagnostics.seconds
     print(f"shrinkzoo: {fit.diagnostics.divergences} divergences")
     for accept in (0.8, 0.99):

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from shrinkzoo.analysis.diagnostics import overdispersion
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.posing import solve
 from shrinkzoo.analysis.setup import Provenance, Setup
@@ -55,11 +56,14 @@ class Job:
                 setup, target = _noting(setup, tempering), tempering.heat(target)
             draws, posterior = solve(method, target, setup, problem.training, key, report)
         seconds = time.perf_counter() - started
-        setup = replace(setup, notices=[*setup.notices, *posterior.notices])
         source = Provenance(str(method), self.seed, self.device.platform, seconds, posterior.run)
-        for notice in setup.notices[len(problem.setup.notices) :]:
+        fit = Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
+        fit._setup = replace(
+            setup, notices=[*setup.notices, *posterior.notices, *overdispersion(fit)]
+        )
+        for notice in fit.notices[len(problem.setup.notices) :]:
             notify(notice)
-        return Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
+        return fit
 
 
 def _noting(setup: Setup, tempering: Tempering) -> Setup:

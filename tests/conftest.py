@@ -41,6 +41,11 @@ def nuts_fit(regression):
 
 
 @pytest.fixture(scope="session")
+def gibbs_fit(regression):
+    return sz.fit(*regression, prior="horseshoe")
+
+
+@pytest.fixture(scope="session")
 def vadam_fit(regression):
     return sz.fit(*regression, prior="horseshoe", method="vadam")
 

@@ -30,19 +30,19 @@ def run(monkeypatch, capsys, tmp_path, regression):
     return run
 
 
-def test_fit_then_summary_then_predict(run, regression, nuts_fit, caplog):
+def test_fit_then_summary_then_predict(run, regression, gibbs_fit, caplog):
     status, table, _ = run("fit data.csv --target y --prior horseshoe --out new/fit.nc")
     assert status == 0
     assert "0 divergences" in caplog.text
     assert run("summary new/fit.nc")[1] == table
 
     summary = pd.read_csv(io.StringIO(run("summary new/fit.nc --format csv")[1]), index_col=0)
-    pd.testing.assert_frame_equal(summary, nuts_fit.summary())
+    pd.testing.assert_frame_equal(summary, gibbs_fit.summary())
     records = json.loads(run("summary new/fit.nc --format json")[1])
-    assert records[0] == {"coefficient": "dose", **nuts_fit.summary().loc["dose"]}
+    assert records[0] == {"coefficient": "dose", **gibbs_fit.summary().loc["dose"]}
 
     predicted = pd.read_csv(io.StringIO(run("predict new/fit.nc data.csv")[1]))
-    pd.testing.assert_frame_equal(predicted, nuts_fit.predict(regression[0]))
+    pd.testing.assert_frame_equal(predicted, gibbs_fit.predict(regression[0]))
     assert run("predict new/fit.nc data.csv --out p.csv")[:2] == (0, "")
     pd.testing.assert_frame_equal(pd.read_csv("p.csv"), predicted)
 
@@ -60,8 +60,21 @@ def test_compare_writes_a_report_and_its_fits(run, tmp_path):
     assert run("report a/fits/horseshoe-nuts.nc a/fits/horseshoe-vadam.nc --out b")[0] == 0
     again = pd.read_csv("b/comparison.csv", index_col=0)
     assert list(again["reason"]) == list(table["reason"])
-    np.testing.assert_array_equal(again["elpd_loo"], table["elpd_loo"])
+    np.testing.assert_array_equal(again["elpd"], table["elpd"])
     assert "horseshoe-vadam" in (tmp_path / "b/report.html").read_text(encoding="utf-8")
+
+
+def test_an_offset_is_found_again_by_its_name(run, regression, gibbs_fit):
+    shift = np.arange(120.0)
+    regression[0].assign(y=regression[1] + shift, base=shift).to_csv("shifted.csv", index=False)
+    assert run("fit shifted.csv --target y --offset base --prior horseshoe --out fit.nc")[0] == 0
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc shifted.csv")[1]))["mean"]
+    np.testing.assert_allclose(
+        predicted - shift, gibbs_fit.predict(regression[0])["mean"], atol=0.05
+    )
+    assert "no column 'base'" in run("predict fit.nc data.csv")[2]
+    assert run("report fit.nc --folds 2 --test shifted.csv --target y --out r")[0] == 0
+    assert pd.read_csv("r/comparison.csv").loc[0, "validation"] == "2-fold"
 
 
 def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
@@ -91,6 +104,7 @@ def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
         ("compare data.csv --target y --method nuts --method sv --out r", "Did you mean 'svi'"),
         ("compare data.csv --target y --out data.csv", "not a writable folder"),
         ("compare data.csv --target y --test iris --out r", "X lacks 'dose'"),
+        ("compare data.csv --target y --folds 1 --out r", "folds must be"),
         ("summary data.csv", "not a fit"),
         ("report absent.nc --out r", "no file"),
     ],

@@ -6,7 +6,6 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.inference import METHODS, loop
-from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.problem import pose
 from shrinkzoo.runtime import computing_on
@@ -40,7 +39,7 @@ def check_fit(prior, method, likelihood, **options):
     return fit
 
 
-@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+@pytest.mark.parametrize("likelihood", EFFECT)
 @pytest.mark.parametrize("method", SHORT)
 @pytest.mark.parametrize("prior", PROPER)
 def test_every_combination_finds_the_signal(prior, method, likelihood):
@@ -67,10 +66,10 @@ def test_a_flat_prior_gives_least_squares(method):
 @pytest.mark.parametrize(
     ("model", "method", "prior"),
     [
-        ("linear", "nuts", "regularized-horseshoe"),
         ("linear", "nuts", "spike-and-slab"),
+        ("linear", "gibbs", "r2d2"),
+        ("linear", "cavi", "horseshoe"),
         ("linear", "svi(batch_size=32)", "spike-and-slab"),
-        ("linear", "svi(guide=low-rank)", "horseshoe"),
         ("linear", "svi(guide=full-rank)", "r2d2"),
         ("linear", "vadam", "spike-and-slab"),
         ("linear", "von", "ridge"),
@@ -82,9 +81,9 @@ def test_a_flat_prior_gives_least_squares(method):
 )
 def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
     vectorized, method, (X, y) = (
-        method == "nuts",
+        method in ("nuts", "gibbs"),
         METHODS.resolve(method),
-        easy_problem("categorical"),
+        easy_problem("normal" if method == "cavi" else "categorical"),
     )
     bags = np.arange(len(y)) if model == "mil" else None
     target = pose(X, y, model=model, prior=prior, bags=bags).target

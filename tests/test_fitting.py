@@ -19,20 +19,20 @@ def assert_same_posterior(summary, expected, sds=0.15):
 
 
 @pytest.mark.parametrize("factor", [1e3, 1e-3])
-def test_results_follow_the_units(regression, nuts_fit, factor):
+def test_results_follow_the_units(regression, gibbs_fit, factor):
     X, y = regression
     summary = sz.fit(X * [1e6, 1, 1, 1], factor * y, prior="horseshoe").summary()[["mean", "sd"]]
     summary.loc["dose"] *= 1e6
-    assert_same_posterior(summary / factor, nuts_fit.summary())
+    assert_same_posterior(summary / factor, gibbs_fit.summary())
 
 
-def test_a_seed_fixes_the_fit_whatever_the_container(regression, nuts_fit):
+def test_a_seed_fixes_the_fit_whatever_the_container(regression, gibbs_fit):
     X, y = regression
     fit = sz.fit(X.to_numpy().tolist(), y.to_numpy()[:, None], prior="horseshoe")
     assert list(fit.summary().index) == ["x0", "x1", "x2", "x3", "intercept", "noise"]
-    np.testing.assert_array_equal(fit.summary(), nuts_fit.summary())
+    np.testing.assert_array_equal(fit.summary(), gibbs_fit.summary())
     other = sz.fit(X, y, prior="horseshoe", seed=1).summary()
-    assert (other["mean"] != nuts_fit.summary()["mean"]).all()
+    assert (other["mean"] != gibbs_fit.summary()["mean"]).all()
 
 
 def test_a_weight_repeats_a_row():
@@ -45,21 +45,22 @@ def test_a_weight_repeats_a_row():
     assert_same_posterior(weighted.summary(), repeated.summary())
 
 
-def test_tempering_is_recorded(regression, nuts_fit):
+def test_tempering_is_recorded(regression, gibbs_fit):
     fit = sz.fit(*regression, prior="horseshoe", likelihood_weight=4)
     assert fit.summary()["sd"]["dose"] == pytest.approx(
-        nuts_fit.summary()["sd"]["dose"] / 2, rel=0.1
+        gibbs_fit.summary()["sd"]["dose"] / 2, rel=0.1
     )
     assert "weight 4" in fit.diagnostics.problems[0]
 
 
-def test_a_constant_column_is_set_aside(regression, nuts_fit, caplog):
+def test_a_constant_column_is_set_aside(regression, gibbs_fit, caplog):
     X, y = regression
     fit = sz.fit(X.assign(batch=0.1), y, prior="horseshoe")
     assert "Set aside as constant: 'batch'" in caplog.text
     assert "Chose the normal likelihood" in fit.notices[0]
-    pd.testing.assert_frame_equal(fit.summary(), nuts_fit.summary())
-    pd.testing.assert_frame_equal(fit.predict(X), nuts_fit.predict(X))
+    assert "Chose the gibbs method" in fit.notices[-1]
+    pd.testing.assert_frame_equal(fit.summary(), gibbs_fit.summary())
+    pd.testing.assert_frame_equal(fit.predict(X), gibbs_fit.predict(X))
 
 
 def test_pure_noise_gives_intercept_only_intervals(regression):
@@ -93,11 +94,11 @@ def test_a_users_column_keeps_its_name(regression):
     np.testing.assert_allclose(summary["mean"][["noise", "(noise)"]], [3, 1], atol=0.25)
 
 
-def test_defaults_are_stored_resolved(regression, nuts_fit):
-    assert nuts_fit.prior == "horseshoe(per='weight', expected_nonzero=2.0)"
-    noise_scale = float(nuts_fit.likelihood.removeprefix("normal(noise_scale=")[:-1])
+def test_defaults_are_stored_resolved(regression, gibbs_fit):
+    assert gibbs_fit.prior == "horseshoe(per='weight', expected_nonzero=2.0)"
+    noise_scale = float(gibbs_fit.likelihood.removeprefix("normal(noise_scale=")[:-1])
     assert noise_scale == pytest.approx(regression[1].std(ddof=0))
-    assert nuts_fit.num_parameters == 5
+    assert gibbs_fit.num_parameters == 5
 
 
 def test_progress_goes_to_standard_error(regression, capsys):
@@ -107,10 +108,10 @@ def test_progress_goes_to_standard_error(regression, capsys):
     assert output.out == ""
 
 
-def test_the_callers_jax_is_left_as_it_was(nuts_fit):
+def test_the_callers_jax_is_left_as_it_was(gibbs_fit):
     assert jnp.ones(1).dtype == jnp.float32
     assert jax.config.jax_default_matmul_precision is None
-    assert nuts_fit.summary()["mean"].dtype == np.float64
+    assert gibbs_fit.summary()["mean"].dtype == np.float64
 
 
 def test_fitting_needs_no_arviz():

@@ -5,14 +5,20 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from tests.problems import bag_problem, easy_problem
+from tests.problems import CONJUGATE, bag_problem, easy_problem
 
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU"),
     pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning"),
 ]
-METHODS = ["nuts(warmup=500, draws=500)", "svi", "vadam(batch_size=50)", "ivon"]
+METHODS = [
+    "gibbs(draws=2000)",
+    "nuts(warmup=500, draws=500)",
+    "svi",
+    "vadam(batch_size=50)",
+    "ivon",
+]
 CASES = [("horseshoe", "normal"), ("ard", "bernoulli"), ("spike-and-slab", "categorical")]
 
 
@@ -35,6 +41,15 @@ def test_a_network_learns_the_same_on_the_gpu(method, prior):
     options = {"bags": bags, "method": method, "prior": prior, "likelihood_weight": 4}
     cpu, gpu = (sz.fit(X, y, device=d, **options).predict(X, bags) for d in ("cpu", "gpu"))
     assert abs(cpu - gpu).mean(axis=None) < 0.05
+
+
+@pytest.mark.parametrize("method", ["exact", "cavi"])
+def test_closed_forms_are_the_same_on_the_gpu(method):
+    cpu, gpu = (
+        sz.fit(*easy_problem("normal"), method=method, device=d, **CONJUGATE).summary()
+        for d in ("cpu", "gpu")
+    )
+    np.testing.assert_allclose(gpu, cpu, atol=1e-8)
 
 
 def test_predictions_keep_their_precision():

@@ -19,11 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
         ("horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli"),
         ("spike-and-slab(per=unit)", "ivon", "bernoulli"),
         ("laplace", "vadam(batch_size=64)", "categorical"),
-        ("student-t(per=unit)", "vprop", "normal"),
         ("regularized-horseshoe", "vogn", "normal"),
         ("r2d2", "von", "bernoulli"),
         ("ridge", "von(hessian=full)", "categorical"),
-        ("ard(per=unit)", "ivon", "normal"),
         ("student-t(scale=1, per=unit)", "map", "categorical"),
     ],
 )

@@ -1,13 +1,18 @@
 """Whether a fit can be trusted, and what to do if not."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.stats import genpareto
 
+from shrinkzoo.analysis import prediction
 from shrinkzoo.analysis.setup import Provenance, Setup
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE, MAX_R_HAT, MIN_ESS, Mixing
+
+if TYPE_CHECKING:
+    from shrinkzoo.analysis.fit import Fit
 
 MAX_K_HAT = 0.7
 NO_SIGNAL = (
@@ -109,7 +114,7 @@ def diagnose_optimizer(
     elif k_hat is not None and k_hat >= MAX_K_HAT:
         problems.append(
             f"PSIS k-hat is {k_hat:.2f}, above {MAX_K_HAT}: the approximation misses part of the "
-            "posterior, and its intervals may be too narrow. Compare it with gibbs or nuts before "
+            "posterior, and its intervals may be too narrow. Compare it with a sampler before "
             "you rely on it."
         )
     return Diagnostics(
@@ -122,6 +127,22 @@ def diagnose_optimizer(
         device=source.device,
         k_hat=k_hat,
     )
+
+
+def overdispersion(fit: "Fit") -> list[str]:
+    """A notice if counts vary far more than their likelihood allows, which no other check sees."""
+    if fit._setup.likelihood.kind != "counts":
+        return []
+    rows, predictive = fit._training.spread(5000), fit._predictive.thinned(100)
+    inputs, outcome = fit._training.rows[rows], fit._outcome[rows]
+    means = predictive.over(prediction.expectation, inputs)[:, 0]
+    squares = (outcome - means) ** 2 / predictive.over(prediction.uncertainty, inputs).sum(1)
+    if (ratio := squares.mean()) < max(1.5, 1 + 3 * squares.std() / np.sqrt(len(rows))):
+        return []
+    return [
+        f"The counts vary {ratio:.1f} times as much as this likelihood allows, so all intervals "
+        "are too narrow. Use negative-binomial, with its dispersion learned."
+    ]
 
 
 def amend(checks: Diagnostics, source: Provenance, has_signal: bool) -> Diagnostics:

@@ -19,18 +19,20 @@ if TYPE_CHECKING:
 
 _ROWS = 4000  # on which the divergence is minimized, unless least squares does that
 _CELLS = 2_000_000  # draws × rows × outputs held at once
-_ANCHOR = 1e-4  # toward the least-squares answer, which keeps that of separable classes finite
+_ANCHOR = 1e-3  # toward the least-squares answer, which keeps that of separable classes finite
 
 
-def project(reference: Reference, columns: list[int]) -> Predictive:
-    """For each draw, the weights on these columns whose predictions diverge from its own least."""
-    whole, draws = reference.predictive, reference.draws
+def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Predictive:
+    """For each picked draw, the weights on these columns that diverge from it least."""
+    whole, draws = reference.predictive.take(picked), reference.draws[picked]
     basis, triangle = np.linalg.qr(reference.root[:, columns])
     unmix = np.linalg.pinv(triangle)
     coordinates = (basis.T @ reference.root) @ draws
     parameters: Arrays = dict(whole.parameters)
     if whole.likelihood.kind != "numbers":
-        coordinates = _refine(reference, columns, unmix, coordinates) if columns else coordinates
+        coordinates = (
+            _refine(reference, columns, unmix, coordinates, picked) if columns else coordinates
+        )
     elif "noise" in parameters:  # what the columns no longer explain becomes noise
         gaps = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
         parameters["noise"] = np.sqrt(
@@ -45,7 +47,11 @@ def project(reference: Reference, columns: list[int]) -> Predictive:
 
 
 def _refine(
-    reference: Reference, columns: list[int], unmix: np.ndarray, start: np.ndarray
+    reference: Reference,
+    columns: list[int],
+    unmix: np.ndarray,
+    start: np.ndarray,
+    picked: np.ndarray,
 ) -> np.ndarray:
     """By L-BFGS, in coordinates where the Hessian is close to the identity."""
     count, whole = len(reference.design), reference.predictive
@@ -55,8 +61,8 @@ def _refine(
     basis = design[:, columns] @ unmix
 
     def refine(draws: np.ndarray) -> np.ndarray:
-        first, wanted = start[draws], design @ reference.draws[draws] + offset
-        parameters = whole.take(draws).by_draw()
+        first, wanted = start[draws], design @ reference.draws[picked[draws]] + offset
+        parameters = whole.take(picked[draws]).by_draw()
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             shift = flat.reshape(first.shape)
@@ -65,7 +71,7 @@ def _refine(
             gradient = basis.T @ np.asarray(slope) + _ANCHOR * shift
             return float(value) + _ANCHOR * flat @ flat / 2, gradient.ravel()
 
-        options = {"gtol": 0.005, "ftol": 0, "maxiter": 300}
+        options = {"gtol": 0.02, "ftol": 0, "maxiter": 100}
         found = minimize(
             objective, np.zeros(first.size), jac=True, method="L-BFGS-B", options=options
         )

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 PRICE = 0.25  # what a parameter must take off the total training loss, in nats
 _ROWS, _GRID = 10_000, 9
 _DRAWS = 32
+_PROJECTED = 1000  # draws, where projecting each takes an optimizer
 
 
 class Pruner:
@@ -77,8 +78,11 @@ class Pruner:
     def _project(self, keep: int | None, rule: str) -> "Fit":
         reference, outputs = self._reference, self._stand_in.num_outputs
         count = reference.enough() if keep is None else whole("keep", keep, self.fewest) // outputs
-        projected = project(reference, reference.first(count))
-        return self._build(projected.weights, projected.parameters, rule)
+        places = np.arange(len(reference.draws)).reshape(self._fit._shape)
+        numbers = self._fit._setup.likelihood.kind == "numbers"
+        thin = 1 if numbers else max(1, places.size // _PROJECTED)
+        projected = project(reference, reference.first(count), places[:, ::thin].ravel())
+        return self._build(projected.weights, projected.parameters, rule, thin)
 
     def _at_most(self, keep: int) -> np.ndarray:
         def too_many(size: int) -> bool:
@@ -113,13 +117,15 @@ class Pruner:
             low, high = sizes[max(best - 1, 0)], sizes[min(best + 1, len(sizes) - 1)]
         return self._ranks < sizes[best]
 
-    def _build(self, weights: Arrays, parameters: Arrays, rule: str) -> "Fit":
+    def _build(self, weights: Arrays, parameters: Arrays, rule: str, thin: int = 1) -> "Fit":
         fit, chains = self._fit, len(next(iter(self._draws.values())))
         pooled = Draw(weights, {}, {}, parameters)  # type: ignore[arg-type]
         by_chain = jax.tree.map(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]), pooled)
-        draws = {name: array for name, array in self._draws.items() if name != "local_scale"}
+        draws = {name: x[:, ::thin] for name, x in self._draws.items() if name != "local_scale"}
         draws |= to_user_units(by_chain, fit._setup)
-        statistics = one_network(fit._statistics, fit._setup, fit._source)
+        statistics = one_network(
+            {name: x[:, ::thin] for name, x in fit._statistics.items()}, fit._setup, fit._source
+        )
         checks = fit._source.pruning.checks if fit._source.pruning else asdict(fit._own_checks)
         source = replace(fit._source, pruning=Pruning(rule, self._count(weights), checks))
         return type(fit)(fit._setup, source, fit._training, draws, statistics)

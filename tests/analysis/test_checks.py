@@ -36,7 +36,7 @@ def test_the_tree_works_with_arviz(nuts_fit):
     np.testing.assert_allclose(ours[["mean", "r_hat"]], theirs[["mean", "r_hat"]], rtol=1e-6)
     row = sz.compare({"fit": nuts_fit}).table.loc["fit"]
     expected = az.loo(tree, reff=1.0, pointwise=True)
-    found = [row["elpd_loo"], row["elpd_se"], row["pareto_k"]]
+    found = [row["elpd"], row["elpd_se"], row["pareto_k"]]
     np.testing.assert_allclose(found, [expected.elpd, expected.se, expected.pareto_k.max()])
 
 

@@ -77,14 +77,14 @@ def test_an_unconverged_sampler_vouches_for_nothing():
         short = fit(X, "nuts(draws=20)")
     comparison = sz.compare({"short": short, "svi": fit(X, "svi")})
     assert list(comparison.table["verdict"]) == ["unchecked", "unchecked"]
-    assert np.isnan(comparison.table.loc["short", "loo_rank"])
+    assert np.isnan(comparison.table.loc["short", "elpd_rank"])
     assert "provisional" in write_findings(comparison._assessments).columns[0]
 
 
 def test_loo_prefers_the_columns_that_carry_the_signal():
     blind = X.assign(dose=np.random.default_rng(2).normal(size=120))
     comparison = sz.compare({"blind": fit(blind, "nuts"), "all": fit(X, "nuts")})
-    assert list(comparison.table["loo_rank"]) == [2, 1]
+    assert list(comparison.table["elpd_rank"]) == [2, 1]
     findings = write_findings(comparison._assessments)
     assert "all predicts best, and clearly better than blind" in findings.trust[-1]
     assert "dose (matters only in all)" in findings.columns[1]
@@ -109,7 +109,7 @@ def test_counts_score_like_repeated_rows():
     junk = X.assign(dose=X["dose"].where(counts > 0, -1e5))
     weighted = sz.compare({m: fit(junk, m, weights=counts) for m in ("nuts", "vadam")}).table
     repeated = sz.compare({"nuts": fit(X.iloc[rows], "nuts", y=y.iloc[rows])}).table
-    for name in ("elpd_loo", "elpd_se"):
+    for name in ("elpd", "elpd_se"):
         assert weighted.loc["nuts", name] == pytest.approx(repeated.loc["nuts", name], abs=0.3)
     assert weighted.loc["vadam", "prediction_error"] < 0.05
 

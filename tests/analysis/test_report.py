@@ -52,7 +52,7 @@ def show(browser, tmp_path):
 
 
 def test_the_page_opens_with_findings_and_has_every_plot(show, nuts_fit, vadam_fit, regression):
-    other = sz.fit(*regression, prior="horseshoe", seed=1)
+    other = sz.fit(*regression, prior="horseshoe", method="nuts", seed=1)
     page = show({"truth": nuts_fit, "fast": vadam_fit, "again": other})
     opening = page.locator("section").first.inner_text()
     assert "dose and age matter" in opening
@@ -71,7 +71,9 @@ def test_the_page_opens_with_findings_and_has_every_plot(show, nuts_fit, vadam_f
 
 def test_text_stays_text(show, regression, tmp_path):
     X, y = regression
-    sz.fit(X.set_axis(HOSTILE, axis=1), y, prior="horseshoe").save(tmp_path / "fit.nc")
+    sz.fit(X.set_axis(HOSTILE, axis=1), y, prior="horseshoe", method="nuts").save(
+        tmp_path / "fit.nc"
+    )
     page = show({"=<b>bold</b>": sz.load(tmp_path / "fit.nc")})
     assert page.locator("script").count() == 0
     assert all(name in page.locator("body").text_content() for name in [*HOSTILE, "=<b>bold</b>"])

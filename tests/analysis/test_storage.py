@@ -74,7 +74,7 @@ def test_files_of_every_format_version_open(path):
         expected["predictions"],
         rtol=1e-6,
     )
-    elpd = sz.compare({"old": fit}).table["elpd_loo"]
+    elpd = sz.compare({"old": fit}).table["elpd"]
     assert np.isfinite(elpd).all() == fit.model.startswith("linear")
 
 

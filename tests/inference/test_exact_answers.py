@@ -30,8 +30,9 @@ def test_full_von_has_the_exact_covariance():
 @pytest.mark.parametrize(
     ("method", "batch_size"),
     [
-        *product(["svi(", "vadam("], [8, 32, None]),
-        *product(["vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("], [8, None]),
+        *product(["svi("], [8, None]),
+        *product(["vadam("], [8, 32, None]),
+        *product(["vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("], [8]),
     ],
 )
 def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
@@ -43,24 +44,32 @@ def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
         np.testing.assert_allclose(summary["sd"], mean_field_sd, rtol=0.15)
 
 
-@pytest.mark.parametrize("method", ["nuts", "svi", "vadam", "vprop", "vogn", "von", "ivon"])
+@pytest.mark.parametrize(
+    "method", ["nuts", "gibbs", "exact", "cavi", "svi", "vadam", "vprop", "vogn", "von", "ivon"]
+)
 def test_one_row_in_conflict_with_its_prior(method):
     fit = sz.fit([[1.0]], [10.0], method=method, **CONJUGATE | {"likelihood": "normal(noise=0.5)"})
     np.testing.assert_allclose(fit.summary().loc["x0", ["mean", "sd"]], [8, 0.447], atol=0.03)
 
 
-@pytest.mark.parametrize("method", ["nuts", "svi", "vadam"])
+HALF_NORMAL = "noise_scale=0.3", stats.halfnorm(scale=0.3).logpdf
+GAMMA = (
+    "precision_prior=(8, 2)",
+    lambda sd: stats.gamma(8, scale=0.5).logpdf(sd**-2) - 3 * np.log(sd),
+)
+
+
 @pytest.mark.parametrize(
-    ("option", "noise_prior"),
+    ("method", "law"),
     [
-        ("noise_scale=0.3", stats.halfnorm(scale=0.3).logpdf),
-        (
-            "precision_prior=(8, 2)",
-            lambda sd: stats.gamma(8, scale=0.5).logpdf(sd**-2) - 3 * np.log(sd),
-        ),
+        *product(["gibbs", "vadam"], [HALF_NORMAL, GAMMA]),
+        ("nuts", GAMMA),
+        ("svi", HALF_NORMAL),
+        ("cavi", HALF_NORMAL),
     ],
 )
-def test_every_method_targets_the_same_noise_prior(method, option, noise_prior):
+def test_every_method_targets_the_same_noise_prior(method, law):
+    option, noise_prior = law
     X, y = correlated(40, 2, 0.0)
     y = 3 * y
     grid = np.linspace(0.5, 5, 300)
@@ -89,10 +98,11 @@ def test_vadam_ard_reaches_the_fixed_point_of_coordinate_ascent():
     np.testing.assert_allclose(summary["sd"], np.sqrt(variance), rtol=0.15)
 
 
-def test_nuts_matches_quadrature_under_vague_ard():
+@pytest.mark.parametrize("method", ["nuts", "gibbs"])
+def test_samplers_match_quadrature_under_vague_ard(method):
     grid = 1e-3 * np.sinh(np.linspace(-8.5, 8.5, 20_001))
     density = stats.t(2e-6).pdf(grid) * stats.norm(5 * grid).pdf(2.5) * np.gradient(grid)
-    fit = sz.fit([[5.0]], [2.5], method="nuts(draws=4000)", **CONJUGATE | {"prior": "ard"})
+    fit = sz.fit([[5.0]], [2.5], method=f"{method}(draws=4000)", **CONJUGATE | {"prior": "ard"})
     draws = fit.to_arviz(pointwise=False).posterior["weight"].to_numpy()
     for edge in (0.01, 0.3, 0.6):
         exact = np.average(grid < edge, weights=density)

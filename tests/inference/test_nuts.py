@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.inference import loop, nuts
+from shrinkzoo.inference import loop, nuts, sampler
 from shrinkzoo.inference.mixing import measure_mixing
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
@@ -17,6 +17,7 @@ def test_mixing_is_as_arviz_measures_it():
     draws = rng.standard_t(2, size=(4, 1001, 3))
     draws[:, :, 1] = np.apply_along_axis(np.convolve, 1, draws[:, :, 1], np.ones(9), "same")
     draws[0, :, 2] *= 3
+    draws[:, ::3, 0] = 0  # ties, as under a point mass
     tree, mixing = az.from_dict({"posterior": {"x": draws}}), measure_mixing(draws)
     np.testing.assert_allclose(mixing.r_hat, az.rhat(tree)["x"], atol=1e-6)
     np.testing.assert_allclose(mixing.ess, az.ess(tree)["x"], rtol=0.03)
@@ -25,27 +26,28 @@ def test_mixing_is_as_arviz_measures_it():
 
 def test_chains_run_in_threads_when_jax_is_already_in_use():
     jax.numpy.ones(2).block_until_ready()
-    checks = sz.fit(X, y, device="cpu", **CONJUGATE).diagnostics
+    checks = sz.fit(X, y, method="nuts", device="cpu", **CONJUGATE).diagnostics
     assert (checks.chains, checks.chain_method, checks.draws) == (4, "threads", 4000)
 
 
 def test_vectorized_chains_find_the_same_posterior(monkeypatch):
     monkeypatch.setattr(loop, "runs_vectorized", lambda device: True)
-    fit, (mean, sd, _) = sz.fit(X, y, **CONJUGATE), conjugate_posterior(X, y)
+    fit, (mean, sd, _) = sz.fit(X, y, method="nuts", **CONJUGATE), conjugate_posterior(X, y)
     assert fit.diagnostics.chain_method == "vectorized"
     assert (abs(fit.summary()["mean"] - mean) < 0.1 * sd).all()
 
 
 def test_the_defaults_run_on_until_the_chains_have_mixed(monkeypatch):
-    monkeypatch.setattr(nuts, "FIRST_DRAWS", 10)
-    checks = sz.fit(X, y, **CONJUGATE).diagnostics
+    monkeypatch.setattr(sampler, "FIRST_DRAWS", 10)
+    checks = sz.fit(X, y, method="nuts", **CONJUGATE).diagnostics
     assert checks.converged
     assert 40 < checks.draws < 4000
 
 
 def test_a_spent_budget_says_so_and_thins_the_same_chains(monkeypatch):
-    for name, value in {"FIRST_DRAWS": 10, "MAX_DRAWS": 40, "_MAX_KEPT": 1}.items():
-        monkeypatch.setattr(nuts, name, value)
+    monkeypatch.setattr(nuts.Nuts, "max_draws", 40)
+    for name, value in {"FIRST_DRAWS": 10, "_MAX_KEPT": 1}.items():
+        monkeypatch.setattr(sampler, name, value)
     with pytest.warns(sz.ConvergenceWarning, match=r"effective sample size.*nuts\(draws="):
         thinned, whole = (sz.fit(X, y, method=m, **CONJUGATE) for m in ("nuts", "nuts(draws=40)"))
     assert not thinned.diagnostics.trusted
@@ -59,11 +61,13 @@ def test_divergences_restart_the_run_or_are_reported(monkeypatch):
         careless = sz.fit(X, y, method="nuts(target_accept=0.01, draws=200)", **CONJUGATE)
     assert careless.diagnostics.divergences >= 8
     monkeypatch.setattr(nuts, "TARGET_ACCEPTS", (0.01, 0.9))
-    assert sz.fit(X, y, **CONJUGATE).diagnostics.divergences == 0
+    assert sz.fit(X, y, method="nuts", **CONJUGATE).diagnostics.divergences == 0
 
 
 def test_one_irrelevant_column_under_the_horseshoe_samples_cleanly():
     rng = np.random.default_rng(0)
-    checks = sz.fit(rng.normal(size=(100, 1)), rng.normal(size=100), prior="horseshoe").diagnostics
+    checks = sz.fit(
+        rng.normal(size=(100, 1)), rng.normal(size=100), prior="horseshoe", method="nuts"
+    ).diagnostics
     assert checks.trusted
     assert checks.divergences < 0.01 * checks.draws

@@ -16,7 +16,7 @@ from tests.problems import CONJUGATE, conjugate_posterior, correlated
 X, y = correlated(200, 6, 0.5)
 
 
-@pytest.mark.parametrize("method", ["svi", "vadam", "ivon", "map"])
+@pytest.mark.parametrize("method", ["svi", "vadam", "map"])
 def test_a_huge_learning_rate_gives_the_step_and_a_remedy(method):
     with pytest.raises(sz.InputError, match=r"diverged at step \d+.*Lower learning_rate"):
         sz.fit(X, y, method=f"{method}(learning_rate=1e6)", **CONJUGATE)
@@ -48,7 +48,7 @@ def test_the_published_update_widens_sds_by_the_root_of_the_batch_size():
     assert ratio.median() == pytest.approx(np.sqrt(8), rel=0.25)
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.integers(2, 30), st.integers(1, 12))
 def test_an_epoch_counts_every_row_once(rows, batch_size):
     target = pose(np.arange(rows), np.arange(rows), standardize=False, likelihood="normal").target

@@ -16,10 +16,11 @@ def gaussian_grid(dimensions, points):
     return grid, np.prod(list(product(masses, repeat=dimensions)), axis=1)
 
 
-def test_nuts_matches_the_sum_over_256_models():
+@pytest.mark.parametrize("method", ["nuts", "gibbs"])
+def test_samplers_match_the_sum_over_256_models(method):
     for seed in range(3):
         X, y = twin_columns(seed)
-        found = sz.fit(X, y, method="nuts", **CHOICES).summary()["inclusion"]
+        found = sz.fit(X, y, method=method, **CHOICES).summary()["inclusion"]
         np.testing.assert_allclose(found, exact_inclusion(X, y, 0.3), atol=0.05)
 
 
@@ -33,8 +34,8 @@ def test_paired_factors_are_exact_for_orthogonal_columns(method):
     np.testing.assert_allclose(found, exact, atol=0.05)
 
 
-@pytest.mark.parametrize("columns", [1, 2])
-def test_the_metropolis_correction_is_exact_for_classes(columns):
+@pytest.mark.parametrize(("method", "columns"), [("nuts", 1), ("nuts", 2), ("gibbs", 2)])
+def test_two_classes_match_quadrature(method, columns):
     rng = np.random.default_rng(2)
     X = (rng.normal(size=(12, 1)) + 0.4 * rng.normal(size=(12, columns))) * 1.5
     y = X.mean(1) + rng.logistic(size=12) > 0
@@ -43,12 +44,14 @@ def test_the_metropolis_correction_is_exact_for_classes(columns):
     evidence = [mass @ special.expit((2 * y - 1) * (grid * on @ X.T)).prod(1) for on in models]
     exact = special.softmax(np.log(evidence) + models.sum(1) * np.log(0.3 / 0.7)) @ models
 
-    fit = sz.fit(X, y, method="nuts(draws=2500)", **CHOICES | {"likelihood": "bernoulli"})
+    fit = sz.fit(X, y, method=f"{method}(draws=2500)", **CHOICES | {"likelihood": "bernoulli"})
     np.testing.assert_allclose(fit.summary()["inclusion"], exact, atol=0.02)
 
 
-@pytest.mark.parametrize("per", ["weight", "unit"])
-def test_a_softmax_matches_quadrature(per):
+@pytest.mark.parametrize(
+    ("method", "per"), [("nuts", "weight"), ("gibbs", "weight"), ("gibbs", "unit")]
+)
+def test_a_softmax_matches_quadrature(method, per):
     X, y = easy_problem("categorical", rows=12)
     codes = np.unique(y, return_inverse=True)[1]
     models = np.array(list(product([0, 1], repeat=3)) if per == "weight" else [[0] * 3, [1] * 3])
@@ -60,5 +63,5 @@ def test_a_softmax_matches_quadrature(per):
 
     prior = f"spike-and-slab(inclusion=0.3, scale=1, per={per})"
     choices = CHOICES | {"likelihood": "categorical", "prior": prior}
-    fit = sz.fit(X[:, :1], y, method="nuts(draws=2500)", **choices)
+    fit = sz.fit(X[:, :1], y, method=f"{method}(draws=2500)", **choices)
     np.testing.assert_allclose(fit.summary()["inclusion"], exact, atol=0.02)

@@ -17,7 +17,7 @@ def _registered(monkeypatch):
 
 
 @pytest.mark.usefixtures("_registered")
-@pytest.mark.parametrize("method", ["nuts", "svi", "vadam"])
+@pytest.mark.parametrize("method", ["nuts", "gibbs", "cavi", "vadam"])
 def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
     # With shape 1 the normal-gamma is a Laplace of scale τ/√2.
     grid = np.linspace(-2, 4, 6001)

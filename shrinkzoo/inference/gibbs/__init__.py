@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -53,21 +54,21 @@ class Gibbs(Sampler):
             )
 
     def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
-        weights, gaussian = np.asarray(target.row_weights), target.likelihood.gaussian
-        start, total = rough_sites(target), weights.sum()
-        columns, curvature, leads, neighbours = None, None, None, None
-        if not gaussian:
-            columns, noise = design(target), target.likelihood.noise_sd(start)
-            curvature = separable_discount(target) * columns**2 @ weights / float(noise) ** 2  # type: ignore[arg-type]
-            if len(weights) < 2 * (count := len(target.layout.shrunk)):
-                leads = Leads.of(target, columns[:count])
+        weights, start = np.asarray(target.row_weights), rough_sites(target)
+        inputs, count = Inputs(target, weights.sum(), start, self.warmup), len(target.layout.shrunk)
+        if target.likelihood.gaussian:
+            inputs = inputs._replace(rows=summarize(target))
+        else:
+            columns, noise = (
+                cast(Any, design(target)),
+                np.asarray(target.likelihood.noise_sd(start)),
+            )
+            curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
+            leads = Leads.of(target, columns[:count]) if len(weights) < 2 * count else None
+            inputs = inputs._replace(columns=columns, curvature=curvature, leads=leads)
+        sparse = bool(target.point_masses) and not target.prior.tied
         if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
-            neighbours = find_neighbours(target)
-        rows = summarize(target) if gaussian else None
-        inputs = Inputs(
-            target, rows, columns, curvature, leads, total, start, neighbours, self.warmup
-        )  # type: ignore[arg-type]
-        sparse = bool(target.point_masses) and neighbours is None and not target.prior.tied
+            inputs, sparse = inputs._replace(neighbours=find_neighbours(target)), False
         return _kernel(target, _FIRST_CAPACITY if sparse else None), jax.device_put(inputs)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:

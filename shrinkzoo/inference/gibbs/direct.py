@@ -35,7 +35,7 @@ class Leads(NamedTuple):
         )
         bearings = columns * weights @ (values - np.average(values, 0, weights))
         ranks = np.argsort(np.argsort(-np.sum(bearings**2, 1) / (columns**2 @ weights + 1e-300)))
-        return cls(bearings, (ranks + 3.0) ** -1.2)
+        return jax.device_put(cls(bearings, (ranks + 3.0) ** -1.2))  # type: ignore[arg-type]
 
 
 def relocate(

@@ -25,14 +25,14 @@ _MOVING = 0.6  # the share of local scales that a sweep should change
 
 class Inputs(NamedTuple):
     target: Target
-    rows: Regression | None  # a Gaussian likelihood's, which never change
-    columns: Array | None  # the design, for any other likelihood
-    curvature: Array | None  # roughly, of that likelihood in each weight
-    leads: Leads | None  # if that likelihood is of wide data
     total_weight: float
     start: Tree  # rough values of the global sites
-    neighbours: Array | None  # where the classes of a softmax share a point mass
     warmup: int
+    rows: Regression | None = None  # a Gaussian likelihood's, which never change
+    columns: Array | None = None  # the design, for any other likelihood
+    curvature: Array | None = None  # roughly, of that likelihood in each weight
+    leads: Leads | None = None  # if that likelihood is of wide data
+    neighbours: Array | None = None  # where the classes of a softmax share a point mass
 
 
 class State(NamedTuple):

@@ -1,0 +1,61 @@
+"""How the time and memory of gibbs grow with ten times the rows, or ten times the columns."""
+
+import resource
+import time
+from typing import Any
+
+import jax
+
+from benchmarks.scoring import afresh, show
+from benchmarks.simulations import as_outcome, sparse_regression
+from shrinkzoo.inference import Gibbs, loop
+from shrinkzoo.problem import pose
+from shrinkzoo.runtime import computing_on
+
+# Each has its first shape, then ten times the rows, then ten times the columns.
+CASES = {
+    "wide": ("horseshoe", "normal", (100, 2000)),
+    "wide, point mass": ("spike-and-slab", "normal", (100, 2000)),
+    "tall": ("horseshoe", "normal", (20_000, 100)),
+    "tall, labels": ("horseshoe", "bernoulli", (5000, 40)),
+}
+SWEEPS = 10
+
+
+def measure(prior: str, likelihood: str, rows: int, columns: int) -> dict[str, Any]:
+    X, y = sparse_regression(rows, columns)
+    target = pose(X, as_outcome(y, likelihood), prior=prior, likelihood=likelihood).target
+    with computing_on():
+        started = time.perf_counter()
+        kernel, inputs = jax.block_until_ready(
+            Gibbs().prepare(jax.device_put(target), jax.random.key(0))
+        )
+        first_pass, chain = (
+            time.perf_counter() - started,
+            loop.Loop(kernel, inputs, jax.random.key(0)),
+        )
+        state = jax.block_until_ready(
+            loop.advance(kernel, False, chain.states[0], inputs, SWEEPS)[0]
+        )
+        started = time.perf_counter()
+        statistics = jax.device_get(loop.advance(kernel, False, state, inputs, SWEEPS)[1][1])
+    sweep = (time.perf_counter() - started) / SWEEPS
+    assert not statistics.get("overflow", statistics["diverging"]).any()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return {
+        "rows": rows,
+        "columns": columns,
+        "first pass, s": first_pass,
+        "sweep, ms": 1000 * sweep,
+        "peak, MB": peak,
+    }
+
+
+def main() -> None:
+    for name, (prior, likelihood, (rows, columns)) in CASES.items():
+        shapes = (rows, columns), (10 * rows, columns), (rows, 10 * columns)
+        show(name, (afresh(measure, prior, likelihood, *shape) for shape in shapes))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""gibbs against the NumPyro model that defines it, and its parts against plain linear algebra."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import shrinkzoo as sz
+from shrinkzoo.inference import gibbs
+from shrinkzoo.inference.gibbs.scan import Menu, scan
+from shrinkzoo.inference.gibbs.sparse import Sparse
+from shrinkzoo.inference.regression import Tall, Wide
+from shrinkzoo.models.likelihoods.base import Augmented
+from shrinkzoo.runtime import computing_on
+from tests.calibration import calibrate
+from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
+
+pytestmark = pytest.mark.xdist_group("shared fits")
+
+
+@jax.jit
+def _three_ways(X, y, variances, noise, menu):
+    rows = Augmented(np.ones(len(y)), y)
+    wide, tall = Wide.of(X.T, rows), Tall.of(X.T, rows, np.ones(len(variances)))
+    forms = wide, tall, Sparse(wide, 21), Sparse(tall, 21)
+    choices = [scan(form, variances, noise, menu, False) for form in forms[:2]]
+    choices += [form.scan(variances, noise, menu)[0] for form in forms[2:]]
+    return [form.evidence(form.kernel(variances), variances, noise) for form in forms], choices
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.floats(0.1, 3))
+def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
+    (X, y), rng = correlated(12, 21, 0.5, seed), np.random.default_rng(seed)
+    candidates = np.column_stack([np.zeros(20), rng.lognormal(size=20)])
+    menu = Menu(candidates, rng.normal(size=(20, 2)), rng.integers(0, 2, 20), rng.random(20))
+    variances = np.append(candidates[np.arange(20), menu.current], 9.0)
+
+    def evidence(variances):
+        return stats.multivariate_normal(cov=X * variances @ X.T + noise**2 * np.eye(12)).logpdf(y)
+
+    with computing_on():
+        evidences, choices = jax.device_get(_three_ways(X, y, variances, noise, menu))
+    np.testing.assert_allclose(evidences, evidence(variances) + 6 * np.log(2 * np.pi * noise**2))
+    for index in range(20):
+        off, on = (
+            evidence(np.where(np.arange(21) == index, d, variances)) for d in candidates[index]
+        )
+        odds = on - off + np.diff(menu.log_prior[index])[0]
+        choice = int(stats.logistic.cdf(-odds) <= menu.uniform[index])
+        variances[index] = candidates[index, choice]
+        assert [found[index] for found in choices] == [choice] * 4
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood", "shape"),
+    [
+        ("regularized-horseshoe", "bernoulli", (8, 12)),
+        ("r2d2", "normal", (8, 12)),
+        ("laplace(scale=0.7, per=unit)", "categorical", (20, 3)),
+        ("student-t(global_scale=0.3)", "student-t", (20, 3)),
+        ("ridge(shape=3, rate=0.5)", "negative-binomial", (20, 3)),
+    ],
+)
+def test_ranks_of_simulated_truths_are_uniform(prior, likelihood, shape):
+    method = "gibbs(chains=1, warmup=60, draws=90)"
+    assert min(calibrate(prior, likelihood, *shape, 100, method).values()) > 0.001
+
+
+def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):
+    table = sz.compare({"gibbs": gibbs_fit, "nuts": nuts_fit}).table
+    assert list(table["verdict"]) == ["agrees", "reference"]
+    assert table.loc["gibbs", "mean_error"] < 0.1
+    ours, theirs = (fit.to_arviz(pointwise=False).posterior for fit in (gibbs_fit, nuts_fit))
+    for name in ("scale", "local_scale"):
+        quartiles = (x[name].quantile([0.25, 0.75], ("chain", "draw")) for x in (ours, theirs))
+        np.testing.assert_allclose(*quartiles, rtol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
+    choices = {"prior": "horseshoe", "unshrunk": "x2", "weights": np.tile([0, 0.4, 2.6], 50)}
+    methods = "gibbs(chains=1, draws=3000)", "nuts(chains=1, warmup=300, draws=1500)"
+    ours, theirs = (
+        sz.fit(*easy_problem("categorical"), method=x, **choices).summary() for x in methods
+    )
+    assert (abs(ours["mean"] - theirs["mean"]) < 0.2 * theirs["sd"]).all()
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
+
+
+def test_the_chain_crosses_between_twins_among_many_columns():
+    X = np.random.default_rng(0).normal(size=(30, 100))
+    X[:, 77] = -X[:, 3]
+    choices = CONJUGATE | {"prior": "horseshoe(scale=0.0001)"}
+    fit = sz.fit(X, 3 * X[:, 3], method="gibbs(chains=2, draws=500)", **choices)
+    weights = fit.to_arviz(pointwise=False).posterior["weight"].to_numpy()
+    np.testing.assert_allclose(np.mean(weights[:, :, 3] > 1.5, axis=1), 0.5, atol=0.08)
+
+
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_a_point_mass_that_outgrows_its_room_starts_again_with_more(monkeypatch):
+    X = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 9)))[0] * 3
+    y = X @ np.linspace(0, 1.5, 9)
+    exact = stats.logistic.cdf((X.T @ y) ** 2 / 20 - np.log(10) / 2)
+    monkeypatch.setattr(gibbs, "_FIRST_CAPACITY", 3)
+    choices = CONJUGATE | {"prior": "spike-and-slab(inclusion=0.5, scale=1)"}
+    summary = sz.fit(X, y, method="gibbs", **choices).summary()
+    np.testing.assert_allclose(summary["inclusion"], exact, atol=0.03)
+
+
+def test_a_nearly_perfect_fit_keeps_its_precision():
+    X = sparse_regression()[0]
+    y = X @ [3, -0.2, 0.01, 5] + 1e-7 * np.random.default_rng(1).normal(size=120)
+    least, squares = np.linalg.lstsq(X.assign(one=1.0), y)[:2]
+    summary = sz.fit(X, y, prior="horseshoe").summary()
+    assert (abs(summary["mean"][:5] - least) < 0.2 * summary["sd"][:5]).all()
+    assert summary["mean"]["noise"] == pytest.approx(np.sqrt(squares[0] / 115), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"method": "gibbs", "model": "mlp"}, "only the linear model"),
+        ({"method": "gibbs", "likelihood": "poisson"}, "Use nuts"),
+        ({"method": "gibbs", "prior": "flat"}, "proper prior"),
+        ({"method": "exact"}, "learns its noise, .*scale"),
+        ({"method": "cavi", "prior": "spike-and-slab"}, "expected precision"),
+        ({"method": "cavi", "likelihood": "student-t"}, "only the normal likelihood"),
+    ],
+)
+def test_what_cannot_work_is_refused(choices, message):
+    with pytest.raises(sz.InputError, match=message):
+        sz.fit(np.arange(9), np.arange(9) % 4, **choices)

@@ -1,0 +1,141 @@
+"""Counts, outliers and offsets."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+from sklearn.linear_model import PoissonRegressor
+
+import shrinkzoo as sz
+from shrinkzoo.analysis import intervals
+from shrinkzoo.analysis.prediction import Predictive
+from shrinkzoo.models import Linear
+from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.likelihoods.gamma import sample_gamma
+from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
+from shrinkzoo.runtime import computing_on
+
+pytestmark = pytest.mark.xdist_group("counts")
+RNG = np.random.default_rng(0)
+X, EXPOSURE = RNG.normal(size=(200, 2)), RNG.uniform(1e4, 3e5, 200)
+OFFSET, COUNTS = (
+    np.log(EXPOSURE),
+    RNG.poisson(EXPOSURE * np.exp(X[:, 0] - 9) * RNG.gamma(4, 0.25, 200)),
+)
+DRAWS = 100_000
+
+
+@pytest.mark.parametrize("shape", [0.05, 1.0, 40.0])
+def test_gamma_variables_have_their_law(shape):
+    with computing_on():
+        draws = np.asarray(jax.jit(sample_gamma)(jax.random.key(0), np.full(DRAWS, shape)))
+    assert stats.kstest(draws, stats.gamma(shape).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("count", [0.3, 1.0, 25.5])
+@pytest.mark.parametrize("tilt", [0.0, -2.0, 30.0])
+def test_polya_gamma_variables_have_their_moments(count, tilt):
+    with computing_on():
+        arguments = jax.random.key(0), np.full(DRAWS, count), np.full(DRAWS, tilt)
+        draws = np.asarray(jax.jit(sample_polya_gamma)(*arguments))
+    factors = 1 / (2 * np.pi**2 * (np.arange(10**6) + 0.5) ** 2 + tilt**2 / 2)
+    mean = count * factors.sum()
+    laplace = (np.cosh(tilt / 2) / np.cosh(np.sqrt(tilt**2 / 4 + 0.5 / mean))) ** count
+    for values, exact in (
+        (draws, mean),
+        ((draws - mean) ** 2, count * np.sum(factors**2)),
+        ((draws - mean) ** 3, 2 * count * np.sum(factors**3)),
+        (np.exp(-draws / mean), laplace),
+    ):
+        assert abs(values.mean() - exact) < 4 * values.std() / DRAWS**0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [
+        ("poisson", lambda x: stats.poisson(np.exp(x))),
+        ("negative-binomial(dispersion=0.5)", lambda x: stats.nbinom(2, 2 / (2 + np.exp(x)))),
+        ("student-t(noise=2, df=3)", lambda x: stats.t(3, x, 2)),
+    ],
+)
+def test_intervals_are_the_quantiles_of_the_mixture(name, law):
+    weights, inputs = np.array([0.9, 1.2]), np.array([[-6.0], [0.0], [2.0], [9.0]])
+    predictive = Predictive(
+        Linear(intercept=False), LIKELIHOODS.resolve(name), {"weight": weights[:, None, None]}, {}
+    )
+    mean, sd, lower, upper = predictive.over(
+        lambda *x: intervals.describe_outcome(*x, 0.9), inputs
+    ).T
+    mixture, step = law(weights[:, None] * inputs.T), 1e-3 if "student" in name else 1
+    np.testing.assert_allclose(mean, mixture.mean().mean(0))
+    np.testing.assert_allclose(sd**2, mixture.var().mean(0) + mixture.mean().var(0))
+    for end, level in ((lower, 0.05), (upper, 0.95)):
+        assert (mixture.cdf(end - step).mean(0) < level).all()
+        assert (mixture.cdf(end + step % 1).mean(0) >= level).all()
+
+
+@pytest.fixture(scope="module")
+def fits():
+    choices = {"offset": OFFSET, "likelihood": "negative-binomial", "prior": "normal(scale=1)"}
+    return {
+        x: sz.fit(X, COUNTS, method=x, **choices) for x in ("nuts", "gibbs", "vadam(batch_size=50)")
+    }
+
+
+def test_methods_agree_on_a_rate_with_exposures(fits):
+    assert list(sz.compare(fits).table["verdict"]) == ["reference", "agrees", "agrees"]
+    summary = fits["gibbs"].summary()
+    assert (abs(summary["mean"] - [1, 0, -9, 0.25]) < 3 * summary["sd"]).all()
+
+
+def test_an_offset_is_applied_again_after_saving_and_pruning(fits, tmp_path):
+    fits["gibbs"].prune().save(tmp_path / "fit.nc")
+    fit = sz.load(tmp_path / "fit.nc")
+    assert fit.num_parameters == 2
+    rates, counts = (fit.predict(X, offset=offset) for offset in (0, OFFSET))
+    np.testing.assert_allclose(counts["mean"], EXPOSURE * rates["mean"])
+    assert 0.87 < np.mean((counts["lower"] <= COUNTS) & (counts["upper"] >= COUNTS)) < 0.97
+    np.testing.assert_allclose(fit.uncertainty(X, offset=OFFSET).sum(axis=1), counts["sd"] ** 2)
+    assert fit.predict_draws(X, offset=OFFSET, draws=2).dtype.kind == "i"
+    fit.to_onnx(tmp_path / "fit.onnx")  # which checks itself against onnxruntime
+    with pytest.raises(sz.InputError, match="need one too"):
+        fit.predict(X)
+
+
+def test_poisson_has_its_maximum_likelihood_and_warns_of_overdispersion():
+    fit = sz.fit(X, COUNTS, offset=OFFSET, likelihood="poisson", prior="flat", method="map")
+    exact = PoissonRegressor(alpha=0, tol=1e-14, solver="newton-cholesky").fit(
+        X, COUNTS / EXPOSURE, EXPOSURE
+    )
+    np.testing.assert_allclose(fit.summary()["mean"], [*exact.coef_, exact.intercept_], atol=1e-3)
+    means = EXPOSURE * exact.predict(X)
+    found = fit.log_density(X, COUNTS, offset=OFFSET)
+    np.testing.assert_allclose(
+        found, special.xlogy(COUNTS, means) - means - special.gammaln(COUNTS + 1), atol=0.05
+    )
+    assert "Use negative-binomial" in fit.notices[-1]
+
+
+def test_outliers_do_not_move_a_student_t():
+    y = 2 * X[:, 0] + np.random.default_rng(1).normal(size=200) + 300 * (np.arange(200) < 6)
+    fit = sz.fit(X, y, likelihood="student-t", prior="normal(scale=1)", method="vadam")
+    np.testing.assert_allclose(fit.summary()["mean"], [2, 0, 0, 1], atol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"y": COUNTS / 7}, "must hold counts, but is .* offset"),
+        ({"y": -COUNTS}, "negative values"),
+        ({"y": 0 * COUNTS}, "every count is zero"),
+        ({"offset": EXPOSURE}, "log of the exposure"),
+        ({"offset": np.where(COUNTS > 0, OFFSET, -np.inf)}, "offset has infinite values"),
+        ({"offset": OFFSET[1:]}, "lengths differ"),
+        ({"offset": "years"}, "a number for each row"),
+        ({"y": COUNTS % 3, "likelihood": "categorical"}, "moves all classes alike"),
+        ({"likelihood": "student-t(df=2)"}, "above 2"),
+    ],
+)
+def test_bad_counts_and_offsets_are_refused(changes, message):
+    with pytest.raises(sz.InputError, match=message):
+        sz.fit(**{"X": X, "y": COUNTS, "offset": OFFSET, "likelihood": "poisson"} | changes)
