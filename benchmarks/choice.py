@@ -8,7 +8,14 @@ import shrinkzoo as sz
 from benchmarks.scoring import afresh, quieten, show
 from benchmarks.simulations import EFFECTS, as_outcome, sparse_regression
 
-LIKELIHOODS = ("normal", "student-t", "bernoulli", "categorical", "negative-binomial")
+LIKELIHOODS = (
+    "normal",
+    "student-t",
+    "bernoulli",
+    "categorical",
+    "negative-binomial",
+    "large counts",
+)
 SHAPES = ("300x10", "3000x20", "60x150")
 
 
@@ -17,7 +24,8 @@ def seconds(shape: str, likelihood: str, method: str) -> float:
     X, y = sparse_regression(
         *map(int, shape.split("x")), correlation=0.7, effects=EFFECTS[:4], seed=5
     )
-    fit = sz.fit(X, as_outcome(y, likelihood), likelihood=likelihood, method=method)
+    name = "negative-binomial" if likelihood == "large counts" else likelihood
+    fit = sz.fit(X, as_outcome(y, likelihood), likelihood=name, method=method)
     return fit.diagnostics.seconds if fit.diagnostics.trusted else np.inf
 
 

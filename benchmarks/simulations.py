@@ -31,6 +31,7 @@ def as_outcome(y: np.ndarray, likelihood: str, seed: int = 0) -> np.ndarray:
         "bernoulli": lambda: y > np.median(y),
         "categorical": lambda: np.digitize(standard, [-0.45, 0.45]),
         "negative-binomial": lambda: rng.poisson(3 * np.exp(0.8 * standard)),
+        "large counts": lambda: rng.poisson(200 * np.exp(0.8 * standard)),
     }
     return by_likelihood.get(likelihood, lambda: y)()
 

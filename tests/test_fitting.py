@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.job import Job
+from shrinkzoo.problem import pose
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.xdist_group("shared fits")
@@ -133,3 +135,21 @@ numpyro.factor("factor", 0.0)
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "choices", "method"),
+    [
+        ((20, 3), {"likelihood": "normal"}, "gibbs"),
+        ((20, 3), {"likelihood": "normal(noise=1)", "prior": "flat"}, "exact"),
+        ((20, 3), {"likelihood": "poisson"}, "nuts"),
+        ((20, 3), {}, "nuts"),
+        ((20, 900), {}, "gibbs"),
+        ((20, 3), {"model": "mlp"}, "vadam"),
+    ],
+)
+def test_auto_says_what_it_picked(shape, choices, method):
+    problem = pose(np.random.default_rng(0).normal(size=shape), np.arange(20) % 2, **choices)
+    job = Job.check(problem, "auto", 0, None)
+    assert job.method.name == method
+    assert job.problem.setup.notices[-1].startswith(f"Chose the {method} method, as ")

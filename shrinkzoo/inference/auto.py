@@ -1,5 +1,7 @@
 """`method="auto"`. docs/choosing.md has the measurements behind each rule."""
 
+import numpy as np
+
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.exact import Exact
@@ -7,6 +9,9 @@ from shrinkzoo.inference.gibbs import Gibbs
 from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.inference.nuts import Nuts
 from shrinkzoo.models.joint import Target
+
+_WIDE = 500  # columns
+_LARGE_COUNT = 30
 
 
 def choose_method(target: Target) -> tuple[Method, str]:
@@ -22,7 +27,12 @@ def _choose(target: Target) -> tuple[Method, str]:
         return Exact(), "this posterior has a closed form"
     if not _serves(Gibbs(), target):
         return Nuts(), "gibbs does not serve this likelihood and prior"
-    return Gibbs(), "it is the faster ground truth for this likelihood, prior and size"
+    kind, columns = target.likelihood.kind, target.layout.num_inputs
+    if kind == "labels" and columns < max(_WIDE, len(target.outcome)):
+        return Nuts(), "it is the faster ground truth for labels, unless columns are very many"
+    if kind == "counts" and np.average(target.outcome, weights=target.row_weights) > _LARGE_COUNT:
+        return Nuts(), "it is the faster ground truth for large counts"
+    return Gibbs(), "it is the faster ground truth for this likelihood and size"
 
 
 def _serves(method: Method, target: Target) -> bool:
