@@ -33,7 +33,7 @@ CASES = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--only", type=int, nargs="+", default=range(len(CASES)))
     arguments = parser.parse_args()
     for prior, likelihood, shape, method in (CASES[index] for index in arguments.only):

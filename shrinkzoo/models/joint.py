@@ -77,7 +77,7 @@ class WeightLaw(NamedTuple):
     def sample(self, name: str) -> Array:
         if self.scale is None:
             return numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, self.shape, ()))
-        slab = numpyro.sample(name, dist.Normal(0.0, self.scale).expand(self.shape))
+        slab = numpyro.sample(name, dist.Normal(0.0, jnp.broadcast_to(self.scale, self.shape)))
         return slab * self.sample_included(name)
 
     def sample_included(self, name: str) -> Array:

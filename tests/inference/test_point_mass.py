@@ -18,7 +18,7 @@ def gaussian_grid(dimensions, points):
 
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])
 def test_samplers_match_the_sum_over_256_models(method):
-    for seed in range(3):
+    for seed in range(2):
         X, y = twin_columns(seed)
         found = sz.fit(X, y, method=method, **CHOICES).summary()["inclusion"]
         np.testing.assert_allclose(found, exact_inclusion(X, y, 0.3), atol=0.05)

@@ -118,7 +118,7 @@ def test_poisson_has_its_maximum_likelihood_and_warns_of_overdispersion():
 
 def test_outliers_do_not_move_a_student_t():
     y = 2 * X[:, 0] + np.random.default_rng(1).normal(size=200) + 300 * (np.arange(200) < 6)
-    fit = sz.fit(X, y, likelihood="student-t", prior="normal(scale=1)", method="vadam")
+    fit = sz.fit(X, y, likelihood="student-t", prior="normal(scale=1)")
     np.testing.assert_allclose(fit.summary()["mean"], [2, 0, 0, 1], atol=0.2)
 
 

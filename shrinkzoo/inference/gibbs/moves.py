@@ -87,9 +87,9 @@ def collapsed(
         old, new = point.level.variances[:, output], level.variances[:, output]
         kernel = _update_kernel(rows, point.kernel, old, new, count, kind, pair)
         density = level.log_prior + held(level) + rows.evidence(kernel, new, level.noise)
-        accepted = (jnp.log(uniforms[index, 2]) < density - point.log_density + log_odds) | (
-            kind == 0
-        )
+        # A swap gets Barker's rule, or an even number of them would lead twins back to the start.
+        limit = jnp.log(uniforms[index, 2]) - (kind == 1) * jnp.log1p(-uniforms[index, 2])
+        accepted = (kind == 0) | (limit < density - point.log_density + log_odds)
         if sites:
             walk = optax.tree.where(kind == 2, walk.learn(order[index], accepted), walk)
         point = optax.tree.where(accepted, Point(position, level, kernel, density), point)
