@@ -94,7 +94,7 @@ def test_the_chain_crosses_between_twins_among_many_columns():
     X = np.random.default_rng(0).normal(size=(30, 100))
     X[:, 77] = -X[:, 3]
     choices = CONJUGATE | {"prior": "horseshoe(scale=0.0001)"}
-    fit = sz.fit(X, 3 * X[:, 3], method="gibbs(chains=2, draws=500)", **choices)
+    fit = sz.fit(X, 3 * X[:, 3], method="gibbs", **choices)
     weights = fit.to_arviz(pointwise=False).posterior["weight"].to_numpy()
     np.testing.assert_allclose(np.mean(weights[:, :, 3] > 1.5, axis=1), 0.5, atol=0.08)
 
