@@ -82,7 +82,8 @@ def diabetes(data: Path) -> Rows:
     """The worst of three seeds."""
     thesis = ["spike-and-slab", "laplace", "student-t", "horseshoe", "ard"]
     for prior in [*thesis, "regularized-horseshoe", "r2d2", "ridge", "normal"]:
-        runs = [health(sz.fit(*split("diabetes"), prior=prior, seed=seed)) for seed in range(3)]
+        fits = (sz.fit(*split("diabetes"), prior=prior, method="nuts", seed=x) for x in range(3))
+        runs = [health(fit) for fit in fits]
         rules = {
             "converged": "min",
             "draws": "max",
@@ -98,7 +99,7 @@ def wide(data: Path) -> Rows:
     X = rng.normal(size=(50, 500))
     y = X[:, :5] @ [3, -2, 2, 1.5, -1] + rng.normal(size=50)
     for prior in ("horseshoe", "regularized-horseshoe", "spike-and-slab"):
-        yield {"prior": prior, **health(sz.fit(X, y, prior=prior))}
+        yield {"prior": prior, **health(sz.fit(X, y, prior=prior, method="nuts"))}
 
 
 def ovarian(data: Path) -> Rows:

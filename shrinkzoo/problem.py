@@ -110,7 +110,6 @@ def pose(
         notices=notices,
         caveats=[],
         bag_column=sample.bag_column,
-        offset_column=None if (name := getattr(offset, "name", None)) is None else str(name),
         size=size,
         baseline=_baseline(training) if outcome.counts and model.centred else 0.0,
     )

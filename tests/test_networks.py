@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import shrinkzoo as sz
+from shrinkzoo.inference.tempering import Tempering
+from shrinkzoo.models.joint import Draw
+from shrinkzoo.problem import pose
 from tests.problems import bag_problem, curved_problem
 
 GUESSING = {"normal": -3.9, "bernoulli": -np.log(2), "categorical": -np.log(3)}
@@ -82,3 +86,12 @@ def test_prior_draws_come_by_bag_in_order_of_appearance():
     )
     assert forward.shape == (5, 12)
     np.testing.assert_array_equal(forward, backward[:, ::-1])
+
+
+def test_calibration_draws_back_the_network_and_not_the_offset():
+    offset = np.linspace(1, 5, 400)
+    y = np.random.default_rng(0).random(400) < expit(offset - 3)
+    target = pose(np.arange(400) % 7, y, model="mlp", offset=offset).target
+    draws = Draw({"output_weight": np.ones((50, 1)), "output_bias": np.ones(1)}, {}, {}, {})
+    bias = Tempering(confidence=1e-9).calibrate(draws, target).weights["output_bias"]
+    assert expit(bias + offset).mean() == pytest.approx(y.mean(), abs=0.002)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 MAX_K_HAT = 0.7
 NO_SIGNAL = (
     "This fit predicts the same for every row: all its signal has been pruned away, or the data "
-    "have none. Prune less, raise likelihood_weight, or try a prior with per='unit'."
+    "have none. Prune less; for a network, raise likelihood_weight or try a prior with "
+    "per='unit'."
 )
 
 _SHORTER_STEPS = (
@@ -26,7 +27,7 @@ _SHORTER_STEPS = (
 )
 _ROUNDING = (
     "The columns fit y so closely that rounding spoils the sums. Look for a column that gives y "
-    "away, give the noise, or use a prior with lighter tails."
+    "away, give the noise, use a prior with lighter tails, or use nuts."
 )
 
 
@@ -137,11 +138,16 @@ def overdispersion(fit: "Fit") -> list[str]:
     inputs, outcome = fit._training.rows[rows], fit._outcome[rows]
     means = predictive.over(prediction.expectation, inputs)[:, 0]
     squares = (outcome - means) ** 2 / predictive.over(prediction.uncertainty, inputs).sum(1)
-    if (ratio := squares.mean()) < max(1.5, 1 + 3 * squares.std() / np.sqrt(len(rows))):
+    shares = fit._training.weights[rows] / fit._training.weights[rows].sum()
+    ratio = shares @ squares
+    if ratio < max(1.5, 1 + 3 * np.linalg.norm(shares * (squares - ratio))):
         return []
+    remedy = "Use negative-binomial, with its dispersion learned."
+    if "dispersion" in predictive.parameters:
+        remedy = "Look for outliers, or for a column that is left out."
     return [
         f"The counts vary {ratio:.1f} times as much as this likelihood allows, so all intervals "
-        "are too narrow. Use negative-binomial, with its dispersion learned."
+        f"are too narrow. {remedy}"
     ]
 
 

@@ -269,7 +269,10 @@ class Fit:
         predicted = self._predictive.over(prediction.expectation, self._training.inputs[rows])
         if self._setup.outcome.counts:  # the rates must vary by a hundredth
             return bool(predicted.std() >= 0.01 * predicted.mean())
-        observed = np.eye(len(labels))[self._outcome[rows]] if labels else self._response[rows]
+        if labels:
+            observed = np.eye(len(labels))[self._outcome[rows]]
+        else:  # an outlier must not drown the rest
+            observed = self._response[rows].clip(*np.quantile(self._response[rows], [0.05, 0.95]))
         return bool(predicted.var(0).sum() >= _LEAST_SIGNAL * observed.var(0).sum())
 
     @cached_property

@@ -82,15 +82,12 @@ def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any, offset: Any) -> dict[
             "The losses of fits to labels, to counts and to numbers cannot be compared."
         )
     by_encoding: dict[str, Scored] = {}  # the fits of a path share one copy
-    scored = {}
+    scored, shifted = {}, [fit for fit in fits if fit._training.offset is not None]
     for fit in fits:
-        setup = fit._setup
-        if (
-            key := repr(
-                (setup.features, setup.outcome, setup.model.bagged, fit._training.offset is None)
-            )
-        ) not in by_encoding:
-            rows = fit._encode(X, bags, offset)
+        setup, shift = fit._setup, offset if fit in shifted or not shifted else None
+        key = repr((setup.features, setup.outcome, setup.model.bagged, fit in shifted))
+        if key not in by_encoding:
+            rows = fit._encode(X, bags, shift)
             by_encoding[key] = rows.inputs, setup.outcome.encode(rows.column(y, X))
         scored[fit] = by_encoding[key]
     return scored

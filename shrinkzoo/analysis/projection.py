@@ -29,15 +29,14 @@ def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Pre
     unmix = np.linalg.pinv(triangle)
     coordinates = (basis.T @ reference.root) @ draws
     parameters: Arrays = dict(whole.parameters)
-    if whole.likelihood.kind != "numbers":
-        coordinates = (
-            _refine(reference, columns, unmix, coordinates, picked) if columns else coordinates
-        )
-    elif "noise" in parameters:  # what the columns no longer explain becomes noise
-        gaps = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
-        parameters["noise"] = np.sqrt(
-            parameters["noise"] ** 2 + np.sum(gaps**2, 1) / reference.bend.sum()
-        )
+    gaps = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
+    lost = np.sum(gaps**2, 1) / reference.bend.sum()  # the variance that is no longer explained
+    if "noise" in parameters:
+        parameters["noise"] = np.sqrt(parameters["noise"] ** 2 + lost)
+    if "dispersion" in parameters:  # it multiplies the mean by a log-normal factor
+        parameters["dispersion"] = (1 + parameters["dispersion"]) * np.exp(lost) - 1
+    if whole.likelihood.kind != "numbers" and columns:
+        coordinates = _refine(reference, columns, unmix, coordinates, picked)
     projected = np.zeros_like(draws)
     projected[:, columns] = unmix @ coordinates
     count = whole.weights["weight"].shape[1]

@@ -32,7 +32,7 @@ class Setup:
     caveats: list[str]  # reasons to distrust any fit of this posterior
     confidence: float = 1.0  # the factor by which a tempered network's log odds were drawn back
     bag_column: str | None = None  # the name of the column of bag ids, if it had one
-    offset_column: str | None = None  # likewise
+    offset_column: str | None = None  # that which --offset named; a Series keeps its name under log
     size: float = 1.0  # of the encoded y, which the wide priors follow
     baseline: float = 0.0  # the log of the mean count, at which the intercept's prior is centred
 

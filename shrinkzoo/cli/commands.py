@@ -101,8 +101,9 @@ def report(
     fits = {path.stem if distinct else str(path): load(path) for path in paths}
     if test and not target:
         raise InputError("--test needs --target, the column to predict.")
-    setup = next(iter(fits.values()))._setup
-    held = _held_out(test, target, bag or setup.bag_column, offset or setup.offset_column)
+    for saved in fits.values():
+        bag, offset = bag or saved._setup.bag_column, offset or saved._setup.offset_column
+    held = _held_out(test, target, bag, offset)
     _report(fits, out, held, folds, None)
 
 

@@ -1,6 +1,6 @@
 """From the command line's tables and column names to arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ class Task:
     def pose(self, prior: str | None) -> Problem:
         named = [self.target, self.bag, self.weights, self.offset, *(self.drop or [])]
         y, bags, weights, offset, *_ = map(self.table.column, named)
-        return pose(
+        problem = pose(
             self.table.frame.drop(columns=[name for name in named if name is not None]),
             y,
             model=self.model,
@@ -64,3 +64,4 @@ class Task:
             standardize=self.standardize,
             likelihood_weight="auto" if self.likelihood_weight is None else self.likelihood_weight,
         )
+        return replace(problem, setup=replace(problem.setup, offset_column=self.offset))

@@ -62,7 +62,7 @@ def _draw(target: Target, rows: Regression, standard: Array) -> Draw:
     shifts = (
         jax.vmap(lambda x: rows.draw(kernel, variances, noise, x))(standard) - moments.mean[None]
     )
-    weights = (
-        moments.mean[None] + shifts * (jnp.sqrt(moments.variance) / shifts.std(0, ddof=1))[None]
-    )
+    resolved = moments.variance > 1e-9 * variances  # below that, rounding may have taken it
+    stretch = jnp.where(resolved, jnp.sqrt(moments.variance) / shifts.std(0, ddof=1), 1.0)
+    weights = moments.mean[None] + shifts * stretch[None]
     return jax.vmap(lambda x: Draw(unstack(target, x[:, None]), scales.local, {}, {}))(weights)

@@ -101,9 +101,8 @@ class Wide(NamedTuple):
 
     def kernel(self, variances: Array) -> Array:
         """X·diag(d)·Xᵀ, which the methods below take so that it can be reused."""
-        return (
-            self.inputs * variances[None]
-        ) @ self.inputs.T  # XLA is twice as fast this way round
+        scaled = self.inputs * variances[None]
+        return scaled @ self.inputs.T  # XLA is twice as fast this way round
 
     def exchanged(self, kernel: Array, change: Array, pair: Array) -> Array:
         """The kernel once `change` is added to one variance and taken from another."""
@@ -171,9 +170,6 @@ class Tall(NamedTuple):
 
     def kernel(self, variances: Array) -> Array:
         return jnp.zeros(())  # there is nothing worth reusing
-
-    def exchanged(self, kernel: Array, change: Array, pair: Array) -> Array:
-        return kernel
 
     def root(self, sds: Array, noise: Array) -> Array:
         """Of the posterior precision of the weights over their prior sds, which may be zero."""

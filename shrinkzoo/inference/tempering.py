@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 from jax import Array
-from scipy.special import softmax
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
 
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.validation import HeldOut, can_validate, hold_out
@@ -60,12 +61,25 @@ def _score(folds: list[HeldOut], confidence: float, target: Target) -> float:
 
 
 def _calibrated(fold: HeldOut, confidence: float, target: Target) -> HeldOut:
-    return fold._replace(predictor=_toward_frequencies(fold.predictor, confidence, target))
+    shift = 0.0 if target.offset is None else np.asarray(target.offset)[None, :, None]
+    return fold._replace(
+        predictor=_toward_frequencies(fold.predictor - shift, confidence, target) + shift
+    )
 
 
 def _toward_frequencies(logits: Array, confidence: float, target: Target) -> Array:
-    outputs = target.layout.num_outputs
-    base = np.log(np.bincount(target.outcome, target.row_weights, max(2, outputs)) + 0.5)
-    base = np.diff(base) if outputs == 1 else base - base.mean()
     logits = np.asarray(logits)  # type: ignore[assignment]
-    return (confidence * logits + (1 - confidence) * base).astype(logits.dtype)
+    return (confidence * logits + (1 - confidence) * _bias_alone(target)).astype(logits.dtype)
+
+
+def _bias_alone(target: Target) -> np.ndarray:
+    """The output bias that gives each class its frequency."""
+    outputs, weights = target.layout.num_outputs, np.asarray(target.row_weights)
+    counts = np.bincount(target.outcome, weights, max(2, outputs)) + 0.5
+    if target.offset is None:
+        return np.diff(np.log(counts)) if outputs == 1 else np.log(counts) - np.log(counts).mean()
+    offset, share = np.asarray(target.offset, float), counts[1] / counts.sum()
+    reach = np.abs(offset).max() + 40
+    return np.array(
+        [brentq(lambda x: np.average(expit(x + offset), weights=weights) - share, -reach, reach)]
+    )

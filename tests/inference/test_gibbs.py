@@ -1,11 +1,15 @@
 """gibbs against the NumPyro model that defines it, and its parts against plain linear algebra."""
 
+from dataclasses import dataclass
+from itertools import product
+
 import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import softmax
 
 import shrinkzoo as sz
 from shrinkzoo.inference import gibbs
@@ -13,6 +17,7 @@ from shrinkzoo.inference.gibbs.scan import Menu, scan
 from shrinkzoo.inference.gibbs.sparse import Sparse
 from shrinkzoo.inference.regression import Tall, Wide
 from shrinkzoo.models.likelihoods.base import Augmented
+from shrinkzoo.models.priors.horseshoe import Horseshoe
 from shrinkzoo.runtime import computing_on
 from tests.calibration import calibrate
 from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
@@ -133,3 +138,27 @@ def test_a_nearly_perfect_fit_keeps_its_precision():
 def test_what_cannot_work_is_refused(choices, message):
     with pytest.raises(sz.InputError, match=message):
         sz.fit(np.arange(9), np.arange(9) % 4, **choices)
+
+
+def test_a_slab_too_wide_for_the_dense_sweep_still_gives_exact_inclusion():
+    X = np.random.default_rng(0).normal(size=(6, 8))
+    y, scale = X[:, 0] + 0.5 * X[:, 1], 3000.0
+    models = np.array(list(product([0, 1], repeat=8)))
+    covariances = (X * (scale**2 * x) @ X.T + np.eye(6) for x in models)
+    evidence = [
+        -(np.linalg.slogdet(x)[1] + 16 * y @ np.linalg.solve(x, y)) / 2 for x in covariances
+    ]
+    choices = CONJUGATE | {"prior": f"spike-and-slab(inclusion=0.5, scale={scale})"}
+    summary = sz.fit(X, 4 * y, method="gibbs", **choices).summary()
+    np.testing.assert_allclose(summary["inclusion"], softmax(evidence) @ models, atol=0.05)
+
+
+def test_a_prior_that_favours_some_columns_is_left_to_nuts():
+    @dataclass(frozen=True, kw_only=True)
+    class Tapered(Horseshoe):
+        def local_scales(self, shapes, shared):
+            scales = super().local_scales(shapes, shared)["weight"]
+            return {"weight": scales / (1 + np.arange(len(scales)))[:, None]}
+
+    with pytest.raises(sz.InputError, match="does not treat all columns alike"):
+        sz.fit(*sparse_regression(), prior=Tapered(), method="gibbs")

@@ -102,6 +102,19 @@ def test_an_offset_is_applied_again_after_saving_and_pruning(fits, tmp_path):
         fit.predict(X)
 
 
+def test_what_pruning_no_longer_explains_becomes_dispersion(fits):
+    bare = fits["gibbs"].prune(keep=1).predict(X, offset=OFFSET)
+    assert np.mean((bare["lower"] <= COUNTS) & (bare["upper"] >= COUNTS)) > 0.87
+
+
+def test_fits_with_and_without_an_offset_share_a_frontier(fits):
+    blind = sz.fit(X, COUNTS, likelihood="poisson", prior="flat", method="map")
+    both = {"with": [fits["gibbs"]], "without": [blind]}
+    expected = [-fits["gibbs"].log_density(X, COUNTS, offset=OFFSET), -blind.log_density(X, COUNTS)]
+    table = sz.frontier(both, X, COUNTS, offset=OFFSET).table
+    np.testing.assert_allclose(table["loss"], np.mean(expected, axis=1))
+
+
 def test_poisson_has_its_maximum_likelihood_and_warns_of_overdispersion():
     fit = sz.fit(X, COUNTS, offset=OFFSET, likelihood="poisson", prior="flat", method="map")
     exact = PoissonRegressor(alpha=0, tol=1e-14, solver="newton-cholesky").fit(
@@ -120,6 +133,7 @@ def test_outliers_do_not_move_a_student_t():
     y = 2 * X[:, 0] + np.random.default_rng(1).normal(size=200) + 300 * (np.arange(200) < 6)
     fit = sz.fit(X, y, likelihood="student-t", prior="normal(scale=1)")
     np.testing.assert_allclose(fit.summary()["mean"], [2, 0, 0, 1], atol=0.2)
+    assert not any("same for every row" in x for x in fit.prune().diagnostics.problems)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ from jax import Array
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Arrays, Observer, Posterior
 from shrinkzoo.inference.gibbs.direct import Leads
+from shrinkzoo.inference.gibbs.hierarchy import Hierarchy
 from shrinkzoo.inference.gibbs.kernel import GibbsKernel, Inputs
 from shrinkzoo.inference.indicators import find_neighbours
+from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE
 from shrinkzoo.inference.pilot import rough_sites
 from shrinkzoo.inference.regression import design, require_linear, summarize
 from shrinkzoo.inference.sampler import Sampler
@@ -52,6 +54,11 @@ class Gibbs(Sampler):
                 f"gibbs needs the local_scale of {target.prior.name} to declare all its local "
                 "sites, each as one number. Use nuts."
             )
+        if target.shrunk_shapes and target.prior.tied and not Hierarchy(target).is_exchangeable():
+            raise InputError(
+                f"gibbs trades scales between columns, but {target.prior.name} does not treat "
+                "all columns alike. Use nuts."
+            )
 
     def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
         weights, start = np.asarray(target.row_weights), rough_sites(target)
@@ -66,17 +73,28 @@ class Gibbs(Sampler):
             curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
             leads = Leads.of(target, columns[:count]) if len(weights) < 2 * count else None
             inputs = inputs._replace(columns=columns, curvature=curvature, leads=leads)
-        sparse = bool(target.point_masses) and not target.prior.tied
         if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
-            inputs, sparse = inputs._replace(neighbours=find_neighbours(target)), False
-        return _kernel(target, _FIRST_CAPACITY if sparse else None), jax.device_put(inputs)
+            inputs = inputs._replace(neighbours=find_neighbours(target))
+        capacity = _FIRST_CAPACITY if _can_be_sparse(inputs) else None
+        return _kernel(target, capacity), jax.device_put(inputs)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         kernel, inputs = self.prepare(target, key)
         while True:
             with suppress(_Overflow):
-                return self.sample(kernel, inputs, key, observer)
+                posterior = self.sample(kernel, inputs, key, observer)
+                break
             kernel = _kernel(target, 4 * (kernel.capacity or 0))
+        if not kernel.capacity and self.abandons(posterior, inputs):
+            # The sparse sweep is slower with so many columns, but can judge a very wide slab.
+            room = min(target.layout.num_inputs + 1, 4 * len(target.outcome))
+            with suppress(_Overflow):
+                return self.sample(GibbsKernel(room), inputs, key, observer)
+        return posterior
+
+    def abandons(self, posterior: Posterior, inputs: Inputs) -> bool:
+        sweeps = posterior.statistics["diverging"].size * posterior.run.thin
+        return _can_be_sparse(inputs) and posterior.run.divergences >= MAX_DIVERGENT_SHARE * sweeps
 
     def inspect(self, statistics: Arrays) -> None:
         if statistics.pop("overflow", np.array(False)).any():
@@ -92,6 +110,11 @@ def sweep_cost(target: Target) -> float:
     side = min(rows, columns)
     latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
     return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
+
+
+def _can_be_sparse(inputs: Inputs) -> bool:
+    target = inputs.target
+    return bool(target.point_masses) and not target.prior.tied and inputs.neighbours is None
 
 
 def _kernel(target: Target, capacity: int | None) -> GibbsKernel:

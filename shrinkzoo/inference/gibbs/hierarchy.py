@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
@@ -89,6 +90,22 @@ class Hierarchy:
             included = local[..., -1]
             return variances * included, density + _log_bernoulli(included, shared["inclusion"])
         return variances, density
+
+    def is_exchangeable(self) -> bool:
+        """Whether shuffling the local sites of the columns only shuffles their variances."""
+        rng = np.random.default_rng(0)
+        local, shared = rng.random((*self.shape, self.num_sites)), self.shared_reals({})
+        if self.point_mass:
+            local[..., -1] = 1
+        order = np.roll(np.arange(len(local)), 1), rng.permutation(len(local))
+        one, *others = (
+            self.level(Position(shared, jnp.asarray(local[x]))) for x in (slice(None), *order)
+        )
+        return all(
+            np.allclose(one.variances[x], other.variances[: len(x)], rtol=1e-4, atol=0)
+            and np.isclose(one.log_prior, other.log_prior, rtol=1e-4)
+            for x, other in zip(order, others, strict=True)
+        )
 
     def _named(self, shared: Array) -> Tree:
         named, start = {}, 0

@@ -15,7 +15,7 @@ from shrinkzoo.inference.gibbs.hierarchy import Hierarchy, Level, Position
 from shrinkzoo.inference.gibbs.local import update_local
 from shrinkzoo.inference.gibbs.moves import Walk, collapsed
 from shrinkzoo.inference.gibbs.sparse import Sparse
-from shrinkzoo.inference.regression import Regression, Tall, Wide, unstack
+from shrinkzoo.inference.regression import Regression, Tall, Wide, num_normals, unstack
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.likelihoods.base import Observed
 from shrinkzoo.models.priors.base import Tree
@@ -86,15 +86,16 @@ class GibbsKernel:
     ) -> tuple[State, tuple[Array, Array]]:
         (output, keys), position, spacing = plan, state.position, state.spacing
         rows = self._rows(hierarchy, inputs, state, output, keys[0])
-        held, included = partial(_held, inputs.total_weight, state.weights, output), jnp.array(0)
+        held = partial(_held, inputs.total_weight, state.weights, output)
+        included, stuck = jnp.array(0), jnp.array(False)
         if hierarchy.num_sites and inputs.neighbours is None:
-            position, moved, included = update_local(
+            position, moved, included, stuck = update_local(
                 hierarchy, rows, held, output, position, state.weights, spacing, keys[1]
             )
             spacing = jnp.minimum(spacing * jnp.exp(adaptation * (moved - _MOVING)), 5)
         walk = Walk(state.steps[0], adaptation)
         point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
-        size = len(state.weights) + (len(rows.response) if isinstance(rows, Wide) else 0)
+        size = rows.capacity if isinstance(rows, Sparse) else num_normals(rows)
         standard, level = jax.random.normal(keys[3], (size,)), point.level
         weights = rows.draw(point.kernel, level.variances[:, output], level.noise, standard)
         return state._replace(
@@ -102,7 +103,7 @@ class GibbsKernel:
             weights=state.weights.at[:, output].set(weights),
             steps=state.steps.at[0].set(walk.steps),
             spacing=spacing,
-        ), (spoiled, included)
+        ), (spoiled | stuck, included)
 
     def _rows(
         self, hierarchy: Hierarchy, inputs: Inputs, state: State, output: Array, key: Array

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from shrinkzoo.inference.gibbs.hierarchy import Hierarchy, Level, Position
-from shrinkzoo.inference.gibbs.scan import Menu, pick, scan
+from shrinkzoo.inference.gibbs.scan import Menu, pick, reachable, scan
 from shrinkzoo.inference.gibbs.sparse import Sparse
 
 CANDIDATES = 8
@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     position: Position
     moved: Array  # the share of the scales that changed
     included: Array  # the most weights that a sparse scan held
+    stuck: Array  # whether some scale had no way to move
 
 
 def update_local(
@@ -35,9 +36,9 @@ def update_local(
     key: Array,
 ) -> Outcome:
     count, slot, prior = len(position.local), output % hierarchy.shape[1], hierarchy.target.prior
-    uniforms = jax.random.uniform(key, (4 + hierarchy.num_sites, count + 1))
-    (_, backward, test, *_), uniforms = uniforms[:, 0], uniforms[:, 1:]
-    points, current = _line(hierarchy, position.local[:, slot], spacing, uniforms[3:])
+    uniforms = jax.random.uniform(key, (3 + hierarchy.num_sites, count + 1))
+    (backward, test, *_), uniforms = uniforms[:, 0], uniforms[:, 1:]
+    points, current = _line(hierarchy, position.local[:, slot], spacing, uniforms[2:])
     menu = Menu(*hierarchy.untied(position.shared, points), current, uniforms[0])
     level, sharing = hierarchy.level(position), weights.shape[1] // hierarchy.shape[1]
 
@@ -46,7 +47,8 @@ def update_local(
         others = jnp.sum(weights[:count] ** 2, axis=1, keepdims=True) - own
         fit = others / menu.variances + (sharing - 1) * jnp.log(menu.variances)
         menu = menu._replace(log_prior=menu.log_prior - fit / 2)
-    if not (hierarchy.point_mass or prior.tied):
+    scan_only, stuck = hierarchy.point_mass or prior.tied, jnp.array(False)
+    if not scan_only:
         # First given the weights, which also reaches the scales that the scan finds too loud.
         given = menu.log_prior - own / menu.variances / 2
         menu = menu._replace(current=pick(given, jax.lax.rsqrt(menu.variances), uniforms[1]))
@@ -56,6 +58,7 @@ def update_local(
         chosen, included = rows.scan(variances, level.noise, menu)
     else:
         chosen, included = scan(rows, variances, level.noise, menu, backward < 0.5), jnp.array(0)
+        stuck = scan_only & jnp.any(reachable(rows, level.noise, menu).sum(1) == 1)
     local = position.local.at[:, slot].set(menu.at(points, chosen))
     if prior.tied:
         errors = jax.lax.map(
@@ -63,9 +66,8 @@ def update_local(
             jnp.stack([position.local, local]),
         )
         local = jnp.where(jnp.log(test) < errors[1] - errors[0], local, position.local)
-    return Outcome(
-        position._replace(local=local), jnp.mean(chosen != menu.current, dtype=float), included
-    )
+    moved = jnp.mean(chosen != menu.current, dtype=float)
+    return Outcome(position._replace(local=local), moved, included, stuck)
 
 
 def _line(

@@ -110,6 +110,8 @@ def _update_kernel(
     """Without a pass over all columns, where a move leaves their variances in proportion."""
     if not kernel.ndim:
         return kernel
+    if not count:
+        return rows.kernel(new)
     ratio = new[:count].sum() / old[:count].sum()
     proportional = jnp.all(jnp.abs(new - ratio * old)[:count] <= 1e-12 * new[:count])
     change = new[pair[0]] - old[pair[0]]

@@ -16,9 +16,7 @@ from shrinkzoo.inference.regression import Regression, Tall, Wide
 
 BLOCK = 16
 _LOUDEST = 1e6  # d·|x|²/noise², beyond which rounding hides S in a matrix over the rows
-_FAINTEST = (
-    1e-8  # and below which it hides S in one over the columns; the data cannot see so little
-)
+_FAINTEST = 1e-8  # and below which it does in one over the columns; the data cannot see so little
 
 
 class Menu(NamedTuple):
@@ -52,6 +50,15 @@ def choose(
     return pick(log_prior + gain, jnp.sqrt(damping), uniform)
 
 
+def reachable(rows: Regression, noise: Array, menu: Menu) -> Array:
+    """The candidates that a scan can judge. No column moves to or from one that is too loud."""
+    if isinstance(rows, Tall):
+        return jnp.ones(menu.variances.shape, bool)
+    quiet = menu.variances * rows.squares[: len(menu.current), None] / noise**2 <= _LOUDEST
+    stays = jnp.arange(quiet.shape[1])[None] == menu.current[:, None]
+    return stays | quiet & menu.at(quiet, menu.current)[:, None]
+
+
 def scan(rows: Regression, variances: Array, noise: Array, menu: Menu, backward: Array) -> Array:
     """Each column's choice. `variances` are the current ones of all weights, shrunk ones first."""
     count, squares = len(menu.current), rows.squares[: len(menu.current), None] / noise**2
@@ -59,9 +66,7 @@ def scan(rows: Regression, variances: Array, noise: Array, menu: Menu, backward:
     padded = -(-count // size) * size
     order = jnp.where(backward, jnp.arange(padded)[::-1], jnp.arange(padded)).reshape(-1, size)
     if isinstance(rows, Wide):
-        quiet = menu.variances * squares <= _LOUDEST
-        stays = jnp.arange(quiet.shape[1])[None] == menu.current[:, None]
-        allowed = stays | quiet & menu.at(quiet, menu.current)[:, None]
+        allowed = reachable(rows, noise, menu)
         menu = menu._replace(log_prior=jnp.where(allowed, menu.log_prior, -jnp.inf))
         chosen = _scan_wide(rows, variances, noise, menu, order)
     else:

@@ -31,14 +31,8 @@ class Sparse:
     def products(self, index: Array) -> Array:
         return self.rows.products(index)
 
-    def misfit(self, weights: Array) -> Array:
-        return self.rows.misfit(weights)
-
     def kernel(self, variances: Array) -> Array:
         return jnp.zeros(())
-
-    def exchanged(self, kernel: Array, change: Array, pair: Array) -> Array:
-        return kernel
 
     def evidence(self, kernel: Array, variances: Array, noise: Array) -> Array:
         indices, kept, part = self._included(variances)
