@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from shrinkzoo.inference import indicators
+from shrinkzoo.inference.gibbs import rivals
 from shrinkzoo.inference.gibbs.direct import Leads, relocate, rescale
 from shrinkzoo.inference.gibbs.hierarchy import Hierarchy, Level, Position
 from shrinkzoo.inference.gibbs.local import update_local
@@ -40,6 +41,7 @@ class State(NamedTuple):
     weights: Array  # (rows of the design, outputs)
     steps: Array  # of the collapsed walk, and of the two that take the weights along
     spacing: Array  # of the candidates for a local scale
+    used: Array  # each shrunk column's mean usage in warm-up
     sweeps: Array
     key: Array
 
@@ -59,11 +61,12 @@ class GibbsKernel:
             jnp.zeros((count, target.layout.num_outputs)),
             jnp.full((3, len(shared)), 0.5),
         )
-        return State(position, weights, steps, jnp.ones(()), jnp.array(0), key)
+        used = jnp.zeros(len(position.local))
+        return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
         hierarchy, outputs = Hierarchy(inputs.target), state.weights.shape[1]
-        keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 4))
+        keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 5))
         adaptation = (state.sweeps < inputs.warmup) * (1 + state.sweeps / 5) ** -0.6
         update: Any = partial(self._update_output, hierarchy, inputs, adaptation)
         new, (spoiled, included) = jax.lax.scan(update, state, (jnp.arange(outputs), keys[1:]))
@@ -95,6 +98,11 @@ class GibbsKernel:
             spacing = jnp.minimum(spacing * jnp.exp(adaptation * (moved - _MOVING)), 5)
         walk = Walk(state.steps[0], adaptation)
         point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
+        used, own_scales = state.used, hierarchy.shape[1] == state.weights.shape[1]
+        if isinstance(rows, Wide) and hierarchy.num_sites and own_scales and len(used) > 1:
+            rate = (adaptation > 0) * 2 / (2 + state.sweeps)
+            used += rate * (rivals.usage(rows, point, output) - used)
+            point = rivals.trade(rows, point, output, used, keys[4])
         size = rows.capacity if isinstance(rows, Sparse) else num_normals(rows)
         standard, level = jax.random.normal(keys[3], (size,)), point.level
         weights = rows.draw(point.kernel, level.variances[:, output], level.noise, standard)
@@ -103,6 +111,7 @@ class GibbsKernel:
             weights=state.weights.at[:, output].set(weights),
             steps=state.steps.at[0].set(walk.steps),
             spacing=spacing,
+            used=used,
         ), (spoiled | stuck, included)
 
     def _rows(

@@ -126,20 +126,29 @@ def _update_kernel(
     return jax.lax.switch(jnp.where(kind == 2, 2 * proportional, kind * gentle), branches)
 
 
+def in_use(loudness: Array) -> Array:
+    """From 0 to 1, given a column's variance times its squared length over that of the noise."""
+    return 1 / (1 + 100 / loudness**2) + 1e-30
+
+
+def affinity(products: Array, squares: Array) -> Array:
+    """How often to try a swap, from two columns' product and that of their squared lengths."""
+    shared = jnp.minimum(products**2 / (squares + 1e-300), 1)
+    return (shared**2 / (1.02 - shared)) ** 2 + 1e-30
+
+
 def _pair(rows: Any, squares: Array, loudness: Array, uniforms: Array) -> tuple[Array, Array]:
     """A column that is in use and one like it, with the log of the Hastings ratio for a swap."""
 
     def affinities(index: Array) -> Array:
         products = rows.products(index)[: len(squares)]
-        shared = jnp.minimum(products**2 / (squares * squares[index] + 1e-300), 1)
-        return jnp.where(
-            jnp.arange(len(squares)) == index, 0, (shared**2 / (1.02 - shared)) ** 2 + 1e-30
-        )
+        chances = affinity(products, squares * squares[index])
+        return jnp.where(jnp.arange(len(squares)) == index, 0, chances)
 
     def draw(chances: Array, uniform: Array) -> Array:
         totals = jnp.cumsum(chances)
         return jnp.sum(totals[:-1] <= uniform * totals[-1])
 
-    first = draw(1 / (1 + 100 / loudness**2) + 1e-30, uniforms[0])
+    first = draw(in_use(loudness), uniforms[0])
     second = draw(forward := affinities(first), uniforms[1])
     return jnp.stack([first, second]), jnp.log(forward.sum() / affinities(second).sum())

@@ -15,7 +15,7 @@ from jax.scipy.linalg import cho_solve
 from shrinkzoo.inference.regression import Regression, Tall, Wide
 
 BLOCK = 16
-_LOUDEST = 1e6  # d·|x|²/noise², beyond which rounding hides S in a matrix over the rows
+LOUDEST = 1e6  # d·|x|²/noise², beyond which rounding hides S in a matrix over the rows
 _FAINTEST = 1e-8  # and below which it does in one over the columns; the data cannot see so little
 
 
@@ -54,7 +54,7 @@ def reachable(rows: Regression, noise: Array, menu: Menu) -> Array:
     """The candidates that a scan can judge. No column moves to or from one that is too loud."""
     if isinstance(rows, Tall):
         return jnp.ones(menu.variances.shape, bool)
-    quiet = menu.variances * rows.squares[: len(menu.current), None] / noise**2 <= _LOUDEST
+    quiet = menu.variances * rows.squares[: len(menu.current), None] / noise**2 <= LOUDEST
     stays = jnp.arange(quiet.shape[1])[None] == menu.current[:, None]
     return stays | quiet & menu.at(quiet, menu.current)[:, None]
 
