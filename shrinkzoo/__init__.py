@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit, load
     from shrinkzoo.analysis.frontier import Frontier, frontier
     from shrinkzoo.data.reading import read_table
+    from shrinkzoo.estimators import ShrinkageClassifier, ShrinkageRegressor
     from shrinkzoo.fitting import fit, path
     from shrinkzoo.models import register_prior
     from shrinkzoo.simulation import prior_predictive
@@ -21,6 +22,8 @@ __all__ = [
     "Fit",
     "Frontier",
     "InputError",
+    "ShrinkageClassifier",
+    "ShrinkageRegressor",
     "compare",
     "fit",
     "frontier",
@@ -36,6 +39,8 @@ _HOMES = {
     "Comparison": "analysis.comparison",
     "Fit": "analysis.fit",
     "Frontier": "analysis.frontier",
+    "ShrinkageClassifier": "estimators",
+    "ShrinkageRegressor": "estimators",
     "compare": "analysis.comparison",
     "fit": "fitting",
     "frontier": "analysis.frontier",

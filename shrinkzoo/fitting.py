@@ -30,7 +30,9 @@ def fit(
     weights: Any = None,
     offset: Any = None,
     unshrunk: str | Iterable[str] = (),
+    formula: str | None = None,
     standardize: bool = True,
+    missing: str = "impute",
     likelihood_weight: float | str = "auto",
     seed: int = 0,
     progress: bool | None = None,
@@ -42,8 +44,8 @@ def fit(
     object behind it. `shrinkzoo list` shows them all.
 
     Args:
-        X: a DataFrame, array or list of rows, all numbers.
-        y: a number or label for each row.
+        X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
+        y: a number or label for each row. Rows without one are dropped.
         model: "linear", "mlp" or "mil"; by default "linear", or "mil" if there are bags.
         likelihood: such as "normal", "bernoulli" or "poisson"; "auto" chooses from y and says so.
         prior: by default "regularized-horseshoe", or "ard" for a network.
@@ -52,7 +54,10 @@ def fit(
         weights: multiply each row's log likelihood; 2 counts a row twice.
         offset: is added to each row's predictor, here and at prediction; the log of an exposure.
         unshrunk: columns that get the intercept's wide prior.
+        formula: the terms to use, such as "a * b + poly(c, 2)"; by default every column.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
+        missing: for a gap in X, "impute" fills and marks it, "drop" drops its row, and "error"
+            refuses.
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
             network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
@@ -75,7 +80,9 @@ def fit(
         weights=weights,
         offset=offset,
         unshrunk=unshrunk,
+        formula=formula,
         standardize=standardize,
+        missing=missing,
         likelihood_weight=likelihood_weight,
     )
     (result,) = _run([Job.check(problem, method, seed, device)], progress)

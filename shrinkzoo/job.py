@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from shrinkzoo import __version__
 from shrinkzoo.analysis.diagnostics import overdispersion
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.posing import solve
@@ -17,6 +18,7 @@ from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.tempering import Tempering, choose_tempering
 from shrinkzoo.problem import Problem, is_auto
 from shrinkzoo.progress import notify, progress_bar
+from shrinkzoo.room import require_room
 from shrinkzoo.runtime import Device, computing_on, find_device, random_key
 
 
@@ -37,7 +39,17 @@ class Job:
             problem = replace(problem, setup=setup)
         method = METHODS.resolve(method)
         method.validate(problem.target)
+        require_room(method, problem.target)
         return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), find_device(device))
+
+    def would_repeat(self, fit: Fit) -> bool:
+        """Whether running would only give this fit again."""
+        source, wanted = fit._source, (str(self.method), self.seed, self.device.platform)
+        return (
+            (source.method, source.seed, source.device) == wanted
+            and (source.version, source.pruning) == (__version__, None)
+            and replace(fit._setup, notices=[]) == replace(self.problem.setup, notices=[])
+        )
 
     def run(self, progress: bool | None) -> Fit:
         """The problem's notices are the caller's to give; those that arise here are given here."""
@@ -56,7 +68,9 @@ class Job:
                 setup, target = _noting(setup, tempering), tempering.heat(target)
             draws, posterior = solve(method, target, setup, problem.training, key, report)
         seconds = time.perf_counter() - started
-        source = Provenance(str(method), self.seed, self.device.platform, seconds, posterior.run)
+        source = Provenance(
+            str(method), self.seed, self.device.platform, seconds, posterior.run, None, __version__
+        )
         fit = Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
         fit._setup = replace(
             setup, notices=[*setup.notices, *posterior.notices, *overdispersion(fit)]

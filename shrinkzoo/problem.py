@@ -10,18 +10,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from shrinkzoo.analysis.posing import build_target
+from shrinkzoo.analysis.posing import build_target, grouped
 from shrinkzoo.analysis.rows import require_bags_match
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.choices import canonical
 from shrinkzoo.data.checks import as_counts, as_numbers, has_names, is_numeric
-from shrinkzoo.data.encoding import Features, Outcome, locate
+from shrinkzoo.data.encoding import Features, locate
+from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.data.recipe import Recipe
 from shrinkzoo.data.sample import Sample
-from shrinkzoo.errors import InputError, flag, listing, positive, suggestion
+from shrinkzoo.errors import InputError, flag, positive
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
+from shrinkzoo.models.linear import Linear
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.vetting import surprises, vet
@@ -57,7 +60,9 @@ def pose(
     weights: Any = None,
     offset: Any = None,
     unshrunk: str | Iterable[str] = (),
+    formula: str | None = None,
     standardize: bool = True,
+    missing: str = "impute",
     likelihood_weight: float | str = "auto",
 ) -> Problem:
     model = MODELS.resolve(("linear" if bags is None else "mil") if model is None else model)
@@ -65,8 +70,14 @@ def pose(
     prior = PRIORS.resolve(model.default_prior if prior is None else prior)
     standardize = flag("standardize", standardize)
     temper = 1.0 if is_auto(likelihood_weight) else positive("likelihood_weight", likelihood_weight)
-    sample = Sample.of(X, y, bags, weights, offset)
+    sample = Sample.of(X, y, bags, weights, offset, formula, missing)
     y, row_weights, notices = sample.y, sample.weights, []
+    if sample.survey.formula and not sample.survey.formula.intercept:
+        if not isinstance(model, Linear):
+            raise InputError(
+                "A network always has biases, so its formula cannot drop the intercept."
+            )
+        model = replace(model, intercept=False)
 
     if is_auto(likelihood):
         likelihood, notice = _choose_likelihood(y)
@@ -74,20 +85,20 @@ def pose(
     outcome, likelihood, size = _learn_outcome(
         sample, LIKELIHOODS.resolve(likelihood), model.centred, standardize
     )
-    features = Features.learn(sample.table, sample.table_weights, model.centred, standardize)
-    features = replace(features, named=has_names(X))
-    if constant := [name for name in features.set_aside if name not in sample.id_columns]:
-        notices.append(f"Set aside as constant: {listing(map(repr, constant), 20)}.")
-    notices += [f"Set aside {name!r}, which holds the bag ids." for name in sample.id_columns]
-    encoded = features.encode(sample.table[features.names])
+    table, by_row = sample.table, sample.table_weights
+    recipe = Recipe.learn(table, by_row, sample.survey, model.centred, sample.strict)
+    features, encoded = Features.learn(
+        table, has_names(X), recipe, by_row, model.centred, standardize
+    )
+    notices += sample.notices + features.describe(table, list(sample.survey.kinds))
     inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
     num_outputs = likelihood.num_outputs(len(outcome.labels or ()))
     if num_outputs > 1 and offset is not None:
         raise InputError(
             "An offset moves all classes alike, which categorical cannot see. Leave it out."
         )
-    layout = Layout(len(features.names), num_outputs, _positions(unshrunk, features))
-    prior = prior.resolve(count_scales(prior, model.shrunk_shapes(layout)))
+    layout = Layout(len(features.names), num_outputs, features.positions(_names(unshrunk)))
+    prior = prior.resolve(count_scales(prior, model.unit_shapes(grouped(layout, features, prior))))
 
     if outcome.labels and num_outputs == 1 and model.identified:
         notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
@@ -175,15 +186,9 @@ def _learn_outcome(
     return Outcome(None, centre, scale), likelihood, max(size, noise) / scale
 
 
-def _positions(unshrunk: Any, features: Features) -> tuple[int, ...]:
-    if unshrunk is None:
-        return ()
+def _names(unshrunk: Any) -> set[str]:
     several = isinstance(unshrunk, Iterable) and not isinstance(unshrunk, str)
-    names = {str(name) for name in (unshrunk if several else [unshrunk])}
-    for name in sorted(names - set(features.columns)):
-        advice = suggestion(name, features.columns)
-        raise InputError(f"unshrunk names {name!r}, which is not a column of X. {advice}")
-    return tuple(index for index, name in enumerate(features.names) if name in names)
+    return {str(name) for name in (unshrunk if several else [unshrunk]) if name is not None}
 
 
 def _fingerprint(target: Target, features: Features, outcome: Outcome) -> str:

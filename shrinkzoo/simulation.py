@@ -12,6 +12,7 @@ from numpyro import handlers
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_table
 from shrinkzoo.errors import InputError, whole
+from shrinkzoo.memory import require_room_for_draws
 from shrinkzoo.models.joint import Target, WeightLaw, joint
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.problem import is_auto, pose
@@ -31,6 +32,7 @@ def prior_predictive(
     bags: Any = None,
     offset: Any = None,
     unshrunk: str | Iterable[str] = (),
+    formula: str | None = None,
     standardize: bool = True,
     draws: int = 1000,
     seed: int = 0,
@@ -44,10 +46,19 @@ def prior_predictive(
     draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
     if y is None:
         y, likelihood = _stand_in(X, bags, likelihood)
-    choices = {"model": model, "likelihood": likelihood, "prior": prior, "bags": bags}
+    choices: dict[str, Any] = {
+        "model": model,
+        "likelihood": likelihood,
+        "prior": prior,
+        "bags": bags,
+    }
+    choices |= {"formula": formula}
     problem = pose(X, y, **choices, offset=offset, unshrunk=unshrunk, standardize=standardize)
+    if bags is None and len(problem.training.y) < len(as_table(X)):
+        raise InputError("y has missing values, but a draw needs every row. Fill them, or omit y.")
     if not problem.target.prior.proper:
         raise InputError(f"The {problem.target.prior.name} prior is improper: it has no draws.")
+    require_room_for_draws(draws, len(problem.training.y))
     with computing_on(device):
         outcome, capped = _simulate(problem.target, jax.random.split(random_key(seed), draws))
         if capped.any():

@@ -20,9 +20,17 @@ def spoiled(values, value):
     ("changes", "message"),
     [
         ({"X": X.assign(age=spoiled(X["age"], np.inf))}, "'age' has infinite values.*row 7"),
-        ({"X": X.assign(age=spoiled(X["age"], np.nan))}, "'age' has missing values.*row 7"),
+        (
+            {"X": X.assign(age=spoiled(X["age"], np.nan)), "missing": "error"},
+            "'age' has miss.*row 7",
+        ),
+        (
+            {"X": X.assign(age=[np.nan, 1] * 15, dose=[1, np.nan] * 15), "missing": "drop"},
+            "Every row",
+        ),
+        ({"missing": "ignore"}, "missing cannot be 'ignore'"),
         ({"X": X.assign(age=spoiled(X["age"], "old"))}, "'age' holds text, such as 'old' in row 7"),
-        ({"X": X.assign(day=pd.Timestamp("2020-01-01"))}, "'day' holds datetime"),
+        ({"X": X.assign(tags=[["a"]] * 30)}, "'tags' holds lists"),
         ({"X": X.assign(z=1j)}, "'z' holds complex"),
         ({"X": pd.concat([X, X["age"]], axis=1)}, "more than one column named 'age'"),
         ({"X": X[:0], "y": y[:0]}, "no rows"),
@@ -33,7 +41,7 @@ def spoiled(values, value):
         ({"y": y[::-1]}, "different orders"),
         ({"y": np.ones((30, 2))}, "y must be one column"),
         ({"y": spoiled(y, -np.inf)}, "y has infinite values"),
-        ({"y": spoiled(y, np.nan)}, "y has missing values"),
+        ({"y": y * np.nan}, "y is missing in every row"),
         ({"y": spoiled(y, "n/a")}, "such as 'n/a'"),
         ({"y": np.full(30, 0.1)}, "y is constant"),
         ({"y": ["a"] * 30}, "y is constant"),

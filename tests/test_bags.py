@@ -65,7 +65,10 @@ def test_minibatches_of_bags_learn_with_attention():
         ({"bags": "molecule"}, "a bag id for each row"),
         ({"bags": BAGS[1:]}, "lengths differ"),
         ({"bags": BAGS.mask(BAGS == "b3")}, "bags has missing values"),
-        ({"X": X.mask((X.index == 1)[:, None] & [True] * 3)}, "missing values.*row 1"),
+        (
+            {"X": X.mask((X.index == 1)[:, None] & [True] * 3), "missing": "error"},
+            "missing values.*row 1",
+        ),
         ({"X": X[-2:], "y": y[-2:], "bags": BAGS[-2:]}, "every bag is empty"),
         ({"model": "mil(pooling=men)"}, "Did you mean 'mean'"),
         ({"model": "mil(instance=[])"}, "at least one layer"),

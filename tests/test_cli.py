@@ -1,13 +1,19 @@
 import io
 import json
+import re
+import shlex
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.report.gallery import Picture
 from shrinkzoo.cli import main
 from shrinkzoo.job import Job
 from tests.problems import bag_problem
@@ -22,7 +28,7 @@ def run(monkeypatch, capsys, tmp_path, regression):
     regression[0].assign(y=regression[1]).to_csv("data.csv", index=False)
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["shrinkzoo", *line.split()])
+        monkeypatch.setattr(sys, "argv", ["shrinkzoo", *shlex.split(line)])
         with pytest.raises(SystemExit) as stopped:
             main()
         return stopped.value.code, *capsys.readouterr()
@@ -92,6 +98,84 @@ def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
     assert run("prune small.nc --out small.nc")[0] == 2
 
 
+def test_an_untidy_file_gives_the_same_fit_and_names_match_in_any_case(run, regression, gibbs_fit):
+    frame = regression[0].assign(Y=regression[1], note="same")
+    text = frame.to_csv(sep=";", decimal=",")
+    Path("data.txt").write_text(f"Trial 7\n\n{text}", encoding="utf-16")
+    assert run("fit data.txt --target y --drop NOTE --prior horseshoe --out fit.nc")[0] == 0
+    pd.testing.assert_frame_equal(sz.load("fit.nc").summary(), gibbs_fit.summary())
+    frame.rename(columns=str.upper).to_excel("new.xlsx")
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.xlsx")[1]))
+    pd.testing.assert_frame_equal(predicted, gibbs_fit.predict(regression[0]))
+
+
+def test_the_tutorial_runs_as_written(run, caplog):
+    text = (Path(__file__).parents[1] / "docs/tutorial.md").read_text(encoding="utf-8")
+    for line in re.findall("^shrinkzoo (.*)", text, re.MULTILINE):
+        assert run(line)[0] == 0, line
+    assert "Dropped the rows without a y: 2 of 344." in caplog.text
+    predicted, masses = pd.read_csv("predictions.csv"), sz.read_table("penguins")["body_mass_g"]
+    assert 0.85 < masses.between(predicted["lower"], predicted["upper"]).mean() < 0.95
+    assert "sex[male]" in Path("report/report.html").read_text(encoding="utf-8")
+
+
+def test_a_stray_word_is_found_by_its_row_in_the_file(run):
+    Path("slip.csv").write_text("Title\nage,b,y\n1,2,3\n4,5,6\nold,8,9\n1,2,5\n")
+    assert "'age' holds text, such as 'old' in row 5" in run("fit slip.csv --target y --out f")[2]
+
+
+def test_compare_outlives_a_failure_and_reuses_what_is_unchanged(run, monkeypatch, caplog):
+    methods = "--method gibbs --method exact --method vadam"
+    line, real, ran = (
+        f"compare data.csv --target y --prior horseshoe {methods} --out a",
+        Job.run,
+        [],
+    )
+
+    def flaky(job, progress):
+        ran.append(job.method.name)
+        if job.method.name == "vadam":
+            raise RuntimeError("out of luck")
+        return real(job, progress)
+
+    monkeypatch.setattr(Job, "run", flaky)
+    monkeypatch.setattr(
+        "shrinkzoo.analysis.report.gallery._picture", lambda x, *_: Picture(x, None)
+    )
+    assert run(line)[0] == 0
+    table = pd.read_csv("a/comparison.csv", index_col=0)
+    assert list(table["verdict"]) == ["reference", "failed", "failed"]
+    assert "out of luck" in Path("a/report.html").read_text(encoding="utf-8")
+    assert run(line)[0] == 0
+    assert ran == ["gibbs", "vadam", "vadam"]
+    assert "reused from" in caplog.text
+
+    monkeypatch.setattr(Job, "run", lambda *_: 1 / 0)  # so any change leaves no fit
+    assert run(f"{line} --seed 1")[0] == run(f"{line} --unshrunk age")[0] == 2
+    pd.read_csv("data.csv").round(5).to_csv("data.csv", index=False)
+    assert run(line)[0] == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_a_call_that_never_returns_to_python_and_keeps_the_old_file(tmp_path):
+    program = """
+import hashlib, sys
+from shrinkzoo.cli.interrupt import promptly_interruptible
+from shrinkzoo.files import replacing
+with promptly_interruptible(), replacing(sys.argv[1]) as temporary:
+    temporary.write_text("half")
+    print(flush=True)
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 2 * 10**9)
+"""
+    (path := tmp_path / "fit.nc").write_text("old")
+    with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -105,6 +189,9 @@ def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
         ("compare data.csv --target y --out data.csv", "not a writable folder"),
         ("compare data.csv --target y --test iris --out r", "X lacks 'dose'"),
         ("compare data.csv --target y --folds 1 --out r", "folds must be"),
+        ("fit data.csv --target y --out /proc/fit.nc", "not a writable folder"),
+        ("fit data.csv --target y --formula dose+(1|age) --out f.nc", "Group-level terms"),
+        ("fit data.csv --target y --decimal x --out f.nc", "decimal must be"),
         ("summary data.csv", "not a fit"),
         ("report absent.nc --out r", "no file"),
     ],

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.selection import select
 from shrinkzoo.job import Job
 from shrinkzoo.problem import pose
 from tests.problems import sparse_regression
@@ -23,7 +24,9 @@ def assert_same_posterior(summary, expected, sds=0.15):
 @pytest.mark.parametrize("factor", [1e3, 1e-3])
 def test_results_follow_the_units(regression, gibbs_fit, factor):
     X, y = regression
-    summary = sz.fit(X * [1e6, 1, 1, 1], factor * y, prior="horseshoe").summary()[["mean", "sd"]]
+    fit = sz.fit(X * [1e6, 1, 1, 1], factor * y, prior="horseshoe")
+    assert select(fit).columns == select(gibbs_fit).columns == ["dose", "age"]
+    summary = fit.summary()[["mean", "sd"]]
     summary.loc["dose"] *= 1e6
     assert_same_posterior(summary / factor, gibbs_fit.summary())
 

@@ -12,10 +12,10 @@ from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.folds import check_folds, cross_validate, recall
 from shrinkzoo.analysis.frontier import encode_for
 from shrinkzoo.analysis.loo import Validation, leave_one_out
-from shrinkzoo.data.writing import to_csv
+from shrinkzoo.data.writing import write_csv
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
-from shrinkzoo.progress import progress_bar
+from shrinkzoo.progress import notify, progress_bar
 
 _FIGURES = [
     *("parameters", "seconds", "r_hat", "ess", "divergences", "k_hat"),
@@ -32,9 +32,9 @@ class Comparison:
         details: a row per fit and coefficient.
     """
 
-    def __init__(self, assessments: list[Assessment]) -> None:
-        self._assessments = assessments
-        labels = pd.Index([item.label for item in assessments], name="fit")
+    def __init__(self, assessments: list[Assessment], failures: Mapping[str, str]) -> None:
+        self._assessments, self._failures = assessments, failures
+        labels = pd.Index([*(item.label for item in assessments), *failures], name="fit")
         columns = [
             "prior",
             "method",
@@ -44,7 +44,9 @@ class Comparison:
             "trusted",
             *_FIGURES,
         ]
-        table = pd.DataFrame([_row(item) for item in assessments], index=labels)
+        failed = {"verdict": "failed", "converged": False, "trusted": False}
+        rows = [*map(_row, assessments), *(failed | {"reason": x} for x in failures.values())]
+        table = pd.DataFrame(rows, index=labels)
         self.table = table.reindex(columns=[*columns, "validation", "reference", "reason"]).astype(
             dict.fromkeys(_FIGURES, float)
         )
@@ -71,10 +73,10 @@ class Comparison:
             raise InputError("Held-out rows need both X and y.")
         fits = [item.fit for item in self._assessments]
         held_out = None if X is None else encode_for(fits, X, y, bags, offset)
-        with replacing(table) as temporary:
-            temporary.write_text(to_csv(self.table), encoding="utf-8")
+        text = render(self._assessments, self._failures, self.table, held_out)
+        write_csv(self.table, table)
         with replacing(page) as temporary:
-            temporary.write_text(render(self._assessments, self.table, held_out), encoding="utf-8")
+            temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
         return page
 
     def __repr__(self) -> str:
@@ -103,7 +105,7 @@ def compare(
                 f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
                 "compared. Fit them to the same rows, in the same order."
             )
-    return Comparison(assess(labelled, _validate(labelled, folds, progress)))
+    return Comparison(assess(labelled, _validate(labelled, folds, progress)), {})
 
 
 def _validate(
@@ -114,10 +116,14 @@ def _validate(
     for fit in fits.values():
         folds = check_folds(fit._training, folds)
     choices = {label: recall(label, fit) for label, fit in fits.items() if not fit._source.pruning}
-    validations = {label: leave_one_out(fits[label]) for label in fits.keys() - choices}  # blank
+    validations = {label: Validation.blank(fits[label]) for label in fits.keys() - choices}
     for label in choices:
         with progress_bar(label, progress) as report:
-            validations[label] = cross_validate(fits[label], *choices[label], folds, report)
+            try:
+                validations[label] = cross_validate(fits[label], *choices[label], folds, report)
+            except InputError as error:
+                notify(f"{label} has no score, as a refit failed. {error}")
+                validations[label] = Validation.blank(fits[label])
     return validations
 
 

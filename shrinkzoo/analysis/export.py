@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkzoo.analysis import prediction, structure
 from shrinkzoo.analysis.units import one_network, to_predictive
+from shrinkzoo.data.encoding import Features
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
 from shrinkzoo.inference.base import Arrays
@@ -43,6 +44,13 @@ def export(fit: "Fit", path: PathLike) -> None:
     _check(fit, mean, model)
     with replacing(path) as temporary:
         temporary.write_bytes(model)
+    if not fit._setup.features.recipe.is_plain:
+        notify("The model takes encoded columns, as fit.encode(X) gives and its metadata lists.")
+
+
+def _columns(features: Features) -> list[str]:
+    """Those of the exported model's X: the user's own, unless they have to be encoded."""
+    return features.columns if features.recipe.is_plain else features.names
 
 
 class _Graph:
@@ -71,7 +79,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
     live = [np.flatnonzero(structure.units_in_use(layer, weights)) for layer in layers]
     live = [units if len(units) else np.zeros(1, int) for units in live]
     live.append(np.arange(setup.layout.num_outputs))
-    position = {name: index for index, name in enumerate(features.columns)}
+    position = {name: index for index, name in enumerate(_columns(features))}
     columns, values = np.array([position[features.names[x]] for x in live[0]]), "X"
     for layer, reads, writes in zip(layers, live, live[1:], strict=False):
         matrix = weights[layer.weight][0][:, writes].astype(float)
@@ -81,7 +89,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
         if layer is layers[0]:
             matrix = matrix / np.array(features.scale)[reads, None]
             bias = bias - np.array(features.centre)[reads] @ matrix
-            values, matrix = _pick(graph, columns, len(features.columns), matrix)
+            values, matrix = _pick(graph, columns, len(_columns(features)), matrix)
         if layer is layers[-1]:
             matrix, bias = outcome.scale * matrix, outcome.scale * bias + outcome.centre
             if outcome.labels and len(writes) == 1:  # log odds, as a softmax over both labels
@@ -108,7 +116,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
         "instances" if setup.model.bagged else "rows",
     )
     shape = [1 if setup.model.bagged else rows, len(outcome.labels or [0])]
-    inputs = [describe("X", onnx.TensorProto.FLOAT, [rows, len(features.columns)])]
+    inputs = [describe("X", onnx.TensorProto.FLOAT, [rows, len(_columns(features))])]
     inputs += [describe("offset", onnx.TensorProto.FLOAT, [shape[0], 1])] * shifted
     outputs = [describe("prediction", onnx.TensorProto.FLOAT, shape)]
     model = onnx.helper.make_model(
@@ -117,7 +125,7 @@ def _build(fit: "Fit", weights: Arrays) -> Any:
         ir_version=_IR_VERSION,
         producer_name="shrinkzoo",
     )
-    names = {"columns": features.columns, "labels": outcome.labels}
+    names = {"columns": _columns(features), "labels": outcome.labels}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return model
 
@@ -149,9 +157,11 @@ def _check(fit: "Fit", mean: prediction.Predictive, model: bytes) -> None:
         rows = rows[training.inputs.sizes[rows] > 0][:_CHECKED_ROWS]
     inputs = training.inputs[rows]
     encoded = instances_of(inputs)
-    X = np.zeros((len(encoded), len(features.columns)), np.float32)
+    X = np.zeros((len(encoded), len(_columns(features))), np.float32)
     with np.errstate(over="ignore"):
-        X[:, np.isin(features.columns, features.names)] = encoded * features.scale + features.centre
+        X[:, np.isin(_columns(features), features.names)] = (
+            encoded * features.scale + features.centre
+        )
     calls = np.split(X, inputs.sizes.cumsum())[:-1] if isinstance(inputs, Bags) else [X]
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     feeds = [{"X": call} for call in calls]

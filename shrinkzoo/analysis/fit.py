@@ -26,6 +26,7 @@ from shrinkzoo.errors import InputError, positive, whole
 from shrinkzoo.files import PathLike
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import Mixing, measure_mixing
+from shrinkzoo.memory import require_memory, require_room_for_draws
 from shrinkzoo.progress import notify
 
 if TYPE_CHECKING:
@@ -133,6 +134,7 @@ class Fit:
         """Simulated values or labels of y, of shape (draws, rows or bags)."""
         draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
         inputs = self._encode(X, bags, offset).inputs
+        require_room_for_draws(draws, len(inputs))
         return self._setup.outcome.decode(self._predictive.simulate(inputs, draws, seed))
 
     def uncertainty(self, X: Any, bags: Any = None, *, offset: Any = None) -> pd.DataFrame:
@@ -148,11 +150,20 @@ class Fit:
         return pd.DataFrame(parts * scale**2, index=rows.labels, columns=columns)
 
     def log_density(self, X: Any, y: Any, bags: Any = None, *, offset: Any = None) -> np.ndarray:
-        """The log predictive density of each row's or bag's y; for a label, its log probability."""
+        """The log predictive density of each row's or bag's y, or NaN where that is missing.
+
+        For a label it is the log probability.
+        """
         rows = self._encode(X, bags, offset)
-        outcome = self._setup.outcome.encode(rows.column(y, X))
-        standardized = self._predictive.over(prediction.log_density, rows.inputs, outcome)
+        known, *scored = rows.scored(self._setup, y, X)
+        standardized = np.full(len(rows.labels), np.nan)
+        standardized[known] = self._predictive.over(prediction.log_density, *scored)
         return standardized - np.log(self._setup.outcome.scale)
+
+    def encode(self, X: Any) -> pd.DataFrame:
+        """The model's inputs for these rows, in their own units: what the coefficients multiply."""
+        selected = (features := self._setup.features).select(X)
+        return pd.DataFrame(features.expand(selected), selected.index, features.names)
 
     def instance_effects(self, X: Any, bags: Any) -> pd.DataFrame:
         """Which instances drove their bag's prediction, with a row per row of X.
@@ -210,6 +221,8 @@ class Fit:
         if pointwise is None and not (pointwise := count_pointwise(self) <= 50_000_000):
             message = "The pointwise groups are left out, being large. Ask with pointwise=True."
             warnings.warn(message, stacklevel=2)
+        if pointwise:
+            require_memory(48 * count_pointwise(self), "The pointwise groups", "Leave them out.")
         return build_tree(self, bool(pointwise))
 
     def save(self, path: PathLike) -> None:

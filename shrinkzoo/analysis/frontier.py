@@ -87,8 +87,7 @@ def encode_for(fits: list[Fit], X: Any, y: Any, bags: Any, offset: Any) -> dict[
         setup, shift = fit._setup, offset if fit in shifted or not shifted else None
         key = repr((setup.features, setup.outcome, setup.model.bagged, fit in shifted))
         if key not in by_encoding:
-            rows = fit._encode(X, bags, shift)
-            by_encoding[key] = rows.inputs, setup.outcome.encode(rows.column(y, X))
+            by_encoding[key] = fit._encode(X, bags, shift).scored(setup, y, X)[1:]
         scored[fit] = by_encoding[key]
     return scored
 

@@ -20,6 +20,10 @@ class Validation(NamedTuple):
     folds: int | None = None  # if it is by refitting
     unconverged: int = 0  # of those refits
 
+    @classmethod
+    def blank(cls, fit: Fit) -> "Validation":
+        return cls(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
+
     @property
     def name(self) -> str:
         return f"{self.folds}-fold" if self.folds else "leave-one-out"
@@ -53,7 +57,7 @@ def leave_one_out(fit: Fit) -> Validation:
     from it, and a pruned fit or a point estimate is none.
     """
     if not (fit._is_posterior and (fit._setup.model.identified or fit._source.run.sampled)):
-        return Validation(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
+        return Validation.blank(fit)
     weights, results, start = fit._training.weights, [], 0
     left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight
     log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._shape)).ravel()

@@ -10,17 +10,28 @@ from jax import Array
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.summary import watch
 from shrinkzoo.analysis.units import to_user_units
-from shrinkzoo.data.encoding import locate
+from shrinkzoo.data.encoding import Features, locate
 from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Progress
 from shrinkzoo.inference.tempering import Tempering
 from shrinkzoo.models.bags import Bags, Inputs, instances_of
+from shrinkzoo.models.base import Layout
+from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors import Prior
 
 
+def grouped(layout: Layout, features: Features, prior: Prior) -> Layout:
+    """With the inputs of each term as one group, if the prior has a scale per unit."""
+    sizes = np.unique(np.array(features.terms)[layout.shrunk], return_counts=True)[1]
+    if getattr(prior, "per", None) != "unit" or (sizes == 1).all():
+        return layout
+    return replace(layout, groups=Groups(tuple(sizes.tolist())))
+
+
 def build_target(setup: Setup, training: Training, prior: Prior) -> Target:
     """Its arrays are NumPy's, until they are put on a device."""
-    model, layout, encoding, weights = setup.model, setup.layout, setup.outcome, training.weights
+    model, encoding, weights = setup.model, setup.outcome, training.weights
+    layout = grouped(setup.layout, setup.features, prior)
     by_instance = weights if training.bags is None else np.repeat(weights, training.inputs.sizes)
     wide = {name: np.array(model.wide_sd(name, setup.size)) for name in model.wide_shapes(layout)}
     if layout.unshrunk:

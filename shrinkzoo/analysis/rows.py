@@ -29,7 +29,7 @@ class Rows(NamedTuple):
                 if offset is None
                 else "This fit was trained without an offset, so it takes none."
             )
-        if (shift := as_offset(offset, X, len(self.table_index))) is None:
+        if (shift := as_offset(offset, X, np.ones(len(self.table_index), bool))) is None:
             return self
         if self.grouping:
             shift = self.grouping.per_bag(pd.Series(shift), "offset").to_numpy()
@@ -40,10 +40,17 @@ class Rows(NamedTuple):
         """The index of a result."""
         return self.grouping.ids if self.grouping else self.table_index
 
-    def column(self, y: Any, X: Any) -> pd.Series:
-        """y for each row or bag."""
-        column = as_column(y, "y", X, len(self.table_index))
-        return self.grouping.per_bag(column, "y") if self.grouping else column
+    def scored(self, setup: Setup, y: Any, X: Any) -> tuple[np.ndarray, Inputs, np.ndarray]:
+        """The positions of the rows or bags that have a y, their inputs, and that y encoded."""
+        column = as_column(y, "y", X, len(self.table_index), gaps=True)
+        if self.grouping:
+            column = self.grouping.per_bag(self.grouping.filled(column), "y")
+        if not len(known := np.flatnonzero(column.notna())):
+            raise InputError("y is missing in every row.")
+        if len(known) == len(column):
+            return known, self.inputs, setup.outcome.encode(column)
+        notify(f"There is no y, and so no score, in {len(column) - len(known):,} rows.")
+        return known, self.inputs[known], setup.outcome.encode(column.iloc[known])
 
 
 def require_bags_match(model: Model, bags: Any) -> None:

@@ -51,6 +51,20 @@ def select(fit: Fit) -> Selection:
     )
 
 
+def importances(fit: Fit) -> np.ndarray:
+    """For each column of X, the root sum of the mean squared effects of its inputs."""
+    features = fit._setup.features
+    by_column = dict.fromkeys(features.columns, 0.0)
+    if fit._setup.model.identified:
+        squares = np.mean(effects(fit).mean(0) ** 2, axis=1)
+    else:
+        squares = fit._relevance["relevance"].to_numpy()
+    for term, square in zip(features.terms, squares, strict=True):
+        for name in set(features.recipe.reads(features.recipe.terms[term])):
+            by_column[name] += square
+    return np.sqrt(list(by_column.values()))
+
+
 def shrinkage(fit: Fit) -> np.ndarray:
     """Each column's mean of κ = 1/(1 + hα²τ²), where h is the likelihood's curvature in its weight.
 

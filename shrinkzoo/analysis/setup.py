@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkzoo.analysis.prediction import Shifted
-from shrinkzoo.data.encoding import Features, Outcome
+from shrinkzoo.data.encoding import Features
+from shrinkzoo.data.outcome import Outcome
 from shrinkzoo.inference.base import Run
 from shrinkzoo.models.bags import Inputs, instances_of
 from shrinkzoo.models.base import Layout, Model
@@ -62,6 +63,7 @@ class Provenance:
     seconds: float
     run: Run
     pruning: Pruning | None = None
+    version: str | None = None  # of shrinkzoo
 
 
 class Training(NamedTuple):

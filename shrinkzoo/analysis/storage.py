@@ -6,27 +6,32 @@ tests/analysis/saved.
 """
 
 import json
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from shrinkzoo import __version__
 from shrinkzoo.analysis.setup import Provenance, Pruning, Setup, Training
 from shrinkzoo.analysis.tree import build_tree, count_pointwise
-from shrinkzoo.data.encoding import Features, Outcome
+from shrinkzoo.data.categories import Category
+from shrinkzoo.data.encoding import Features
+from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.data.recipe import Recipe
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing
 from shrinkzoo.inference.base import Arrays, Run
-from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.bags import Bags, instances_of
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.registry import MODELS
 
 if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
 _MAX_POINTWISE = 5_000_000
 _COMPRESSED = {"zlib": True, "complevel": 1}
@@ -39,6 +44,7 @@ def save(fit: "Fit", path: PathLike) -> None:
         "setup": asdict(fit._setup) | {"model": fit.model, "likelihood": fit.likelihood},
         "provenance": asdict(fit._source),
     }
+    record["checksum"] = _checksum(record, fit._training, fit._draws, fit._statistics)
     with replacing(path) as temporary:
         tree = build_tree(fit, count_pointwise(fit) <= _MAX_POINTWISE)
         tree.attrs["shrinkzoo"] = json.dumps(record)
@@ -60,7 +66,9 @@ def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
             record = json.loads(tree.attrs["shrinkzoo"])
             if record["format_version"] <= FORMAT_VERSION:
                 return _unpack(record, tree)
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # HDF5 and its readers fail in many ways
         raise InputError(f"{path} is damaged, or is not a fit saved by shrinkzoo.") from error
     raise InputError(
         f"{path} has format version {record['format_version']}, but this shrinkzoo reads up to "
@@ -72,7 +80,21 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
     def arrays(group: str) -> Arrays:
         return {name: variable.to_numpy() for name, variable in tree[group].data_vars.items()}
 
-    setup, source, constant = record["setup"], record["provenance"], arrays("constant_data")
+    constant, draws = arrays("constant_data"), arrays("posterior")
+    statistics = arrays("sample_stats") if "sample_stats" in tree else {}
+    training = Training(constant["inputs"], arrays("observed_data")["y"], constant["row_weight"])
+    training = training._replace(offset=constant.get("offset"))
+    if "bag" in constant:
+        inputs = Bags.of(constant["inputs"], constant["bag_size"])
+        training = training._replace(inputs=inputs, bags=constant["bag"].astype(str))
+    setup, source = record["setup"], record["provenance"]
+    if record["format_version"] == 1:
+        _add_recipe(setup["features"])
+    elif record.pop("checksum") != _checksum(record, training, draws, statistics):
+        raise ValueError("The checksum differs.")
+    recipe = setup["features"]["recipe"]
+    recipe["categories"] = {name: Category(**x) for name, x in recipe["categories"].items()}
+    setup["features"]["recipe"] = Recipe(**recipe)
     setup["model"] = MODELS.resolve(setup["model"])
     setup["likelihood"] = LIKELIHOODS.resolve(setup["likelihood"])
     setup["features"], setup["outcome"] = Features(**setup["features"]), Outcome(**setup["outcome"])
@@ -80,15 +102,27 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
     if pruning := source.get("pruning"):
         pruning["checks"]["problems"] = tuple(pruning["checks"]["problems"])
         source["pruning"] = Pruning(**pruning)
-    training = Training(constant["inputs"], arrays("observed_data")["y"], constant["row_weight"])
-    training = training._replace(offset=constant.get("offset"))
-    if "bag" in constant:
-        inputs = Bags.of(constant["inputs"], constant["bag_size"])
-        training = training._replace(inputs=inputs, bags=constant["bag"].astype(str))
-    return (
-        Setup(**setup),
-        Provenance(**source),
-        training,
-        arrays("posterior"),
-        arrays("sample_stats") if "sample_stats" in tree else {},
-    )
+    return Setup(**setup), Provenance(**source), training, draws, statistics
+
+
+def _checksum(record: Any, training: Training, *groups: Arrays) -> int:
+    """HDF5 guards its own structure, but not the values in it."""
+    total = zlib.crc32(json.dumps(record).encode())
+    rows = instances_of(training.inputs), training.y, training.weights, training.offset
+    for array in (*rows, *(group[name] for group in groups for name in sorted(group))):
+        if array is not None:
+            total = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, total)
+    return total
+
+
+def _add_recipe(features: Any) -> None:
+    """From version 1, whose inputs were plain numbers with no gaps."""
+    names = features["names"]
+    features["kept"] = features["terms"] = list(range(len(names)))
+    features["recipe"] = {
+        "terms": [{name: "number"} for name in names],
+        "means": dict(zip(names, features["centre"], strict=True)),
+        "categories": {},
+        "expressions": {},
+        "strict": True,
+    }

@@ -30,8 +30,8 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
         "chain": np.arange(chains),
         "draw": np.arange(draws),
         "row": np.arange(len(training.y)),
-        "feature": np.array(fit._setup.features.names, dtype=str),
-        "class": [str(label) for label in outcome.labels or ()],
+        "feature": np.array([*map(_storable, fit._setup.features.names)], dtype=str),
+        "class": [_storable(str(label)) for label in outcome.labels or ()],
     }
     groups: dict[str, dict[str, Any]] = {
         "posterior": {name: (_dims(name, x.ndim, own_dims), x) for name, x in fit._draws.items()},
@@ -65,6 +65,11 @@ def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
         dataset = xr.Dataset(variables, attrs={"inference_library": "shrinkzoo"}).copy(deep=True)
         datasets[group] = dataset.assign_coords({d: coords[d] for d in coords if d in dataset.dims})
     return xr.DataTree.from_dict(datasets)
+
+
+def _storable(text: str) -> str:
+    """HDF5 holds only UTF-8 without zero bytes. A fit takes its names from elsewhere."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
 def _network_dims(setup: Setup) -> dict[str, tuple[str, ...]]:

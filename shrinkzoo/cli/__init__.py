@@ -1,6 +1,8 @@
 """The command line. Commands import JAX only once they run, so that --help is instant."""
 
+import io
 import sys
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,8 @@ from typing import Annotated
 import typer
 
 from shrinkzoo import __version__
+from shrinkzoo.cli import options
+from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.errors import InputError
 
 app = typer.Typer(
@@ -15,40 +19,6 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-)
-
-Data = Annotated[
-    str, typer.Argument(help="A CSV file, or a bundled table: diabetes, iris or musk1.")
-]
-Saved = Annotated[Path, typer.Argument(help="A saved fit.")]
-Target = Annotated[str, typer.Option(help="The column to predict.")]
-Drop = Annotated[list[str] | None, typer.Option(help="A column to leave out. Repeatable.")]
-Unshrunk = Annotated[list[str] | None, typer.Option(help="A column not to shrink. Repeatable.")]
-Weights = Annotated[str | None, typer.Option(help="The column that holds row weights.")]
-Offset = Annotated[
-    str | None, typer.Option(help="The column to add to the predictor, such as a log exposure.")
-]
-Folds = Annotated[
-    int | None, typer.Option(help="Rank by this many refits, where leave-one-out is unreliable.")
-]
-Bag = Annotated[str | None, typer.Option(help="The column that holds each row's bag id.")]
-Model = Annotated[
-    str | None, typer.Option(help="linear, mlp or mil. By default linear, or mil with --bag.")
-]
-Test = Annotated[str | None, typer.Option(help="Held-out rows, for the frontier and calibration.")]
-Likelihood = Annotated[str, typer.Option(help="See 'shrinkzoo list'. auto chooses from y.")]
-Standardize = Annotated[bool, typer.Option(help="State the prior's scales in standardized units.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same fit.")]
-Device = Annotated[str | None, typer.Option(help="cpu, gpu or such as gpu:1. By default, JAX's.")]
-Progress = Annotated[
-    bool | None, typer.Option("--progress/--no-progress", help="By default, bars on a terminal.")
-]
-Prob = Annotated[float, typer.Option(help="The probability that each interval holds.")]
-Folder = Annotated[Path, typer.Option(help="The folder to write to.")]
-
-_PRIOR_HELP = (
-    "A name, or such as 'horseshoe(expected_nonzero=10)'. By default regularized-horseshoe, or "
-    "ard for a network."
 )
 
 
@@ -75,102 +45,96 @@ def _root(
 
 @app.command()
 def compare(
-    data: Data,
-    target: Target,
-    out: Folder,
-    prior: Annotated[list[str] | None, typer.Option(help=f"{_PRIOR_HELP} Repeatable.")] = None,
+    data: options.Data,
+    target: options.Target,
+    out: options.Folder,
+    prior: Annotated[
+        list[str] | None, typer.Option(help=f"{options.PRIOR_HELP} Repeatable.")
+    ] = None,
     method: Annotated[
         list[str] | None, typer.Option(help="Repeatable. By default nuts, svi and vadam.")
     ] = None,
-    bag: Bag = None,
-    model: Model = None,
-    likelihood: Likelihood = "auto",
-    drop: Drop = None,
-    unshrunk: Unshrunk = None,
-    weights: Weights = None,
-    offset: Offset = None,
-    standardize: Standardize = True,
+    bag: options.Bag = None,
+    model: options.Model = None,
+    likelihood: options.Likelihood = "auto",
+    drop: options.Drop = None,
+    category: options.Category = None,
+    formula: options.Formula = None,
+    missing: options.Missing = "impute",
+    unshrunk: options.Unshrunk = None,
+    weights: options.Weights = None,
+    offset: options.Offset = None,
+    standardize: options.Standardize = True,
     likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
-    test: Test = None,
-    folds: Folds = None,
-    seed: Seed = 0,
-    device: Device = None,
-    progress: Progress = None,
+    test: options.Test = None,
+    folds: options.Folds = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    progress: options.Progress = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    gaps: options.Gaps = None,
 ) -> None:
     """Fit every prior with every method, and write a report."""
-    from shrinkzoo.cli import commands
+    from shrinkzoo.cli import comparing
     from shrinkzoo.cli.task import Task
 
-    task = Task(
-        data,
-        target,
-        bag,
-        drop,
-        unshrunk,
-        weights,
-        offset,
-        model,
-        likelihood,
-        standardize,
-        likelihood_weight,
-        seed,
-        device,
-    )
-    commands.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, progress)
+    task = Task.of(locals())
+    comparing.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, progress)
 
 
 @app.command()
 def fit(
-    data: Data,
-    target: Target,
+    data: options.Data,
+    target: options.Target,
     out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
-    prior: Annotated[str | None, typer.Option(help=_PRIOR_HELP)] = None,
+    prior: Annotated[str | None, typer.Option(help=options.PRIOR_HELP)] = None,
     method: Annotated[str, typer.Option(help="See 'shrinkzoo list'.")] = "auto",
-    bag: Bag = None,
-    model: Model = None,
-    likelihood: Likelihood = "auto",
-    drop: Drop = None,
-    unshrunk: Unshrunk = None,
-    weights: Weights = None,
-    offset: Offset = None,
-    standardize: Standardize = True,
+    bag: options.Bag = None,
+    model: options.Model = None,
+    likelihood: options.Likelihood = "auto",
+    drop: options.Drop = None,
+    category: options.Category = None,
+    formula: options.Formula = None,
+    missing: options.Missing = "impute",
+    unshrunk: options.Unshrunk = None,
+    weights: options.Weights = None,
+    offset: options.Offset = None,
+    standardize: options.Standardize = True,
     likelihood_weight: Annotated[
         float | None,
         typer.Option(
             help="Tempers the whole likelihood. By default 1, or validated for a network."
         ),
     ] = None,
-    seed: Seed = 0,
-    device: Device = None,
-    progress: Progress = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    progress: options.Progress = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    gaps: options.Gaps = None,
 ) -> None:
     """Fit one model and save it."""
     from shrinkzoo.cli import commands
     from shrinkzoo.cli.task import Task
 
-    task = Task(
-        data,
-        target,
-        bag,
-        drop,
-        unshrunk,
-        weights,
-        offset,
-        model,
-        likelihood,
-        standardize,
-        likelihood_weight,
-        seed,
-        device,
-    )
+    task = Task.of(locals())
     commands.fit(task, prior, method, out, progress)
 
 
 @app.command()
 def summary(
-    fit: Saved,
+    fit: options.Saved,
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
-    prob: Prob = 0.9,
+    prob: options.Prob = 0.9,
 ) -> None:
     """Print a saved fit's coefficients, or the relevance of a network's inputs."""
     from shrinkzoo.cli import commands
@@ -180,8 +144,8 @@ def summary(
 
 @app.command()
 def predict(
-    fit: Saved,
-    data: Data,
+    fit: options.Saved,
+    data: options.Data,
     out: Annotated[Path | None, typer.Option(help="By default, standard output.")] = None,
     bag: Annotated[
         str | None, typer.Option(help="The column of bag ids, if it has a new name.")
@@ -189,21 +153,29 @@ def predict(
     offset: Annotated[
         str | None, typer.Option(help="The column of offsets, if it has a new name.")
     ] = None,
-    prob: Prob = 0.9,
+    prob: options.Prob = 0.9,
     kind: Annotated[
         str, typer.Option(help="observation, or mean to leave out the noise.")
     ] = "observation",
-    device: Device = None,
+    device: options.Device = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    gaps: options.Gaps = None,
 ) -> None:
     """Predict each row or bag of a table, as CSV."""
     from shrinkzoo.cli import commands
+    from shrinkzoo.cli.task import Dialect, gather
 
-    commands.predict(fit, data, bag, offset, out, prob, kind, device)
+    commands.predict(fit, data, gather(Dialect, locals()), bag, offset, out, prob, kind, device)
 
 
 @app.command()
 def prune(
-    fit: Saved,
+    fit: options.Saved,
     out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
     sigmas: Annotated[
         float | None, typer.Option(help="Drop weights within this many sds of zero.")
@@ -220,7 +192,9 @@ def prune(
 
 
 @app.command()
-def export(fit: Saved, out: Annotated[Path, typer.Option(help="The ONNX file to write.")]) -> None:
+def export(
+    fit: options.Saved, out: Annotated[Path, typer.Option(help="The ONNX file to write.")]
+) -> None:
     """Write a saved fit's mean network as an ONNX model."""
     from shrinkzoo.cli import commands
 
@@ -230,17 +204,25 @@ def export(fit: Saved, out: Annotated[Path, typer.Option(help="The ONNX file to 
 @app.command()
 def report(
     fits: Annotated[list[Path], typer.Argument(help="Saved fits.")],
-    out: Folder,
-    test: Test = None,
+    out: options.Folder,
+    test: options.Test = None,
     target: Annotated[str | None, typer.Option(help="The column of --test to predict.")] = None,
-    bag: Bag = None,
-    offset: Offset = None,
-    folds: Folds = None,
+    bag: options.Bag = None,
+    offset: options.Offset = None,
+    folds: options.Folds = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    gaps: options.Gaps = None,
 ) -> None:
     """Compare saved fits, and write a report."""
-    from shrinkzoo.cli import commands
+    from shrinkzoo.cli import comparing
+    from shrinkzoo.cli.task import Dialect, gather
 
-    commands.report(fits, out, test, target, bag, offset, folds)
+    comparing.report(fits, out, test, gather(Dialect, locals()), target, bag, offset, folds)
 
 
 @app.command(name="list")
@@ -252,8 +234,13 @@ def list_choices() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name must survive any locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="shrinkzoo")
+        with promptly_interruptible(), warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
+            app(prog_name="shrinkzoo")
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

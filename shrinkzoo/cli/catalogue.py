@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from shrinkzoo.choices import Registry
-from shrinkzoo.data.reading import BUNDLED
+from shrinkzoo.data.bundled import BUNDLED
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.priors import PRIORS
@@ -16,7 +16,8 @@ from shrinkzoo.runtime import device_names
 _COMBINING = """Combining
   Every model, likelihood, prior and method combines with every other, except that
   - mil needs bags, and only mil takes them;
-  - gibbs, exact and cavi serve only the linear model; gibbs takes neither poisson nor flat;
+  - gibbs, exact and cavi serve only the linear model; gibbs takes neither poisson nor flat,
+    nor spike-and-slab or r2d2 with one scale for a group of columns;
   - exact and cavi need the normal likelihood; cavi does not take spike-and-slab, and exact needs
     a known noise with normal(scale=...) or flat;
   - spike-and-slab needs the mean-field guide under svi, and the diagonal Hessian under von;

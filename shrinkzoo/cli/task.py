@@ -1,29 +1,64 @@
 """From the command line's tables and column names to arguments."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from shrinkzoo.data.reading import read_table
-from shrinkzoo.errors import InputError, suggestion
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.dialect import Dialect
+from shrinkzoo.data.reading import read
+from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.problem import Problem, pose
+
+
+def gather[T](kind: type[T], options: Mapping[str, Any]) -> T:
+    """A dataclass, from those of a command's options that are its fields."""
+    return kind(**{field.name: options[field.name] for field in fields(kind)})  # type: ignore[arg-type]
 
 
 class Table(NamedTuple):
     source: str
-    frame: pd.DataFrame
+    frame: pd.DataFrame  # indexed by row number, so that a message points into the file
+    named: bool
 
     @classmethod
-    def read(cls, source: str) -> "Table":
-        return cls(source, read_table(source))
+    def read(cls, source: str, dialect: Dialect) -> "Table":
+        frame, row_numbers, named = read(source, dialect)
+        return cls(source, frame.set_axis(row_numbers), named)
 
-    def column(self, name: str | None) -> pd.Series | None:
-        if name is not None and name not in self.frame.columns:
+    def find(self, name: str) -> str | None:
+        """The column's own name, which may differ in case and padding if no other is as near."""
+        if name in self.frame.columns:
+            return name
+        wanted = " ".join(name.split()).casefold()
+        found = [column for column in self.frame.columns if column.casefold() == wanted]
+        if len(found) > 1:
+            raise InputError(
+                f"{name!r} could be {listing(map(repr, found))} in {self.source}. Match its case."
+            )
+        return next(iter(found), None)
+
+    def name(self, name: str) -> str:
+        if (found := self.find(name)) is None:
             advice = suggestion(name, self.frame.columns)
             raise InputError(f"{self.source} has no column {name!r}. {advice}")
-        return None if name is None else self.frame[name]
+        return found
+
+    def column(self, name: str | None) -> pd.Series | None:
+        return None if name is None else self.frame[self.name(name)]
+
+    def inputs(self, *setups: Setup) -> pd.DataFrame:
+        """With each column that these fits need under the name that they know."""
+        columns = setups[0].features.columns
+        if not self.named and len(columns) == self.frame.shape[1]:
+            return self.frame.set_axis(columns, axis=1)
+        known = {name for setup in setups for name in setup.features.columns}
+        absent = {x for setup in setups for x in setup.features.recipe.columns} - set(self.frame)
+        renamed = {found: x for x in absent if (found := self.find(x)) and found not in known}
+        return self.frame.rename(columns=renamed)
 
 
 @dataclass(frozen=True)
@@ -31,12 +66,16 @@ class Task:
     """The options that `fit` and `compare` share."""
 
     data: str
+    dialect: Dialect
     target: str
     bag: str | None
     drop: list[str] | None
+    category: list[str] | None
     unshrunk: list[str] | None
     weights: str | None
     offset: str | None
+    formula: str | None
+    missing: str
     model: str | None
     likelihood: str
     standardize: bool
@@ -44,15 +83,21 @@ class Task:
     seed: int
     device: str | None
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Task":
+        return gather(cls, {**options, "dialect": gather(Dialect, options)})
+
     @cached_property
     def table(self) -> Table:
-        return Table.read(self.data)
+        table = Table.read(self.data, self.dialect)
+        categories = dict.fromkeys(map(table.name, self.category or []), "category")
+        return table._replace(frame=table.frame.astype(categories)) if categories else table
 
     def pose(self, prior: str | None) -> Problem:
         named = [self.target, self.bag, self.weights, self.offset, *(self.drop or [])]
         y, bags, weights, offset, *_ = map(self.table.column, named)
         problem = pose(
-            self.table.frame.drop(columns=[name for name in named if name is not None]),
+            self.table.frame.drop(columns=[self.table.name(x) for x in named if x is not None]),
             y,
             model=self.model,
             likelihood=self.likelihood,
@@ -60,8 +105,10 @@ class Task:
             bags=bags,
             weights=weights,
             offset=offset,
-            unshrunk=self.unshrunk or (),
+            unshrunk=[self.table.find(name) or name for name in self.unshrunk or ()],
+            formula=self.formula,
             standardize=self.standardize,
+            missing=self.missing,
             likelihood_weight="auto" if self.likelihood_weight is None else self.likelihood_weight,
         )
         return replace(problem, setup=replace(problem.setup, offset_column=self.offset))

@@ -1,12 +1,12 @@
 """Which rows of a table form which bag."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.checks import as_column, as_matrix
+from shrinkzoo.data.checks import as_column, find_gaps, is_numeric
 from shrinkzoo.errors import InputError, listing
 
 
@@ -22,9 +22,17 @@ class Grouping:
         if isinstance(bags, str):
             raise InputError(f"bags must hold a bag id for each row, as in bags=frame[{bags!r}].")
         codes, ids = pd.factorize(as_column(bags, "bags", X, len(frame)))
-        empty = frame.isna().all(axis=1).to_numpy() & (np.bincount(codes)[codes] == 1)
-        rows = np.argsort(codes, kind="stable")
-        return cls(pd.Index(ids, name="bag"), codes, rows[~empty[rows]])
+        every = cls(pd.Index(ids, name="bag"), codes, np.argsort(codes, kind="stable"))
+        return replace(every, rows=every.rows[~every.marks_empty(frame)[every.rows]])
+
+    def marks_empty(self, frame: pd.DataFrame) -> np.ndarray:
+        """Which rows stand for an empty bag."""
+        return find_gaps(frame).all(1) & (np.bincount(self.codes)[self.codes] == 1)
+
+    def copies_in(self, frame: pd.DataFrame) -> list[str]:
+        """The columns that repeat the bag ids."""
+        ids = self.ids[self.codes].astype(object)
+        return [name for name in frame if ids.equals(pd.Index(frame[name], dtype=object))]
 
     @property
     def sizes(self) -> np.ndarray:
@@ -33,19 +41,27 @@ class Grouping:
     def canonical(self, frame: pd.DataFrame) -> Self:
         """Bags sorted by id and instances by value, so that the order of rows has no effect."""
         order = np.argsort([str(bag) for bag in self.ids], kind="stable")
-        codes, values = np.argsort(order)[self.codes], as_matrix(frame.iloc[self.rows])
-        rows = self.rows[np.lexsort([*values.T, codes[self.rows]])]
+        codes = np.argsort(order)[self.codes]
+        ranks = [
+            pd.factorize(column if is_numeric(column) else column.astype(str), sort=True)[0]
+            for _, column in frame.iloc[self.rows].items()
+        ]
+        rows = self.rows[np.lexsort([*ranks, codes[self.rows]])]
         return type(self)(self.ids[order], codes, rows)
+
+    def filled(self, column: pd.Series) -> pd.Series:
+        """A bag's value may stand on just one of its rows."""
+        return column.where(column.notna(), column.groupby(self.codes).transform("first").array)
 
     def per_bag(self, column: pd.Series, name: str) -> pd.Series:
         """The one value that all rows of each bag have."""
-        first = column.iloc[np.unique(self.codes, return_index=True)[1]]
-        mixed = np.unique(self.codes[column.to_numpy() != first.to_numpy()[self.codes]])
+        firsts, values = np.unique(self.codes, return_index=True)[1], pd.factorize(column)[0]
+        mixed = np.unique(self.codes[values != values[firsts][self.codes]])
         if len(mixed):
-            values = listing(map(repr, column[self.codes == mixed[0]].drop_duplicates().tolist()))
+            shown = listing(map(repr, column[self.codes == mixed[0]].drop_duplicates().tolist()))
             others = f" So do {len(mixed) - 1:,} other bags." * (len(mixed) > 1)
             raise InputError(
-                f"Bag {self.ids[mixed].tolist()[0]!r} has more than one value of {name}: {values}."
+                f"Bag {self.ids[mixed].tolist()[0]!r} has more than one value of {name}: {shown}."
                 f"{others} All rows of a bag must have the same."
             )
-        return first.set_axis(self.ids)
+        return column.iloc[firsts].set_axis(self.ids)

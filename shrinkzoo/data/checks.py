@@ -1,5 +1,6 @@
 """Frames, arrays and lists as checked tables and columns."""
 
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, listing
+from shrinkzoo.memory import require_memory
 
 _LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
 
 
 def as_table(X: Any) -> pd.DataFrame:
     """X as a frame with at least one row, and distinct text for its column names."""
-    if isinstance(X, pd.Series):
+    if isinstance(X := _as_pandas(X), pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
     if not has_names(X):
         X = _unnamed_table(X)
@@ -28,12 +31,20 @@ def as_table(X: Any) -> pd.DataFrame:
 
 
 def has_names(X: Any) -> bool:
-    return hasattr(X, "columns")
+    return hasattr(type(X), "columns") or hasattr(X, "columns")
+
+
+def _as_pandas(data: Any) -> Any:
+    """From polars or Arrow, if it is theirs."""
+    if type(data).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return data
+    return (data.collect() if hasattr(data, "collect") else data).to_pandas()
 
 
 def _unnamed_table(X: Any) -> pd.DataFrame:
     if issparse(X):
-        raise InputError("X is a sparse matrix. Pass X.toarray().")
+        require_memory(8 * prod(X.shape), "X, once it is dense,", "Use fewer columns.")
+        X = X.toarray()
     array = _as_array(X, "X")
     if array.ndim not in (1, 2):
         raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}.")
@@ -52,9 +63,9 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
 
-def as_column(values: Any, name: str, X: Any, num_rows: int) -> pd.Series:
-    """One value for each row of X, with none missing."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+def as_column(values: Any, name: str, X: Any, num_rows: int, gaps: bool = False) -> pd.Series:
+    """One value for each row of X, with none missing unless `gaps` are allowed."""
+    if isinstance(values := _as_pandas(values), pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
         _require_same_order(values, name, X)
@@ -68,7 +79,8 @@ def as_column(values: Any, name: str, X: Any, num_rows: int) -> pd.Series:
         raise InputError(
             f"X has {num_rows:,} rows, but {name} has {len(column):,}: lengths differ."
         )
-    _refuse(column.isna().to_numpy(), column, f"{name} has missing values")
+    if not gaps:
+        refuse(column.isna().to_numpy(), column.index, f"{name} has missing values")
     return column
 
 
@@ -86,63 +98,81 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf"
 
 
-def as_numbers(column: pd.Series, name: str) -> np.ndarray:
-    _refuse(column.isna().to_numpy(), column, f"{name} has missing values")
+def find_gaps(frame: pd.DataFrame) -> np.ndarray:
+    """Blank text is one too."""
+    gaps = frame.isna().to_numpy(bool, copy=True)
+    for index in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]):
+        gaps[:, index] |= _is_blank(frame.iloc[:, index])
+    return gaps
+
+
+def _is_blank(column: pd.Series) -> np.ndarray:
+    return column.astype(str).str.strip().eq("").to_numpy(bool, na_value=False)
+
+
+def as_numbers(column: pd.Series, name: str, gaps: bool = False) -> np.ndarray:
     if not is_numeric(column):
         column = _parse_objects(column, name)
-    numbers = column.to_numpy(dtype=float)
-    _refuse(np.isinf(numbers), column, f"{name} has infinite values")
-    _refuse(np.abs(numbers) > _LARGEST, column, f"{name} has values beyond {_LARGEST:g}")
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    refuse(np.isnan(numbers) & (not gaps), column.index, f"{name} has missing values")
+    refuse(np.isinf(numbers), column.index, f"{name} has infinite values")
+    refuse(np.abs(numbers) > _LARGEST, column.index, f"{name} has values beyond {_LARGEST:g}")
     return numbers
 
 
 def _parse_objects(column: pd.Series, name: str) -> pd.Series:
     remedy = "Encode it as numbers, or drop it."
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+    if column.isna().all():
+        return pd.Series(np.nan, column.index)
+    if column.dtype.kind != "O":
         raise InputError(f"{name} holds {column.dtype} values, not numbers. {remedy}")
-    numbers = pd.to_numeric(column, errors="coerce")
-    words = numbers.isna().to_numpy()
-    text = words if words.any() else np.array([isinstance(cell, str) for cell in column])
-    if text.any():
-        row = int(text.argmax())
+    present = column.notna().to_numpy() & ~_is_blank(column)
+    truths = column.astype(str).str.strip().str.lower().map(TRUTHS)
+    if truths[present].notna().all():
+        return truths.astype(float)
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    if (words := numbers.isna().to_numpy() & present).any():
+        row = int(words.argmax())
         raise InputError(
             f"{name} holds text, such as {column.iloc[row]!r} in row {column.index[row]}. {remedy}"
         )
-    return numbers
+    return numbers if is_numeric(numbers) else _parse_objects(numbers, name)
 
 
 def as_matrix(frame: pd.DataFrame) -> np.ndarray:
+    """A new array, with NaN in the gaps."""
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         matrix = frame.to_numpy(dtype=float, na_value=np.nan)
-        if (np.abs(matrix) <= _LARGEST).all():
+        if not (np.abs(matrix) > _LARGEST).any():
             return np.array(matrix, order="C")
-    return np.column_stack([as_numbers(frame[name], f"Column {name!r}") for name in frame])
+    return np.column_stack([as_numbers(frame[x], f"Column {x!r}", gaps=True) for x in frame])
 
 
-def as_row_weights(weights: Any, X: Any, num_rows: int) -> np.ndarray:
+def as_row_weights(weights: Any, X: Any, keep: np.ndarray) -> np.ndarray:
+    """Those of the rows to `keep`."""
     if weights is None:
-        return np.ones(num_rows)
-    column = as_column(weights, "weights", X, num_rows)
+        return np.ones(keep.sum())
+    column = as_column(weights, "weights", X, len(keep), gaps=True)[keep]
     numbers = as_numbers(column, "weights")
-    _refuse(numbers < 0, column, "weights has negative values")
+    refuse(numbers < 0, column.index, "weights has negative values")
     if not numbers.any():
         raise InputError("weights are all zero, which leaves no rows to fit.")
     return numbers.copy()
 
 
-def as_offset(offset: Any, X: Any, num_rows: int) -> np.ndarray | None:
-    """A number for each row, from a column or from one number."""
+def as_offset(offset: Any, X: Any, keep: np.ndarray) -> np.ndarray | None:
+    """A number for each row to `keep`, from a column or from one number."""
     if offset is None:
         return None
     if isinstance(offset, str):
         raise InputError(f"offset must hold a number for each row, as in offset=frame[{offset!r}].")
-    column = np.full(num_rows, offset) if isinstance(offset, Real) else offset
-    return as_numbers(as_column(column, "offset", X, num_rows), "offset").copy()
+    column = np.full(len(keep), offset) if isinstance(offset, Real) else offset
+    return as_numbers(as_column(column, "offset", X, len(keep), gaps=True)[keep], "offset").copy()
 
 
 def as_counts(column: pd.Series, name: str) -> np.ndarray:
     numbers = as_numbers(column, name)
-    _refuse(numbers < 0, column, f"{name} must hold counts, but has negative values")
+    refuse(numbers < 0, column.index, f"{name} must hold counts, but has negative values")
     if (fractions := numbers != np.round(numbers)).any():
         raise InputError(
             f"{name} must hold counts, but is {numbers[fractions][0]:g} in row "
@@ -152,9 +182,9 @@ def as_counts(column: pd.Series, name: str) -> np.ndarray:
     return numbers
 
 
-def _refuse(bad: np.ndarray, column: pd.Series, problem: str) -> None:
+def refuse(bad: np.ndarray, rows: pd.Index, problem: str) -> None:
     if bad.any():
-        first = column.index[int(bad.argmax())]
+        first = rows[int(bad.argmax())]
         raise InputError(
             f"{problem}: {bad.sum():,} of them, the first in row {first}. "
             "Correct or drop those rows."

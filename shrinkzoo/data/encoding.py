@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.checks import as_counts, as_matrix, as_numbers, as_table, has_names, is_numeric
-from shrinkzoo.errors import InputError, listing
+from shrinkzoo.data.checks import as_table, find_gaps, has_names
+from shrinkzoo.data.recipe import Recipe, count_gaps
+from shrinkzoo.errors import InputError, listing, suggestion
 
 
 def locate(values: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -23,33 +24,51 @@ class Features:
     """How the columns of X become the model's inputs."""
 
     columns: list[str]  # all that were given
-    names: list[str]  # those in use
+    named: bool  # whether their names were the user's
+    recipe: Recipe
+    kept: list[int]  # which of the recipe's results are inputs: those that vary
+    names: list[str]  # of the inputs
+    terms: list[int]  # the recipe's term behind each
     centre: list[float]
     scale: list[float]
-    named: bool  # whether the names were the user's
 
     @classmethod
-    def learn(cls, X: Any, weights: np.ndarray, centred: bool, standardize: bool) -> Self:
-        """Set aside columns that say nothing: constant ones, or all-zero ones if not `centred`."""
-        frame = as_table(X)
-        centre, size = locate(as_matrix(frame), weights, centred)
-        used = size > 0
-        scale = size[used] if standardize else np.ones(used.sum())
-        names, named = list(frame.columns[used]), has_names(X)
-        return cls(list(frame.columns), names, centre[used].tolist(), scale.tolist(), named)
+    def learn(
+        cls,
+        table: pd.DataFrame,
+        named: bool,
+        recipe: Recipe,
+        weights: np.ndarray,
+        centred: bool,
+        standardize: bool,
+    ) -> tuple[Self, np.ndarray]:
+        """Also the encoded table.
 
-    @property
-    def set_aside(self) -> list[str]:
-        used = set(self.names)
-        return [name for name in self.columns if name not in used]
+        Inputs that say nothing are left out: constant ones, or all-zero ones if not `centred`.
+        """
+        (names, values), terms = recipe.expand(table, new=False)
+        centre, size = locate(values, weights, centred)
+        used = size > 1e-14 * np.abs(centre) * bool(find_gaps(table[recipe.columns]).any())
+        live, renumbered = np.unique(terms[used], return_inverse=True)
+        features = cls(
+            list(table.columns),
+            named,
+            recipe.keeping([recipe.terms[term] for term in live]),
+            np.flatnonzero(used[np.isin(terms, live)]).tolist(),
+            _distinct([name for name, varies in zip(names, used, strict=True) if varies]),
+            renumbered.tolist(),
+            centre[used].tolist(),
+            (size[used] if standardize else np.ones(used.sum())).tolist(),
+        )
+        return features, features._standardize(values if used.all() else values[:, used])
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns in use: matched by name if both tables have names, else by position."""
-        if not has_names(X) and len(self.columns) > 1 and np.ndim(np.array(X, object)) == 1:
-            X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]  # one row
+        if not has_names(X) and len(self.columns) > 1 and _is_one_row(X):
+            X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
         frame = as_table(X)
         if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
-            if absent := [name for name in self.names if name not in frame.columns]:
+            if absent := [name for name in self.recipe.columns if name not in frame.columns]:
                 raise InputError(f"X lacks {listing(map(repr, absent))}, which the fit needs.")
         else:
             if frame.shape[1] != len(self.columns):
@@ -57,56 +76,67 @@ class Features:
                     f"X has {frame.shape[1]} columns, but the fit had {len(self.columns)}."
                 )
             frame = frame.set_axis(self.columns, axis=1)
-        return frame[self.names]
+        return frame[self.recipe.columns]
+
+    def expand(self, selected: pd.DataFrame) -> np.ndarray:
+        """The inputs in their own units."""
+        values = self.recipe.expand(selected, new=True)[0].values
+        return values if len(self.kept) == values.shape[1] else values[:, self.kept]
 
     def encode(self, selected: pd.DataFrame) -> np.ndarray:
-        return (as_matrix(selected) - np.array(self.centre)) / np.array(self.scale)
+        return self._standardize(self.expand(selected))
 
+    def positions(self, names: set[str]) -> tuple[int, ...]:
+        """Of the inputs that are named, or that are a named column or term, but for its gaps."""
+        terms = [":".join(x) if "gap" not in x.values() else None for x in self.recipe.terms]
+        known = [*self.columns, *self.names, *filter(None, terms)]
+        for name in sorted(names - set(known)):
+            advice = suggestion(name, known)
+            raise InputError(f"unshrunk names {name!r}, which is not a column of X. {advice}")
+        both = zip(self.names, self.terms, strict=True)
+        return tuple(x for x, (name, term) in enumerate(both) if {name, terms[term]} & names)
 
-@dataclass(frozen=True)
-class Outcome:
-    """How y becomes the model's outcome: a label's position, a count, or a scaled number."""
-
-    labels: list[Any] | None = None
-    centre: float = 0.0
-    scale: float = 1.0
-    counts: bool = False
-
-    @classmethod
-    def of_labels(cls, y: pd.Series) -> Self:
-        if is_numeric(y):
-            as_numbers(y, "y")
-        distinct = pd.Index(y.astype(object).unique()).infer_objects().tolist()
-        labels = [label.item() if isinstance(label, np.generic) else label for label in distinct]
-        if len(labels) > max(20, len(y) / 2):
-            words = [x for x in labels if pd.isna(pd.to_numeric(x, errors="coerce"))]
-            hint = f" It holds text, such as {words[0]!r}." if words else ""
-            raise InputError(
-                f"y has {len(labels):,} distinct labels in {len(y):,} rows, too many for classes."
-                f"{hint} A measurement must be all numbers, with likelihood='normal'."
+    def describe(self, table: pd.DataFrame, offered: list[str]) -> list[str]:
+        """Notices of what became of the `offered` columns of the training table."""
+        recipe, notices = self.recipe, []
+        used, gaps = set(recipe.columns), find_gaps(table[offered])
+        idle = [x for x in range(len(offered)) if offered[x] not in used]
+        for why, empty in (("constant", False), ("empty", True)):
+            if names := [offered[x] for x in idle if gaps[:, x].all() == empty]:
+                notices.append(f"Set aside as {why}: {listing(map(repr, names), 20)}.")
+        contrasted = {x for term in recipe.terms for x in term if term[x] == "contrasts"}
+        categories = [
+            f"{name!r} against {x.levels[x.reference]!r}" if name in contrasted else repr(name)
+            for name, x in recipe.categories.items()
+        ]
+        if categories:
+            notices.append(f"Encoded as categories: {listing(categories, 12)}.")
+        for name, category in recipe.categories.items():
+            if len({level.casefold() for level in category.levels}) < len(category.levels):
+                notices.append(f"Some categories of {name!r} differ only in case, and stay apart.")
+        gaps[:, idle] = False
+        if gaps.any():
+            notices.append(
+                f"Filled gaps with the mean, and marked them: {count_gaps(offered, gaps)}."
             )
-        text = [isinstance(label, str) for label in labels]
-        if any(text) != all(text) or not all(isinstance(x, str | int | float) for x in labels):
-            shown = listing(map(repr, labels))
-            raise InputError(f"The labels of y must be all text or all numbers, but are {shown}.")
-        if len(labels) < 2:
-            raise InputError(f"y is constant: its only label is {labels[0]!r}.")
-        return cls(sorted(labels))
+        return notices
 
-    def encode(self, y: pd.Series) -> np.ndarray:
-        if self.labels is None:
-            return ((as_counts if self.counts else as_numbers)(y, "y") - self.centre) / self.scale
-        codes = y.astype(object).map({label: code for code, label in enumerate(self.labels)})
-        if len(unseen := y[codes.isna().to_numpy()].astype(object).unique()):
-            raise InputError(
-                f"y holds {listing(map(repr, unseen))}, but the fit knows only the labels "
-                f"{listing(map(repr, self.labels))}."
-            )
-        return codes.to_numpy(dtype=np.int64)
+    def _standardize(self, values: np.ndarray) -> np.ndarray:
+        values = np.ascontiguousarray(values)
+        values -= np.array(self.centre)
+        values /= np.array(self.scale)
+        return values
 
-    def decode(self, outcome: np.ndarray) -> np.ndarray:
-        if self.counts:
-            return outcome.astype(np.int64)
-        if self.labels is None:
-            return self.centre + self.scale * outcome
-        return np.array(self.labels)[outcome.astype(int)]
+
+def _is_one_row(X: Any) -> bool:
+    return (len(X.shape) if hasattr(X, "shape") else np.ndim(np.array(X, object))) == 1
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A level called "missing" and a gap, for one, would have the same name."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name = f"({name})"
+        taken[name] = None
+    return list(taken)

@@ -4,6 +4,8 @@ import re
 
 import pandas as pd
 
+from shrinkzoo.files import PathLike, replacing
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
 
@@ -15,6 +17,13 @@ def to_csv(frame: pd.DataFrame, index: bool = True) -> str:
     for name, column in text.items():
         frame[name] = column
     return frame.to_csv(index=index, lineterminator="\n")
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike, index: bool = True) -> None:
+    """With a byte-order mark if there are other letters, which Excel would garble without one."""
+    text = to_csv(frame, index)
+    with replacing(path) as temporary:
+        temporary.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def _defuse(cell: object) -> object:

@@ -16,6 +16,8 @@ from shrinkzoo.models.joint import Draw, Target
 type Arrays = dict[str, np.ndarray]
 type Progress = Callable[[str, int, int], None]  # stage, steps done, steps planned
 
+KEPT_BYTES = 56  # for one draw of one weight: with its local scale, and copies in other units
+
 
 class Observer(NamedTuple):
     """How a running method is watched."""
@@ -72,6 +74,10 @@ class Method(Choice, ABC):
     def in_double(self, target: Target) -> bool:
         """Whether to compute in float64."""
         return True
+
+    @abstractmethod
+    def memory(self, target: Target) -> float:
+        """Roughly its peak in bytes, besides the data."""
 
     @abstractmethod
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:

@@ -12,6 +12,7 @@ from shrinkzoo.errors import InputError, listing
 from shrinkzoo.inference.base import Method, Observer, Posterior, Run
 from shrinkzoo.inference.regression import (
     Regression,
+    closed_form_memory,
     num_normals,
     prior_variances,
     require_gaussian,
@@ -36,6 +37,9 @@ class Exact(Method):
                 f"exact needs a Gaussian posterior, but this one learns its {listing(unknown)}. "
                 "Use gibbs or cavi; or give the noise, with the prior normal(scale=...)."
             )
+
+    def memory(self, target: Target) -> float:
+        return closed_form_memory(target, DRAWS)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         rows = summarize(target)

@@ -56,7 +56,7 @@ class WeightFactor(NamedTuple):
 
     loc: Array
     scale: Array
-    logit: Array | None = None
+    logit: Array | None = None  # the same in all rows of a group
 
     @property
     def inclusion(self) -> Array:
@@ -85,9 +85,10 @@ class WeightFactor(NamedTuple):
         slab += 0.0 if law.scale is None else jnp.log(law.scale)
         if self.logit is None or law.inclusion is None:
             return slab.sum()
-        on = jax.nn.log_sigmoid(self.logit) - jnp.log(law.inclusion)
-        off = jax.nn.log_sigmoid(-self.logit) - jnp.log1p(-law.inclusion)
-        indicators = self.inclusion * on + (1 - self.inclusion) * off
+        logit, inclusion = law.groups.first(self.logit), law.groups.first(self.inclusion)
+        on = jax.nn.log_sigmoid(logit) - jnp.log(law.inclusion)
+        off = jax.nn.log_sigmoid(-logit) - jnp.log1p(-law.inclusion)
+        indicators = inclusion * on + (1 - inclusion) * off
         return jnp.sum(self.inclusion * slab) + indicators.sum()
 
     def best_logit(self, law: WeightLaw) -> Array:
@@ -95,14 +96,15 @@ class WeightFactor(NamedTuple):
         assert law.inclusion is not None
         assert law.scale is not None
         evidence = (self.loc / self.scale) ** 2 / 2 + jnp.log(self.scale / law.scale)
-        by_indicator = evidence.reshape(*law.inclusion.shape, -1).sum(-1)
-        return jax.scipy.special.logit(law.inclusion) + by_indicator
+        by_row = evidence.reshape(len(evidence), law.inclusion.shape[1], -1).sum(-1)
+        return law.groups.spread(jax.scipy.special.logit(law.inclusion) + law.groups.total(by_row))
 
     def sample(self, law: WeightLaw, name: str) -> None:
         """Declare, in a guide, the sites that `law.sample` declares in the model."""
         if self.logit is None or law.scale is None:
             numpyro.sample(name, dist.Normal(self.loc, self.scale))
             return
-        included = numpyro.sample(f"{name}.included", dist.Bernoulli(logits=self.logit))
+        indicators = dist.Bernoulli(logits=law.groups.first(self.logit))
+        included = law.groups.spread(numpyro.sample(f"{name}.included", indicators))
         scale = jnp.where(included, self.scale, law.scale)  # an excluded slab follows its prior
         numpyro.sample(name, dist.Normal(included * self.loc, scale))

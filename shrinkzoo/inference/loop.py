@@ -65,7 +65,12 @@ class Loop:
             _initialize(algorithm, self.vectorized, key, inputs)
             for key in ([keys] if self.vectorized else keys)
         ]
-        advance(algorithm, self.vectorized, self.states[0], inputs, 0)  # compile before threads do
+        # Compiled before the threads would each do so, and aside, so that Ctrl-C is heard.
+        lowered = advance.lower(algorithm, self.vectorized, self.states[0], inputs, 0)
+        compiler = ThreadPoolExecutor(1)
+        compiled = compiler.submit(self._compile, lowered)
+        compiler.shutdown(wait=False)
+        compiled.result()
         self._count = 1
 
     def run(self, inputs: Any, steps: int) -> Iterator[tuple[int, Any]]:
@@ -86,6 +91,10 @@ class Loop:
                 self.states = [state for state, _ in results]
                 done += count
                 yield done, concatenate([outputs for _, outputs in results], axis=0)
+
+    def _compile(self, lowered: Any) -> None:
+        with computing_on(self.device, self.double):
+            lowered.compile()
 
     def _advance(self, inputs: Any, count: int, state: Any) -> tuple[Any, Any]:
         with computing_on(self.device, self.double):

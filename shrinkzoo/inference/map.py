@@ -14,7 +14,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Observer, Posterior, Progress
 from shrinkzoo.inference.curvature import mean_curvature
 from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.optimizer import Inputs, Optimizer
+from shrinkzoo.inference.optimizer import Inputs, Optimizer, working_memory
 from shrinkzoo.inference.sites import constrain, scales_at, starting_sites
 from shrinkzoo.inference.validation import MIN_ROWS, can_validate, hold_out
 from shrinkzoo.models.bags import instances_of
@@ -48,6 +48,9 @@ class Map(Optimizer):
                 f"map needs {MIN_ROWS} rows to choose the prior's scale. Give it, as in "
                 "laplace(scale=1) or normal(scale=1)."
             )
+
+    def memory(self, target: Target) -> float:
+        return working_memory(target, self.batch_size)
 
     def algorithm(self, target: Target, batches: Batches) -> "ProximalAdam":
         return ProximalAdam(self, batches, _penalty(target)._replace(scale=None))
@@ -159,7 +162,7 @@ class ProximalAdam:
             if name not in target.shrunk_shapes:
                 loss += jnp.sum(law.precision * weights[name] ** 2) / 2
             elif self.penalty.smooth:
-                loss += self.penalty.smooth(weights[name] / scale)
+                loss += self.penalty.smooth(weights[name] / scale, target.groups[name])
         return loss - sum(log_prior.values())
 
 

@@ -27,8 +27,7 @@ class Nuts(Sampler):
     """NumPyro's No-U-Turn sampler, with Gibbs steps for a point mass. The ground truth.
 
     Left out, `draws` doubles up to 8,000, or until a chain has spent a million gradients.
-    Left out, `target_accept` is 0.9, and the
-    run starts again at 0.99 if 1% of the draws diverge.
+    Left out, `target_accept` is 0.9, and the run starts again at 0.99 if 1% of the draws diverge.
     """
 
     max_draws = 8000
@@ -53,9 +52,8 @@ class Nuts(Sampler):
     def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, Inputs]:
         few = target.num_weights <= _MAX_DENSE_WEIGHTS
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
-        neighbours = (
-            find_neighbours(target) if target.point_masses and target.model.identified else None
-        )
+        swept = target.point_masses and target.model.identified and not target.layout.groups
+        neighbours = find_neighbours(target) if swept else None
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
         return kernel, Inputs(target, pilot, target_accept, neighbours)

@@ -103,3 +103,10 @@ class Optimizer(Method):
         return loop.states[0], losses.end_of_budget(
             self.schedule(inputs, algorithm.batches), num_rows
         )
+
+
+def working_memory(target: Target, batch_size: int | None) -> float:
+    """In bytes: the optimizer's state, and the units of one batch with their gradients."""
+    units = sum(shape[-1] for shape in target.shrunk_shapes.values())
+    batches = Batches.of(target, batch_size)
+    return 120 * target.num_weights + 32 * units * (batches.capacity or batches.size)

@@ -13,6 +13,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from shrinkzoo.errors import InputError
+from shrinkzoo.inference.base import KEPT_BYTES
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods.base import Augmented, Observed
 from shrinkzoo.models.priors.base import Tree
@@ -33,6 +34,11 @@ def require_gaussian(method: str, target: Target) -> None:
             f"{method} serves only the normal likelihood, not {target.likelihood.name}. Use "
             f"{'gibbs, ' * target.likelihood.augmentable}nuts or vadam."
         )
+
+
+def closed_form_memory(target: Target, draws: int) -> float:
+    rows, columns = len(target.outcome), target.num_weights
+    return KEPT_BYTES * draws * columns + 64 * min(rows, columns) ** 2
 
 
 def design(target: Target) -> np.ndarray:

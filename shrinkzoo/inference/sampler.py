@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import whole
-from shrinkzoo.inference.base import Arrays, Method, Observer, Posterior, Run
+from shrinkzoo.inference.base import KEPT_BYTES, Arrays, Method, Observer, Posterior, Run
 from shrinkzoo.inference.loop import Loop, concatenate
 from shrinkzoo.inference.mixing import Mixing, measure_mixing
+from shrinkzoo.models.joint import Target
 
 FIRST_DRAWS = 1000
 _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
@@ -36,6 +37,9 @@ class Sampler(Method):
     @abstractmethod
     def spent(self, statistics: Arrays, inputs: Any) -> np.ndarray:
         """The share of each chain's budget that a chunk of draws took."""
+
+    def memory(self, target: Target) -> float:
+        return KEPT_BYTES * target.num_weights * self.chains * (self.draws or FIRST_DRAWS)
 
     def inspect(self, statistics: Arrays) -> None:
         """Raise if a chunk shows that there is no use in going on."""

@@ -70,7 +70,7 @@ class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
     def __init__(self, method: Svi, inputs: Inputs, batches: Batches) -> None:
-        target, pilot = inputs.target, inputs.pilot
+        target, pilot, self.groups = inputs.target, inputs.pilot, inputs.target.groups
         self.paired = {name: starting_logit(target, name) for name in target.point_masses}
         self.pilot = pilot = (
             pilot if self.paired and target.model.identified else pilot_for_whitening(target, pilot)
@@ -127,7 +127,7 @@ class _Gaussian(Approximation):
         length = self.pilot.sds[name]
         loc = self.pilot.weights[name] + length * params[f"{name}.shift"]
         scale = length * jnp.exp(params[f"{name}.log_scale"])
-        return WeightFactor(loc, scale, params[f"{name}.logit"])
+        return WeightFactor(loc, scale, self.groups[name].spread(params[f"{name}.logit"]))
 
 
 class _Mirror(Messenger):

@@ -14,10 +14,10 @@ from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
-from shrinkzoo.inference.base import Observer, Posterior, Progress, Run
+from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Run
 from shrinkzoo.inference.loop import QUICK_COMPILE, Loop, concatenate
 from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.optimizer import Inputs, Optimizer
+from shrinkzoo.inference.optimizer import Inputs, Optimizer, working_memory
 from shrinkzoo.inference.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
@@ -61,6 +61,11 @@ class Variational(Optimizer):
     def moments(self, params: Any) -> tuple[Tree, Tree] | None:
         """The mean and sd of each weight, if q(θ) is a Gaussian."""
         return None
+
+    def memory(self, target: Target) -> float:
+        groups, size = _draw_groups(target)
+        each = KEPT_BYTES if target.model.identified else KEPT_BYTES / 3
+        return working_memory(target, self.batch_size) + each * groups * size * target.num_weights
 
     def algorithm(self, target: Target, batches: Batches) -> "Descent":
         return Descent(self, batches)
@@ -140,12 +145,20 @@ class Descent:
         return self.build(inputs, state.key)[0].svi.get_params(state.svi)
 
 
+def _draw_groups(target: Target) -> tuple[int, int]:
+    """How many groups of draws to keep, and of what size."""
+    most, size, kept = _NETWORK_GROUPS, _NETWORK_DRAWS_AT_ONCE, _MAX_KEPT
+    if target.model.identified:
+        most, size, kept = _GROUPS, _DRAWS_AT_ONCE, 10 * _MAX_KEPT
+    return min(max(1, kept // (target.num_weights * size)), most), size
+
+
 def _settle(
     descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
 ) -> Posterior:
     target, steps = inputs.target, descent.method.steps
     loop, ends = Loop(descent, inputs, loop_key), window_ends(steps, descent.batches)
-    keys = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
+    keys = jax.random.split(draw_key, _draw_groups(target))
 
     def draw(keys: Array) -> tuple[Draw, np.ndarray]:
         small = target.num_weights <= 100 and len(target.outcome) <= 2000
@@ -170,10 +183,9 @@ def _run_network(
 ) -> Posterior:
     state, run = descent.method.spend(descent, inputs, loop_key, progress)
     count = inputs.target.num_weights
-    groups = min(max(1, _MAX_KEPT // (count * _NETWORK_DRAWS_AT_ONCE)), _NETWORK_GROUPS)
     parts = [
         jax.device_get(_draw_large(descent, count <= MAX_CHECKED_WEIGHTS, inputs, state, keys))
-        for keys in jax.random.split(draw_key, (groups, _NETWORK_DRAWS_AT_ONCE))
+        for keys in jax.random.split(draw_key, _draw_groups(inputs.target))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
     if moments := parts[0][2]:

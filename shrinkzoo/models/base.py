@@ -1,7 +1,7 @@
 """What a model declares: named weight arrays, the layers they form, and the predictor."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from jax import Array
 
 from shrinkzoo.choices import Choice
 from shrinkzoo.models.bags import Inputs
+from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import Shape, Tree
 
 WIDE = 10.0  # the prior sd of an intercept, in multiples of the size of y
@@ -21,6 +22,7 @@ class Layout:
     num_inputs: int
     num_outputs: int
     unshrunk: tuple[int, ...] = ()
+    groups: Groups = field(default_factory=Groups)  # of the shrunk inputs, if they share scales
 
     @property
     def shrunk(self) -> np.ndarray:
@@ -68,6 +70,16 @@ class Model(Choice, ABC):
     @abstractmethod
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
         """The arrays under the shrinkage prior, each of shape (inputs, outputs)."""
+
+    def groups(self, layout: Layout) -> dict[str, Groups]:
+        """The rows of each of those arrays that count as one unit."""
+        first = self.layers[0].weight
+        return {x: layout.groups if x == first else Groups() for x in self.shrunk_shapes(layout)}
+
+    def unit_shapes(self, layout: Layout) -> dict[str, Shape]:
+        """Those arrays as a prior sees them, with one row for each group."""
+        groups = self.groups(layout)
+        return {x: groups[x].shape(shape) for x, shape in self.shrunk_shapes(layout).items()}
 
     @abstractmethod
     def wide_shapes(self, layout: Layout) -> dict[str, Shape]:

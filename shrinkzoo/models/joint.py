@@ -13,6 +13,7 @@ from jax import Array
 
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layout, Model
+from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
 
@@ -48,8 +49,16 @@ class Target:
     @property
     def point_masses(self) -> dict[str, Shape]:
         """The shape of the indicators of each array whose weights can be exactly zero."""
-        shapes = self.shrunk_shapes if self.prior.point_mass else {}
-        return {name: self.prior.scale_shape(shape) for name, shape in shapes.items()}
+        return self.scale_shapes if self.prior.point_mass else {}
+
+    @property
+    def groups(self) -> dict[str, Groups]:
+        return self.model.groups(self.layout)
+
+    @property
+    def scale_shapes(self) -> dict[str, Shape]:
+        units = self.model.unit_shapes(self.layout)
+        return {name: self.prior.scale_shape(shape) for name, shape in units.items()}
 
     def predictor(self, weights: Tree) -> Array:
         return self.apply(self.model.assemble(weights, self.layout))
@@ -68,7 +77,8 @@ class WeightLaw(NamedTuple):
 
     shape: Shape
     scale: Array | None  # None under a flat prior
-    inclusion: Array | None = None
+    inclusion: Array | None = None  # with a row per group
+    groups: Groups = Groups()
 
     @property
     def precision(self) -> Array:
@@ -83,7 +93,8 @@ class WeightLaw(NamedTuple):
     def sample_included(self, name: str) -> Array:
         if self.inclusion is None:
             return jnp.array(1.0)
-        return numpyro.sample(f"{name}.included", dist.Bernoulli(self.inclusion))
+        included = numpyro.sample(f"{name}.included", dist.Bernoulli(self.inclusion))
+        return self.groups.spread(included)
 
 
 class Scales(NamedTuple):
@@ -113,7 +124,8 @@ def count_scales(prior: Prior, shapes: dict[str, Shape]) -> int:
 
 def sample_shared(target: Target) -> tuple[Tree, Shared]:
     """The likelihood's parameters, and what the prior's local scales have in common."""
-    prior, shapes, parameters = target.prior, target.shrunk_shapes, target.likelihood.parameters()
+    prior, shapes = target.prior, target.model.unit_shapes(target.layout)
+    parameters = target.likelihood.parameters()
     if not (shapes and prior.proper):
         return parameters, {}
     noise = target.likelihood.noise_sd(parameters)
@@ -128,10 +140,12 @@ def sample_scales(target: Target) -> Scales:
     }
     if not (shapes and prior.proper):
         return Scales(laws, {}, {}, parameters)
-    local = prior.local_scales(shapes, shared)
-    for name, shape in shapes.items():
+    local = dict(prior.local_scales(target.model.unit_shapes(target.layout), shared))
+    for name, groups in target.groups.items():
         inclusion = jnp.full(local[name].shape, shared["inclusion"]) if prior.point_mass else None
-        laws[name] = WeightLaw(shape, local[name] * shared.get("scale", 1.0), inclusion)
+        local[name] = groups.spread(local[name])
+        scale = local[name] * shared.get("scale", 1.0)
+        laws[name] = WeightLaw(shapes[name], scale, inclusion, groups)
     learned = {name: value for name, value in shared.items() if isinstance(value, Array)}
     return Scales(laws, local, learned, parameters)
 
@@ -142,12 +156,12 @@ def joint(target: Target, sample_weights: WeightSampler = WeightLaw.sample) -> D
     weights = {name: sample_weights(law, name) for name, law in scales.laws.items()}
     numpyro.factor("y", target.log_likelihood(target.predictor(weights), scales.parameters))
     local = scales.local | {
-        name: scales.local[name] * _group_is_nonzero(weights[name], shape)
-        for name, shape in target.point_masses.items()
+        name: scales.local[name] * _any_nonzero(weights[name], scales.local[name].shape)
+        for name in target.point_masses
     }
     assembled = target.model.assemble(weights, target.layout)
     return Draw(assembled, local, scales.shared, scales.parameters)
 
 
-def _group_is_nonzero(weights: Array, shape: Shape) -> Array:
+def _any_nonzero(weights: Array, shape: Shape) -> Array:
     return (weights != 0).reshape(*shape, -1).any(-1)

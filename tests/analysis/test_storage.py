@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem
@@ -51,14 +53,13 @@ def test_a_network_comes_back_whole(name, pruned, request, tmp_path):
 
 
 def test_another_process_and_arviz_open_the_file(nuts_fit, tmp_path):
-    nuts_fit.save(path := tmp_path / "fit.nc")
+    (small := nuts_fit.prune(keep=2)).save(path := tmp_path / "small.nc")
     program = (
         "import sys, shrinkzoo; print(shrinkzoo.load(sys.argv[1]).predict([1, 2, 3, 4])['mean'][0])"
     )
     result = subprocess.run([sys.executable, "-c", program, path], capture_output=True, check=True)
-    assert float(result.stdout) == pytest.approx(
-        nuts_fit.predict([1, 2, 3, 4])["mean"][0], rel=1e-12
-    )
+    assert float(result.stdout) == pytest.approx(small.predict([1, 2, 3, 4])["mean"][0], rel=1e-12)
+    nuts_fit.save(path)
     with az.from_netcdf(path) as tree:
         assert az.loo(tree).elpd == pytest.approx(az.loo(nuts_fit.to_arviz()).elpd, rel=1e-5)
 
@@ -101,3 +102,31 @@ def test_a_failed_write_leaves_the_old_file(nuts_fit, tmp_path, monkeypatch):
     with pytest.raises(sz.InputError, match="No space left"):
         nuts_fit.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_changed_value_is_noticed(gibbs_fit, tmp_path):
+    gibbs_fit.save(path := tmp_path / "fit.nc")
+    with h5py.File(path, "r+") as file:
+        file["posterior/weight"][0, 0, 0] += 1
+    with pytest.raises(sz.InputError, match="damaged"):
+        sz.load(path)
+
+
+@pytest.mark.filterwarnings("ignore:Column .* which no training row had")
+@settings(max_examples=15)
+@given(
+    st.lists(st.text(max_size=6), min_size=2, max_size=2, unique=True),
+    st.lists(
+        st.text("ab/$<=体 ", min_size=1).map("k{}k".format), min_size=3, max_size=3, unique=True
+    ),
+    st.floats(1e-6, 1e6),
+)
+def test_any_names_levels_and_units_come_back(tmp_path_factory, names, levels, unit):
+    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("fit") / "fit.nc"
+    X = pd.DataFrame({names[0]: unit * rng.normal(size=12), names[1]: levels * 4})
+    X.iloc[0, 0] = np.nan
+    choices = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)"}
+    (fit := sz.fit(X, rng.normal(size=12), **choices)).save(path)
+    loaded, X.iloc[1, 1] = sz.load(path), "new"
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.predict(X), fit.predict(X), check_exact=True)

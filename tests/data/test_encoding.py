@@ -6,15 +6,25 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from shrinkzoo import InputError
-from shrinkzoo.data.encoding import Features, Outcome
+from shrinkzoo.data.checks import as_table, has_names
+from shrinkzoo.data.encoding import Features
+from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.data.recipe import Recipe
+from shrinkzoo.data.survey import survey
 
 tables = arrays(float, st.tuples(st.integers(2, 8), st.integers(1, 4)), elements=st.integers(-9, 9))
+
+
+def learn(X, weights, centred=True, standardize=True):
+    table = as_table(X)
+    recipe = Recipe.learn(table, weights, survey(table), centred, strict=False)
+    return Features.learn(table, has_names(X), recipe, weights, centred, standardize)[0]
 
 
 @given(tables, st.data())
 def test_weights_standardize_like_repeated_rows(X, data):
     counts = data.draw(arrays(int, len(X), elements=st.integers(1, 3)))
-    features = Features.learn(X, counts.astype(float), centred=True, standardize=True)
+    features = learn(X, counts.astype(float))
     encoded = features.encode(features.select(np.repeat(X, counts, axis=0)))
     assert len(features.names) == np.count_nonzero(np.ptp(X, axis=0))
     np.testing.assert_allclose(encoded.mean(0), 0, atol=1e-12)
@@ -34,12 +44,12 @@ def test_labels_are_sorted_and_come_back(labels):
 
 def test_without_an_intercept_a_constant_column_stays():
     X = pd.DataFrame({"ones": [1, 1], "zeros": [0, 0]})
-    assert Features.learn(X, np.ones(2), centred=False, standardize=True).set_aside == ["zeros"]
+    assert learn(X, np.ones(2), centred=False).names == ["ones"]
 
 
 def test_columns_are_matched_by_name_or_else_by_position():
     X = pd.DataFrame({"a": [1.0, 2.0], "same": [5, 5], "b": [True, False]})
-    features = Features.learn(X, np.ones(2), centred=True, standardize=True)
+    features = learn(X, np.ones(2))
     for given_as in (X[["b", "a"]].assign(note="text"), X.to_numpy()):
         np.testing.assert_array_equal(
             features.encode(features.select(given_as)), [[-1, 1], [1, -1]]
@@ -54,6 +64,6 @@ def test_columns_are_matched_by_name_or_else_by_position():
 
 def test_names_that_were_made_up_do_not_shift_columns():
     X = np.array([[1.0, 2.0, 5.0], [1.0, 4.0, 1.0]])
-    features = Features.learn(X, np.ones(2), centred=True, standardize=False)
+    features = learn(X, np.ones(2), standardize=False)
     selected = features.select(pd.DataFrame(X, columns=["x1", "x2", "x3"]))
     np.testing.assert_array_equal(selected, X[:, 1:])

@@ -1,8 +1,7 @@
 import pandas as pd
-import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.data.writing import to_csv
+from shrinkzoo.data.writing import to_csv, write_csv
 
 
 def test_bundled_tables():
@@ -12,25 +11,14 @@ def test_bundled_tables():
     assert iris.loc[0, ["sepal_length", "y"]].tolist() == [5.1, "setosa"]
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "Cannot read"),
-        (b"a,y\n\xff\xfe,1\n", "UTF-8"),
-        (b"a,y\n5,1,2\n7,3,4\n", "more fields"),
-        (b"a,y,y\n1,2,2\n", "more than one column named 'y'"),
-        (b"a;y\n1;2\n", "commas"),
-    ],
-)
-def test_files_that_would_be_misread_are_refused(tmp_path, content, message):
-    (tmp_path / "table.csv").write_bytes(content)
-    with pytest.raises(sz.InputError, match=message):
-        sz.read_table(tmp_path / "table.csv")
-
-
 def test_text_does_not_become_a_formula():
     frame = pd.DataFrame({"@a": ["=1+1"], "-1": [-2.5]}, index=["+b"])
     assert to_csv(frame) == ",'@a,-1\n'+b,'=1+1,-2.5\n"
+
+
+def test_other_letters_are_marked_for_excel(tmp_path):
+    write_csv(pd.DataFrame({"体重": [1]}), tmp_path / "table.csv", index=False)
+    assert (tmp_path / "table.csv").read_text(encoding="utf-8") == "\ufeff体重\n1\n"
 
 
 def test_musk1_is_bundled_with_its_original_values():

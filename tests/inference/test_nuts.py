@@ -64,6 +64,15 @@ def test_divergences_restart_the_run_or_are_reported(monkeypatch):
     assert sz.fit(X, y, method="nuts", **CONJUGATE).diagnostics.divergences == 0
 
 
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_wide_data_under_the_horseshoe_are_sampled_cleanly_or_not_trusted():
+    wide = np.random.default_rng(0).normal(size=(50, 500))
+    y = wide[:, :3] @ [3, -2, 2] + np.random.default_rng(1).normal(size=50)
+    checks = sz.fit(wide, y, prior="horseshoe").diagnostics
+    assert checks.divergences < 0.01 * checks.draws
+    assert checks.trusted == (checks.r_hat <= 1.01 and checks.ess >= 400)
+
+
 def test_one_irrelevant_column_under_the_horseshoe_samples_cleanly():
     rng = np.random.default_rng(0)
     checks = sz.fit(

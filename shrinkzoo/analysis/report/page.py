@@ -1,5 +1,7 @@
 """Gathers the findings, tables and plots, and fills in the template."""
 
+from collections.abc import Mapping
+
 import jinja2
 import numpy as np
 import pandas as pd
@@ -16,7 +18,12 @@ _MAX_ROWS = 18  # of a plot with a row per coefficient
 _MAX_TABLE_ROWS = 60
 
 
-def render(items: list[Assessment], table: pd.DataFrame, held_out: dict[Fit, Scored] | None) -> str:
+def render(
+    items: list[Assessment],
+    failures: Mapping[str, str],
+    table: pd.DataFrame,
+    held_out: dict[Fit, Scored] | None,
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shrinkzoo.analysis.report", "."),
         autoescape=True,
@@ -38,7 +45,8 @@ def render(items: list[Assessment], table: pd.DataFrame, held_out: dict[Fit, Sco
         num_shown=len(shown),
         findings=write_findings(items),
         notices=list(dict.fromkeys(notice for item in items for notice in item.fit.notices)),
-        fits=list(zip(items, table.to_dict("records"), strict=True)),
+        fits=list(zip(items, table[: len(items)].to_dict("records"), strict=True)),
+        failures=failures,
         coefficients=[_coefficients(item, columns) for item in witnesses(items)],
         pictures=gallery.draw(items, shown, held_out),
         validation=next(iter(table["validation"].dropna()), None),

@@ -19,6 +19,7 @@ from shrinkzoo.inference.loop import Loop, concatenate
 from shrinkzoo.inference.pilot import rough_sites
 from shrinkzoo.inference.regression import (
     Regression,
+    closed_form_memory,
     num_normals,
     prior_variances,
     require_gaussian,
@@ -62,6 +63,9 @@ class Cavi(Method):
                 f"cavi needs an expected precision, which the point mass of {target.prior.name} "
                 "makes infinite. Use gibbs or vadam; or a prior such as horseshoe or ard."
             )
+
+    def memory(self, target: Target) -> float:
+        return closed_form_memory(target, _GROUPS * _DRAWS_AT_ONCE)
 
     def prepare(self, target: Target, key: Array) -> tuple["Ascent", Inputs]:
         return Ascent(), jax.device_put(Inputs(target, summarize(target), rough_sites(target)))

@@ -42,7 +42,9 @@ class Expected(NamedTuple):
 
 def factors_for(target: Target) -> "ClosedForm | Fitted":
     ones = {name: jnp.ones(shape) for name, shape in target.shrunk_shapes.items()}
-    return ClosedForm(target) if ones and target.prior.factors(ones) else Fitted(target)
+    return (
+        ClosedForm(target) if ones and target.prior.factors(ones, target.groups) else Fitted(target)
+    )
 
 
 @dataclass
@@ -81,7 +83,7 @@ class ClosedForm:
 
     def _prior(self, statistics: Statistics) -> Factors:
         factors = self.target.prior.factors(
-            {x: statistics.squares[x] for x in self.target.shrunk_shapes}
+            {x: statistics.squares[x] for x in self.target.shrunk_shapes}, self.target.groups
         )
         assert factors is not None
         return factors

@@ -49,6 +49,11 @@ class Gibbs(Sampler):
             )
         if target.shrunk_shapes and not target.prior.proper:
             raise InputError(f"gibbs needs a proper prior, not {target.prior.name}. Use nuts.")
+        if target.layout.groups and (target.prior.point_mass or target.prior.tied):
+            raise InputError(
+                f"gibbs cannot give a group of columns one scale under {target.prior.name}. Use "
+                "nuts, or per='weight'."
+            )
         if not _has_scalar_sites(target):
             raise InputError(
                 f"gibbs needs the local_scale of {target.prior.name} to declare all its local "
@@ -71,7 +76,8 @@ class Gibbs(Sampler):
                 np.asarray(target.likelihood.noise_sd(start)),
             )
             curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
-            leads = Leads.of(target, columns[:count]) if len(weights) < 2 * count else None
+            wide = len(weights) < 2 * count and not target.layout.groups
+            leads = Leads.of(target, columns[:count]) if wide else None
             inputs = inputs._replace(columns=columns, curvature=curvature, leads=leads)
         if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
             inputs = inputs._replace(neighbours=find_neighbours(target))
@@ -95,6 +101,12 @@ class Gibbs(Sampler):
     def abandons(self, posterior: Posterior, inputs: Inputs) -> bool:
         sweeps = posterior.statistics["diverging"].size * posterior.run.thin
         return _can_be_sparse(inputs) and posterior.run.divergences >= MAX_DIVERGENT_SHARE * sweeps
+
+    def memory(self, target: Target) -> float:
+        rows, columns = len(target.outcome), target.layout.num_inputs + 1
+        once = target.likelihood.gaussian and rows >= columns
+        chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
+        return super().memory(target) + 8 * self.chains * chain
 
     def inspect(self, statistics: Arrays) -> None:
         if statistics.pop("overflow", np.array(False)).any():
@@ -124,6 +136,6 @@ def _kernel(target: Target, capacity: int | None) -> GibbsKernel:
 
 def _has_scalar_sites(target: Target) -> bool:
     shapes = {x: shape for x, shape in site_shapes(target).items() if x.startswith("weight.")}
-    wanted = [target.prior.scale_shape(shape) for shape in target.shrunk_shapes.values()]
+    wanted = list(target.scale_shapes.values())
     untied = not target.prior.tied or type(target.prior).local_scale is not Prior.local_scale
     return untied and all(shape in wanted for shape in shapes.values())

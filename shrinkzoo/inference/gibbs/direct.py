@@ -99,7 +99,7 @@ def rescale(
     separable classes separated. The walk has a step for each site and way.
     """
     position, weights, walk = state
-    count, sites = len(position.local), len(position.shared)
+    count, sites = hierarchy.num_shrunk, len(position.shared)
     uniforms = jax.random.uniform(key, (1 + _ROUNDS * len(walk.steps), 2))
 
     def move(index: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:

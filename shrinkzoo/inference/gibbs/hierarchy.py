@@ -21,7 +21,9 @@ _PREFIX = "weight."
 
 class Position(NamedTuple):
     shared: Array  # the global sites and the likelihood's, in one vector
-    local: Array  # (shrunk columns, scales of a column, sites); a point mass is a site of 0 or 1
+    local: (
+        Array  # (shrunk columns or groups, scales of each, sites); a point mass is a site of 0 or 1
+    )
 
 
 class Level(NamedTuple):
@@ -46,9 +48,10 @@ class Hierarchy:
         # Latent variables are drawn given the likelihood's parameters, which only the noise scales.
         self.collapsible = [i for i, x in enumerate(names) if x == "noise" or x not in PARAMETERS]
         self.point_mass = bool(target.point_masses)
-        shrunk = target.shrunk_shapes.get("weight")
-        self.shape = target.prior.scale_shape(shrunk) if shrunk else (0, 1)
+        self.shape, self.groups = target.scale_shapes.get("weight", (0, 1)), target.layout.groups
+        self.num_shrunk = len(target.layout.shrunk)
         self.num_sites = len(self.local_names) + self.point_mass
+        self.can_swap = self.num_sites > 0 and self.num_shrunk > 1 and not self.groups
 
     def shared_reals(self, known: Tree) -> Array:
         """The global sites at these values, and the others at the origin."""

@@ -99,7 +99,7 @@ class GibbsKernel:
         walk = Walk(state.steps[0], adaptation)
         point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
         used, own_scales = state.used, hierarchy.shape[1] == state.weights.shape[1]
-        if isinstance(rows, Wide) and hierarchy.num_sites and own_scales and len(used) > 1:
+        if isinstance(rows, Wide) and hierarchy.can_swap and own_scales:
             rate = (adaptation > 0) * 2 / (2 + state.sweeps)
             used += rate * (rivals.usage(rows, point, output) - used)
             point = rivals.trade(rows, point, output, used, keys[4])

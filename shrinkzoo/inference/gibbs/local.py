@@ -42,6 +42,15 @@ def update_local(
     menu = Menu(*hierarchy.untied(position.shared, points), current, uniforms[0])
     level, sharing = hierarchy.level(position), weights.shape[1] // hierarchy.shape[1]
 
+    if hierarchy.groups:  # a scan weighs one column at a time, so these go by their weights alone
+        members, squares = hierarchy.groups.pool(weights[: hierarchy.num_shrunk] ** 2)
+        fit = squares / menu.variances + members * jnp.log(menu.variances)
+        chosen = pick(menu.log_prior - fit / 2, jnp.ones(()), uniforms[1])
+        position = position._replace(local=menu.at(points, chosen)[:, None])
+        return Outcome(
+            position, jnp.mean(chosen != current, dtype=float), jnp.array(0), jnp.array(False)
+        )
+
     own = weights[:count, output, None] ** 2
     if sharing > 1:  # the other classes' weights have the same scale
         others = jnp.sum(weights[:count] ** 2, axis=1, keepdims=True) - own

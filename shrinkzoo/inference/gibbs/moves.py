@@ -54,8 +54,8 @@ def collapsed(
     `held` gives the log density of whatever is not integrated out. Also returns whether rounding
     spoiled any move.
     """
-    count, sites = len(position.local), len(hierarchy.collapsible)
-    swaps = _SWAPS if count > 1 and hierarchy.num_sites else 0
+    count, sites = hierarchy.num_shrunk, len(hierarchy.collapsible)
+    swaps = _SWAPS if hierarchy.can_swap else 0
     rounds = 2 if hierarchy.target.likelihood.gaussian else 1  # the others also have `direct`
     uniforms = jax.random.uniform(key, (1 + swaps + rounds * sites, 3))
     squares, slot = rows.squares[:count], output % hierarchy.shape[1]

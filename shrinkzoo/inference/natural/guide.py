@@ -37,7 +37,7 @@ def closed_form(target: Target, params: Params) -> Factors:
     moments = {
         name: weights[name].loc ** 2 + weights[name].scale ** 2 for name in target.shrunk_shapes
     }
-    factors = target.prior.factors(moments) if moments else None
+    factors = target.prior.factors(moments, target.groups) if moments else None
     return factors or Factors({}, {}, jnp.zeros(()))
 
 
@@ -48,7 +48,9 @@ def guide(pilot: Pilot, full: bool, target: Target) -> None:
         "weight_loc": pilot.weights,
         "weight_precision": jax.tree.map(jnp.add, pilot.curvature, penalty),
         "prior_precision": penalty,  # finite, unlike the prior mean of most precisions
-        "logit": {name: starting_logit(target, name) for name in target.point_masses},
+        "logit": {
+            x: target.groups[x].spread(starting_logit(target, x)) for x in target.point_masses
+        },
         "refining": jnp.zeros(()),
     }
     exact = closed_form(target, params).sites

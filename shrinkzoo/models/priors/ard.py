@@ -1,14 +1,18 @@
 """Gamma priors on the precision: one per weight (ARD), or one for all (ridge)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from math import lgamma, log
+from math import log
+from typing import Any
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from scipy.special import gammaln
 
 from shrinkzoo.errors import positive
+from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import (
     Context,
     Factors,
@@ -37,10 +41,10 @@ class GammaPrecision(Prior):
     def vague(self) -> bool:
         return self.shape < 0.1  # the marginal is a Student-t with 2·shape degrees of freedom
 
-    def update(self, count: int, squares: Array) -> tuple[dist.Gamma, Array]:
+    def update(self, count: Any, squares: Array) -> tuple[dist.Gamma, Array]:
         """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
         shape, rate = self.shape + count / 2, self.rate + squares / 2
-        constant = lgamma(self.shape) - self.shape * log(self.rate) - lgamma(shape)
+        constant = gammaln(self.shape) - self.shape * log(self.rate) - gammaln(shape)
         return dist.Gamma(shape, rate), jnp.sum(shape * jnp.log(rate) + constant)
 
 
@@ -51,11 +55,11 @@ class ARD(LocalPrior, GammaPrecision):
     def local_scale(self, shared: Shared) -> Array:
         return numpyro.sample("precision", dist.Gamma(self.shape, self.rate)) ** -0.5
 
-    def factors(self, second_moments: Tree) -> Factors:
+    def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors:
         sites, precision, total = {}, {}, jnp.zeros(())
         for name, moments in second_moments.items():
-            squares = moments if self.per == "weight" else moments.sum(-1, keepdims=True)
-            factor, penalty = self.update(moments.size // squares.size, squares)
+            pooled = (1, moments) if self.per == "weight" else groups[name].pool(moments)
+            factor, penalty = self.update(*pooled)
             sites[f"{name}.precision"], precision[name] = factor, factor.mean
             total += penalty
         return Factors(sites, precision, total)
@@ -75,7 +79,7 @@ class Ridge(GammaPrecision):
     def local_scale(self, shared: Shared) -> Array:
         return shared["precision"] ** -0.5
 
-    def factors(self, second_moments: Tree) -> Factors:
+    def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors:
         moments = jnp.concatenate([array.ravel() for array in second_moments.values()])
         factor, penalty = self.update(moments.size, moments.sum())
         return Factors({"precision": factor}, dict.fromkeys(second_moments, factor.mean), penalty)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from shrinkzoo.choices import Choice, among
 from shrinkzoo.errors import InputError, positive
+from shrinkzoo.models.groups import Groups
 
 type Shape = tuple[int, ...]
 type Tree = dict[str, Array]
@@ -38,11 +39,11 @@ class Penalty(NamedTuple):
     """−log p(θ | τ) with α integrated out: smooth(θ/τ) + kink · Σ|θ/τ|, up to a constant."""
 
     scale: float | None  # τ; None if it is to be learned
-    smooth: Callable[[Array], Array] | None = None  # of one weight array
+    smooth: Callable[[Array, Groups], Array] | None = None  # of one weight array
     kink: float = 0.0
 
 
-def gaussian_penalty(weights: Array) -> Array:
+def gaussian_penalty(weights: Array, groups: Groups) -> Array:
     return jnp.sum(weights**2) / 2
 
 
@@ -53,9 +54,9 @@ class StudentPenalty:
     df: float
     per: str
 
-    def __call__(self, weights: Array) -> Array:
-        squares = weights**2 if self.per == "weight" else jnp.sum(weights**2, axis=-1)
-        return (self.df + weights.size // squares.size) / 2 * jnp.log1p(squares / self.df).sum()
+    def __call__(self, weights: Array, groups: Groups) -> Array:
+        count, squares = (1, weights**2) if self.per == "weight" else groups.pool(weights**2)
+        return jnp.sum((self.df + count) / 2 * jnp.log1p(squares / self.df))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +107,7 @@ class Prior(Choice):
         """The shape of α for weights of shape (inputs, outputs)."""
         return shape
 
-    def factors(self, second_moments: Tree) -> Factors | None:
+    def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors | None:
         """Closed-form variational factors, if any. Without them an engine fits its own."""
         return None
 
@@ -117,7 +118,10 @@ class Prior(Choice):
 
 @dataclass(frozen=True, kw_only=True)
 class LocalPrior(Prior):
-    """A prior with a scale per weight, or per unit: one for all weights that leave an input."""
+    """A prior with a scale per weight, or per unit: one for all weights that leave an input.
+
+    The indicators of one categorical column are one unit.
+    """
 
     per: str = "weight"
 

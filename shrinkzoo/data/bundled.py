@@ -1,0 +1,27 @@
+"""The tables that come with the package. The README has their credits."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+
+def _diabetes() -> pd.DataFrame:
+    from sklearn.datasets import load_diabetes
+
+    return load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "y"})
+
+
+def _iris() -> pd.DataFrame:
+    from sklearn.datasets import load_iris
+
+    iris = load_iris()
+    columns = [name.removesuffix(" (cm)").replace(" ", "_") for name in iris.feature_names]
+    return pd.DataFrame(iris.data, columns=columns).assign(y=iris.target_names[iris.target])
+
+
+BUNDLED: dict[str, Callable[[], pd.DataFrame]] = {"diabetes": _diabetes, "iris": _iris} | {
+    name: partial(pd.read_csv, Path(__file__).with_name(f"{name}.csv.gz"))
+    for name in ("musk1", "penguins")
+}

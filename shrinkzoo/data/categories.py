@@ -1,0 +1,69 @@
+"""A column of categories, as indicators of its levels."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.data.spellings import TRUTHS
+from shrinkzoo.errors import listing
+
+
+@dataclass(frozen=True)
+class Category:
+    levels: list[str]
+    shares: list[float]  # of the training rows
+    reference: int  # the level that has no indicator of its own, where an intercept stands for it
+
+    @classmethod
+    def learn(cls, column: pd.Series, weights: np.ndarray) -> Self:
+        codes, found = _factorize(column)
+        totals = pd.Series(np.bincount(codes + 1, weights, len(found) + 1)[1:]).groupby(found).sum()
+        declared = isinstance(column.dtype, pd.CategoricalDtype)
+        order = map(_spell, column.dtype.categories) if declared else sorted(found, key=_rank)
+        levels = [x for x in dict.fromkeys(order) if x and totals.get(x, 0) > 0]
+        shares = totals[levels].to_numpy() / totals[levels].sum()
+        by_order = len(levels) < 3 or (declared and column.dtype.ordered)
+        return cls(levels, shares.tolist(), 0 if by_order else int(shares.round(12).argmax()))
+
+    def indicate(self, column: pd.Series, warn: bool) -> np.ndarray:
+        """As (rows, levels). A gap or a new level gets the shares, so the average effect."""
+        codes, found = _factorize(column)
+        place = {level: index for index, level in enumerate(self.levels)}
+        # Another file may show 1 as 01, or have no other level to keep "yes" from being True.
+        loosely = {_rank(level)[:-1]: index for level, index in place.items()}
+        loosely = loosely if len(loosely) == len(place) else {}
+        places = np.array([place.get(x, loosely.get(_rank(x)[:-1], -1)) for x in found] + [-1])
+        if warn and (new := [x for x, at in zip(found, places, strict=False) if x and at < 0]):
+            warnings.warn(
+                f"Column {column.name!r} holds {listing(map(repr, new))}, which no training row "
+                "had. Those rows get the average of the known categories.",
+                stacklevel=7,
+            )
+        places = places[codes]
+        indicators = (places[:, None] == np.arange(len(self.levels))).astype(float)
+        indicators[places < 0] = self.shares
+        return indicators
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    codes, values = pd.factorize(column)
+    return codes, [_spell(value) for value in values]
+
+
+def _spell(value: object) -> str:
+    """A gap turns whole numbers into floats, which must not change their names."""
+    whole = isinstance(value, float | np.floating) and value.is_integer()
+    return str(int(value)) if whole else str(value).strip()  # type: ignore[call-overload]
+
+
+def _rank(level: str) -> tuple[float, str, str]:
+    """Numbers by value, and then words regardless of case."""
+    with suppress(ValueError):
+        if np.isfinite(number := float(level)):
+            return number, "", level
+    folded = level.casefold()
+    return np.inf, str(TRUTHS.get(folded, folded)).casefold(), level

@@ -1,0 +1,50 @@
+"""What a user can say about a file, where reading it is otherwise ambiguous."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shrinkzoo.errors import InputError, flag, whole
+
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`read_table` describes each field. None means that it is to be worked out."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    header: bool | None = None
+    skip: int | None = None
+    gaps: Iterable[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("separator", "decimal"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, _NAMED.get(value.lower(), value))
+        mark = "," if self.separator is None else self.separator
+        if not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n':
+            raise InputError(f"separator must be one character, 'tab' or 'space', not {mark!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"There is no text encoding {self.encoding!r}.") from None
+        if self.header is not None:
+            flag("header", self.header)
+        if self.skip is not None:
+            object.__setattr__(self, "skip", whole("skip", self.skip, least=0))
+        if self.gaps is not None:
+            several = isinstance(self.gaps, Iterable) and not isinstance(self.gaps, str)
+            gaps = self.gaps if several else [self.gaps]
+            object.__setattr__(self, "gaps", frozenset({"", *map(str, gaps)}))
+
+
+def option(name: str, value: object) -> str:
+    """How to give an option, in Python and on the command line."""
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'no-' * (not value)}{name})"
+    return f"{name}={value!r} (--{name} {value!r})"

@@ -1,0 +1,39 @@
+"""Inputs that count as one unit, such as the indicators of one categorical column."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jax import Array
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Groups:
+    """Runs of the rows of a weight array. Without `sizes`, each row is its own."""
+
+    sizes: tuple[int, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.sizes)
+
+    def shape(self, by_row: tuple[int, ...]) -> tuple[int, ...]:
+        return (len(self.sizes), *by_row[1:]) if self else by_row
+
+    def spread(self, by_group: Array) -> Array:
+        return by_group[self._members] if self else by_group
+
+    def first(self, by_row: Array) -> Array:
+        return by_row[np.cumsum(self.sizes) - self.sizes] if self else by_row
+
+    def total(self, by_row: Array) -> Array:
+        return jax.ops.segment_sum(by_row, self._members, len(self.sizes)) if self else by_row
+
+    def pool(self, values: Array) -> tuple[np.ndarray, Array]:
+        """How many of these (rows, outputs) values each group has, and their sum, as columns."""
+        counts = np.array(self.sizes or [1])[:, None] * values.shape[1]
+        return counts, self.total(values.sum(1, keepdims=True))
+
+    @property
+    def _members(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)

@@ -1,0 +1,130 @@
+import gzip
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import shrinkzoo as sz
+from tests.saving import WAYS
+
+PENGUINS = sz.read_table("penguins")[::3].reset_index(drop=True)
+PENGUINS = PENGUINS.assign(late=PENGUINS["year"] > 2008).replace({"Dream": "Rêve"})
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "table.dat"
+
+    def read(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return sz.read_table(path, **options)
+
+    return read
+
+
+def assert_same(found, expected, way):
+    if way == "no header":
+        found = found.set_axis(expected.columns, axis=1)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_saving_reads_back_the_same(read, way):
+    assert_same(read(WAYS[way](PENGUINS)), PENGUINS, way)
+
+
+@given(
+    st.sampled_from([way for way in WAYS if "Excel" not in way]),
+    st.lists(
+        st.tuples(
+            st.integers(-(10**9), 10**9),
+            st.floats(-1e15, 1e15) | st.just(np.nan),
+            st.sampled_from(["north", "south;east", 'the "far" west', "a|b", "Köln"]),
+            st.booleans(),
+        ),
+        max_size=8,
+    ),
+)
+def test_any_table_reads_back_exactly(read, way, rows):
+    rows = [(7, 0.25, "north", True), *rows, (3, np.nan, "north", False)]
+    frame = pd.DataFrame(rows, columns=["count", "size", "place", "flag"])
+    if way != "padded cells":  # whose padding would land inside the quotes
+        assert_same(read(WAYS[way](frame)), frame, way)
+
+
+@settings(max_examples=300)
+@given(st.binary(max_size=60) | st.text('01.,;"\t\n -ae?%$', max_size=60))
+def test_any_content_gives_a_table_or_an_input_error(read, content):
+    with suppress(sz.InputError):
+        frame = read(content)
+        assert len(frame) > 0
+        assert frame.columns.is_unique
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('a,b\n"$1,200.50",5%\n($3),-2.5%\n', {}, {"a": [1200.5, -3], "b": [0.05, -0.025]}),
+        ("a,a,,b\n1,2,3,4\n", {}, {"a": [1], "a.1": [2], "x2": [3], "b": [4]}),
+        ("400,402,404,y\n.3,.2,.4,1\n.5,.1,.2,0\n", {}, {"400": [0.3, 0.5], "y": [1, 0]}),
+        ("0,1,2\n5,3,4\n2,8,1\n", {}, {"0": [5, 2]}),
+        ("len,mass\nmm,g\n1,2\n3,5\n", {}, {"len": [1, 3]}),
+        ("a,b,c\nx,1,2\nx,3,1\nTotal,4,3\n", {}, {"b": [1, 3]}),
+        ("sex,dose,n\nF,None,1\nF,low,2\n", {}, {"sex": ["F", "F"], "dose": ["None", "low"]}),
+        ("place,n\nNA,-99\nEU,2\n", {"gaps": "-99"}, {"place": ["NA", "EU"], "n": [np.nan, 2]}),
+        ('a,b\n1,"two\nlines"\n2,c\n', {}, {"b": ["two\nlines", "c"]}),
+        ("a;b\n1.234;2\n", {"decimal": ","}, {"a": [1234]}),
+        ("a;b\n1,234;2\n", {"decimal": ","}, {"a": [1.234]}),
+        ("a\n1,5\n2,5\n", {"separator": ";"}, {"a": [1.5, 2.5]}),
+        ("name\nAnn Lee\nBo Yu\n", {"separator": ","}, {"name": ["Ann Lee", "Bo Yu"]}),
+        ("5,3\n2,1\n", {"header": True}, {"5": [2]}),
+        ("run,7\na,b\n1,2\n", {"skip": 1}, {"a": [1]}),
+        ("č,b\n1,2\n".encode("cp1250"), {"encoding": "cp1250"}, {"č": [1]}),
+        ("key,b\n9007199254740993,2\n", {}, {"key": [9007199254740993]}),
+    ],
+)
+def test_odd_tables(read, content, options, expected):
+    frame = read(content, **options)[list(expected)]
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(expected), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a;b\n1.234;2\n", "'1.234' in row 2 of 'a' could be 1.234 or 1234. Give decimal="),
+        ("a\tb\n1,234\t2\n", "--decimal"),
+        ("a\n1,5\n2,5\n", "--separator"),
+        ("5,1,oops\n1,7,3\n4,2,6\n", "Row 1 could hold names or data.*--no-header"),
+        ("a,y\n1,2\n5,1,2\n3,4\n", "Row 3 has more fields"),
+        ("a,y\n5,1,2\n7,3,4\n", "--separator"),
+        ('a,b,c\n1,"x,2\n2,y,3\n3,z,4\n', "row 2 is never closed"),
+        (b"a,b\n\x81\x8d,1\n", "--encoding"),
+        (b"\x89PNG\r\n" + bytes(9) + b"IHDR" * 20, "not"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "damaged"),
+        (WAYS["Parquet"](PENGUINS)[:-9], "damaged"),
+        (WAYS["Excel"](PENGUINS)[:-99], "damaged"),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, str) else "bytes",
+)
+def test_what_would_be_misread_names_its_cause(read, content, message):
+    with pytest.raises(sz.InputError, match=message):
+        read(content)
+
+
+def test_a_workbook_of_several_tables_needs_a_sheet(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+        for name, value in (("Train", 1.234), ("Test", 5.678)):
+            pd.DataFrame({"a": [value], "b": ["2,5"]}).to_excel(
+                writer, sheet_name=name, index=False
+            )
+    with pytest.raises(sz.InputError, match=r"sheets 'Train' and 'Test'.*--sheet"):
+        sz.read_table(path)
+    assert [list(sz.read_table(path, sheet=x).loc[0]) for x in (1, "test")] == [
+        [1.234, 2.5],
+        [5.678, 2.5],
+    ]
