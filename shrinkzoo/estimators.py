@@ -104,7 +104,7 @@ class _Shrinkage(BaseEstimator):
             raise InputError(f"X has {len(table):,} rows, but y has {len(y):,}: lengths differ.")
         if len(y) == 1:
             raise InputError("An estimator cannot learn from 1 sample.")
-        if np.ndim(sample_weight) > 1:
+        if np.asarray(sample_weight).ndim > 1:
             raise InputError("sample_weight must have one dimension.")
         rows, weights = _arrange(table, y, as_row_weights(sample_weight, X, np.ones(len(y), bool)))
         self.fit_ = fit(table.iloc[rows], y[rows], weights=weights, seed=seed, **options)

@@ -16,7 +16,7 @@ from shrinkzoo.problem import Problem, pose
 
 def gather[T](kind: type[T], options: Mapping[str, Any]) -> T:
     """A dataclass, from those of a command's options that are its fields."""
-    return kind(**{field.name: options[field.name] for field in fields(kind)})  # type: ignore[arg-type]
+    return kind(**{field.name: options.get(field.name) for field in fields(kind)})  # type: ignore[arg-type]
 
 
 class Table(NamedTuple):

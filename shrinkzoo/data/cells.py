@@ -33,6 +33,7 @@ class _Column(NamedTuple):
 def interpret(
     columns: dict[str, pa.Array], row_numbers: np.ndarray, dialect: Dialect, separator: str | None
 ) -> dict[str, Any]:
+    target = " ".join((dialect.target or "").split()).casefold()
     sure = _as_set(spellings.GAPS if dialect.gaps is None else dialect.gaps)
     likely = _as_set(spellings.LIKELY_GAPS if dialect.gaps is None else ())
     marks = dialect.decimal or ".,"
@@ -50,7 +51,8 @@ def interpret(
         elif column.numbers:
             values[name] = next(iter(column.numbers.values()))
         else:
-            values[name] = _words(_blanked(column.text, _as_set(gaps)) if gaps else column.text)
+            text = _blanked(column.text, _as_set(gaps)) if gaps else column.text
+            values[name] = _words(text, labels=name.casefold() == target)
     return values
 
 
@@ -78,7 +80,8 @@ def _matches(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def _numbers(cells: pa.Array, marks: str) -> dict[str, np.ndarray]:
-    found, glance = {}, cells.drop_null()[:_GLANCE].to_pylist()
+    found: dict[str, np.ndarray | None] = {}
+    glance = cells.drop_null()[:_GLANCE].to_pylist()
     for mark in marks:
         if not all(re.fullmatch(spellings.NUMBERS[mark], cell) for cell in glance):
             continue
@@ -145,10 +148,13 @@ def _settle(
     return mark
 
 
-def _words(text: pa.Array) -> Any:
-    """Truth values if all are, and else text."""
+def _words(text: pa.Array, labels: bool) -> Any:
+    """Truth values if all are, and else text. Labels such as yes and no keep their one spelling."""
     distinct = text.unique().drop_null()
-    truths = [spellings.TRUTHS.get(word.lower()) for word in distinct[:50].to_pylist()]
+    words = [word.lower() for word in distinct[:50].to_pylist()]
+    truths = [spellings.TRUTHS.get(word) for word in words]
+    if labels and len(set(truths)) == len(words) and not {"true", "false"} & set(words):
+        return text.to_pandas().array
     initials = pc.max(pc.utf8_length(distinct)).as_py() == 1  # an F alone may be for female
     if not truths or None in truths or len(distinct) > 50 or (initials and len(set(truths)) < 2):
         return text.to_pandas().array

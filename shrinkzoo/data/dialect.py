@@ -19,6 +19,7 @@ class Dialect:
     header: bool | None = None
     skip: int | None = None
     gaps: Iterable[str] | None = None
+    target: str | None = None  # the column whose words are labels, which a command knows
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):

@@ -37,7 +37,9 @@ class Outcome:
             shown = listing(map(repr, labels))
             raise InputError(f"The labels of y must be all text or all numbers, but are {shown}.")
         if len(labels) < 2:
-            raise InputError(f"y is constant: its only label is {labels[0]!r}.")
+            raise InputError(
+                f"y is constant: its only label is {labels[0]!r}, so it has one class."
+            )
         return cls(sorted(labels))
 
     def encode(self, y: pd.Series) -> np.ndarray:

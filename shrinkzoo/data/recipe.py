@@ -76,8 +76,7 @@ class Recipe:
         """Less all that the other terms alone needed."""
         needed = {name for term in terms for name in (*term, *self.reads(term))}
         means, categories, expressions = (
-            {name: value for name, value in learned.items() if name in needed}  # type: ignore[attr-defined]
-            for learned in (self.means, self.categories, self.expressions)
+            _only(learned, needed) for learned in (self.means, self.categories, self.expressions)
         )
         return replace(
             self, terms=terms, means=means, categories=categories, expressions=expressions
@@ -101,7 +100,8 @@ class Recipe:
             f"Encoding {len(table):,} rows as {sum(widths):,} columns",
             "Drop columns with many categories, or shorten the formula.",
         )
-        names, values = [], np.empty((len(table), sum(widths)))
+        names: list[str] = []
+        values = np.empty((len(table), sum(widths)))
         for term in self.terms:
             block = reduce(_multiply, (factors.block(*item) for item in term.items()))
             values[:, len(names) : len(names) + len(block.names)] = block.values
@@ -186,3 +186,7 @@ def count_gaps(columns: list[str], gaps: np.ndarray) -> str:
 def refuse_gaps(table: pd.DataFrame, gaps: np.ndarray) -> None:
     column = int(gaps.any(0).argmax())
     refuse(gaps[:, column], table.index, f"Column {table.columns[column]!r} has missing values")
+
+
+def _only(learned: Any, names: set[str]) -> Any:
+    return {name: value for name, value in learned.items() if name in names}

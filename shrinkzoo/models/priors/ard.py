@@ -60,7 +60,7 @@ class ARD(LocalPrior, GammaPrecision):
         for name, moments in second_moments.items():
             pooled = (1, moments) if self.per == "weight" else groups[name].pool(moments)
             factor, penalty = self.update(*pooled)
-            sites[f"{name}.precision"], precision[name] = factor, factor.mean
+            sites[f"{name}.precision"], precision[name] = factor, groups[name].spread(factor.mean)
             total += penalty
         return Factors(sites, precision, total)
 
