@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shrinkzoo.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
+    from shrinkzoo.analysis.averaging import Average
     from shrinkzoo.analysis.comparison import Comparison, compare
     from shrinkzoo.analysis.fit import Fit, load
     from shrinkzoo.analysis.frontier import Frontier, frontier
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Average",
     "Comparison",
     "ConvergenceWarning",
     "Fit",
@@ -36,6 +38,7 @@ __all__ = [
 
 # JAX and pandas take seconds to import, so each name is fetched on first use.
 _HOMES = {
+    "Average": "analysis.averaging",
     "Comparison": "analysis.comparison",
     "Fit": "analysis.fit",
     "Frontier": "analysis.frontier",

@@ -13,7 +13,7 @@ from shrinkzoo.inference.map import path_scales
 from shrinkzoo.job import Job
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.priors.base import GlobalPrior
-from shrinkzoo.problem import Problem, pose
+from shrinkzoo.problem import Problem, pose, prior_for
 from shrinkzoo.progress import notify
 from shrinkzoo.runtime import Device
 
@@ -75,7 +75,7 @@ def fit(
         y,
         model=model,
         likelihood=likelihood,
-        prior=prior,
+        prior=prior_for(method, prior),
         bags=bags,
         weights=weights,
         offset=offset,

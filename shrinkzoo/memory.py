@@ -34,7 +34,7 @@ def _installed() -> float:
 
 
 def gigabytes(size: float) -> str:
-    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
+    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.3g} GB"
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:

@@ -1,35 +1,32 @@
 """From a user's data and choices to a checked target. Nothing is fitted here."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
-from shrinkzoo.analysis.posing import build_target, grouped
+from shrinkzoo.analysis.posing import build_target, grouped, scale_outcome, settle
 from shrinkzoo.analysis.rows import require_bags_match
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.choices import canonical
 from shrinkzoo.data.checks import as_counts, as_numbers, has_names, is_numeric
-from shrinkzoo.data.encoding import Features, locate
+from shrinkzoo.data.encoding import Features
 from shrinkzoo.data.outcome import Outcome
 from shrinkzoo.data.recipe import Recipe
 from shrinkzoo.data.sample import Sample
 from shrinkzoo.errors import InputError, flag, positive
+from shrinkzoo.inference import METHODS
+from shrinkzoo.inference.ridge import choose_precision
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.linear import Linear
-from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.priors import PRIORS, Ridge
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.vetting import surprises, vet
-
-_WIDEST_OFFSETS = 30.0
+from shrinkzoo.vetting import surprises
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,11 @@ class Problem:
 
 def is_auto(choice: object) -> bool:
     return choice is None or (isinstance(choice, str) and canonical(choice) == "auto")
+
+
+def prior_for(method: Any, prior: Any) -> Any:
+    """Left out, the prior is the method's own if it has one, and else the model's default."""
+    return METHODS.resolve(method).own_prior if prior is None and not is_auto(method) else prior
 
 
 def pose(
@@ -114,36 +116,22 @@ def pose(
         outcome=outcome,
         unshrunk=[features.names[index] for index in layout.unshrunk],
         wide_scales=[],
-        fixed_scale=getattr(prior, "scale", None) or 1.0,
-        point_mass=prior.point_mass,
+        fixed_scale=1.0,
+        point_mass=False,
         likelihood_weight=temper,
         fingerprint="",
         notices=notices,
         caveats=[],
         bag_column=sample.bag_column,
         size=size,
-        baseline=_baseline(training) if outcome.counts and model.centred else 0.0,
+        standardize=standardize,
     )
-    target = build_target(setup, training, prior)
-    setup = replace(
-        setup,
-        caveats=vet(target),
-        wide_scales=np.ravel(target.wide_scales.get("unshrunk", [])).tolist(),
-        fingerprint=_fingerprint(target, features, outcome),
-        notices=[*notices, *surprises(target, size)],
-    )
+    if isinstance(prior, Ridge) and isinstance(prior.precision, str):
+        precision, notice = choose_precision(build_target(setup, training, prior), prior.precision)
+        prior, notices = Ridge(precision=precision), [*notices, notice]
+    setup, target = settle(setup, training, prior)
+    setup = replace(setup, notices=[*notices, *surprises(target, size)])
     return Problem(target, setup, training, is_auto(likelihood_weight))
-
-
-def _baseline(training: Training) -> float:
-    """The log of the mean count for an exposure of one."""
-    offset = np.zeros(len(training.y)) if training.offset is None else training.offset
-    if (span := np.ptp(offset[training.weights > 0])) > _WIDEST_OFFSETS:
-        raise InputError(
-            f"The offsets span {span:.3g}, so the exposures would differ by e to that power. "
-            "Give the log of the exposure, not the exposure itself."
-        )
-    return float(np.log(training.weights @ training.y) - logsumexp(offset, b=training.weights))
 
 
 def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
@@ -164,7 +152,9 @@ def _is_numbers_with_a_slip(y: pd.Series) -> bool:
     """Whether y is a measurement that a stray word has turned into text."""
     if isinstance(y.dtype, pd.CategoricalDtype):
         return False
-    return pd.to_numeric(y, errors="coerce").nunique() > max(10, y.nunique() / 2)
+    numbers = pd.to_numeric(y, errors="coerce")
+    rare = numbers.isna().sum() <= min(2, len(y) / 10)
+    return numbers.nunique() > (1 if rare else max(10, y.nunique() / 2))
 
 
 def _learn_outcome(
@@ -179,24 +169,9 @@ def _learn_outcome(
             raise InputError("y is constant: every count is zero.")
         return Outcome(counts=True), likelihood, 1.0
     values = as_numbers(y, "y") - (0.0 if sample.offset is None else sample.offset)
-    centre, size = map(float, locate(values, weights, centred))
-    likelihood = likelihood.resolve(size if locate(values, weights, centred=True)[1] else 0.0)
-    noise = likelihood.options().get("noise") or 0.0
-    scale = (size or noise) if standardize else 1.0
-    return Outcome(None, centre, scale), likelihood, max(size, noise) / scale
+    return scale_outcome(values, weights, likelihood, centred, standardize)
 
 
 def _names(unshrunk: Any) -> set[str]:
     several = isinstance(unshrunk, Iterable) and not isinstance(unshrunk, str)
     return {str(name) for name in (unshrunk if several else [unshrunk]) if name is not None}
-
-
-def _fingerprint(target: Target, features: Features, outcome: Outcome) -> str:
-    """Equal for two fits of the same posterior, with rows and columns in the same order."""
-    choices = (target.model, target.layout, target.prior, target.likelihood, features.names)
-    digest = hashlib.sha256(repr((choices, features.centre, features.scale, outcome)).encode())
-    for array in jax.tree.leaves(
-        (target.inputs, target.outcome, target.row_weights, target.num_rows, target.offset)
-    ):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()

@@ -16,11 +16,16 @@ def vet(target: Target) -> list[str]:
         raise InputError("There is nothing to fit: no usable column, and no intercept.")
     if not (target.model.identified or target.layout.num_inputs):
         raise InputError("A network has nothing to learn from: every column is constant.")
+    if target.shrunk_shapes and not (target.prior.proper or target.prior.flat):
+        return [
+            f"The {target.prior.name} prior has an improper posterior, so this fit approximates "
+            "nothing and has no ground truth. Use it to prune, and take intervals from horseshoe."
+        ]
     if not (target.model.identified and target.shrunk_shapes and target.prior.vague):
         return []
     counted = np.asarray(target.row_weights) > 0
     inputs = np.asarray(target.inputs)[counted][:, target.layout.shrunk]
-    if not target.prior.proper:
+    if target.prior.flat:
         _require_identified(target, inputs)
     if not target.likelihood.labelled:
         return []
@@ -34,7 +39,7 @@ def vet(target: Target) -> list[str]:
         "bound their weights, so means and intervals are arbitrary. Use regularized-horseshoe, or "
         "a prior with a fixed scale."
     )
-    if not target.prior.proper:
+    if target.prior.flat:
         raise InputError(problem)
     return [problem]
 

@@ -213,3 +213,37 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "compare" in result.stdout
     assert not any(name in result.stderr for name in ("jax", "pandas", "numpy"))
+
+
+EXACT = "--likelihood 'normal(noise=1)' --prior 'normal(scale=1)' --out fit.nc"
+
+
+def test_a_later_file_is_read_as_the_first_was(run):
+    rows = [f"{x},5\t{(x % 3) or -99}\t1.1{'0' * (x % 2)}\t{x + 9 * (x % 2)}" for x in range(30)]
+    Path("de.tsv").write_text("\n".join(["x\tz\tv\ty", *rows]))
+    assert run(f"fit de.tsv --target y --gaps=-99 --category v {EXACT}")[0] == 0
+    Path("new.tsv").write_text("x\tz\tv\n5.200\t-99.0\t1.10\n")
+    expected = sz.load("fit.nc").predict(pd.DataFrame({"x": [5200], "z": np.nan, "v": "1.10"}))
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(run("predict fit.nc new.tsv")[1])), expected
+    )
+    assert "v[1.10]" in run("summary fit.nc")[1]
+
+
+def test_an_empty_column_keeps_its_place_in_a_file_without_names(run, regression):
+    pd.read_csv("data.csv").to_csv("bare.csv", header=False, index=False)
+    assert run(f"fit bare.csv --target x4 {EXACT}")[0] == 0
+    Path("new.csv").write_text("1,,3,1,10\n2,,1,1.5,9\n")
+    expected = sz.load("fit.nc").predict([[1, np.nan, 3, 1], [2, np.nan, 1, 1.5]])
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(run("predict fit.nc new.csv")[1])), expected
+    )
+
+
+def test_update_adds_the_rows_of_a_file(run):
+    frame = pd.read_csv("data.csv")
+    frame[:50].to_csv("first.csv", index=False)
+    frame[50:].to_csv("second.csv", index=False)
+    at_once = run(f"fit data.csv --target y {EXACT}")[1]
+    run(f"fit first.csv --target y {EXACT}")
+    assert run("update fit.nc second.csv --target y --out more.nc")[:2] == (0, at_once)

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.analysis.assessment import Assessment, assess
+from shrinkzoo.analysis.averaging import Average
+from shrinkzoo.analysis.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.folds import check_folds, cross_validate, recall
-from shrinkzoo.analysis.frontier import encode_for
+from shrinkzoo.analysis.frontier import Scored, encode_for
 from shrinkzoo.analysis.loo import Validation, leave_one_out
+from shrinkzoo.analysis.weighting import by_evidence, by_stacking
+from shrinkzoo.choices import among
 from shrinkzoo.data.writing import write_csv
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
@@ -21,6 +25,7 @@ _FIGURES = [
     *("parameters", "seconds", "r_hat", "ess", "divergences", "k_hat"),
     *("elpd", "elpd_se", "pareto_k", "elpd_rank", "elpd_diff", "elpd_diff_se"),
     *("mean_error", "sd_ratio_min", "sd_ratio_max", "selection_agreement", "prediction_error"),
+    *("log_evidence", "probability"),
 ]
 
 
@@ -53,6 +58,34 @@ class Comparison:
         by_fit = {item.label: _details(item) for item in assessments}
         self.details = pd.concat(by_fit, names=["fit", "coefficient"])
 
+    def average(
+        self,
+        X: Any = None,
+        y: Any = None,
+        bags: Any = None,
+        *,
+        offset: Any = None,
+        by: str = "auto",
+    ) -> Average:
+        """A mixture of the fits, which predicts.
+
+        "evidence" weights the models by their probabilities. "stacking" gives the weights that
+        predict best: the held-out rows X and y, or else by the comparison's cross-validation.
+        "auto" is by evidence if every fit has one that can be compared, and no rows are given.
+        """
+        by, items = among("by", by, ("auto", "evidence", "stacking")), self._assessments
+        fits = {item.label: item.fit for item in items}
+        held_out = _held_out(list(fits.values()), X, y, bags, offset)
+        known = [fit for fit in fits.values() if fit.log_evidence is not None]
+        if by == "auto":
+            fair = len(known) == len(fits) and not is_arbitrary(known)
+            by = "evidence" if fair and not held_out else "stacking"
+        if by == "stacking":
+            return Average(fits, by_stacking(items, held_out), by)
+        if held_out:
+            raise InputError("The evidence needs no held-out rows. Leave them out, or stack.")
+        return Average(fits, by_evidence(items), by)
+
     def save_report(
         self,
         folder: PathLike,
@@ -69,10 +102,7 @@ class Comparison:
         from shrinkzoo.analysis.report.page import render
 
         page, table = (require_writable(Path(folder, x)) for x in ("report.html", "comparison.csv"))
-        if (X is None) != (y is None):
-            raise InputError("Held-out rows need both X and y.")
-        fits = [item.fit for item in self._assessments]
-        held_out = None if X is None else encode_for(fits, X, y, bags, offset)
+        held_out = _held_out([item.fit for item in self._assessments], X, y, bags, offset)
         text = render(self._assessments, self._failures, self.table, held_out)
         write_csv(self.table, table)
         with replacing(page) as temporary:
@@ -105,7 +135,16 @@ def compare(
                 f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
                 "compared. Fit them to the same rows, in the same order."
             )
-    return Comparison(assess(labelled, _validate(labelled, folds, progress)), {})
+    assessments = assess(labelled, _validate(labelled, folds, progress))
+    if is_arbitrary([item.fit for item in assessments if item.probability is not None]):
+        notify(ARBITRARY)
+    return Comparison(assessments, {})
+
+
+def _held_out(fits: list[Fit], X: Any, y: Any, bags: Any, offset: Any) -> dict[Fit, Scored] | None:
+    if (X is None) != (y is None):
+        raise InputError("Held-out rows need both X and y.")
+    return None if X is None else encode_for(fits, X, y, bags, offset)
 
 
 def _validate(
@@ -146,6 +185,8 @@ def _row(item: Assessment) -> dict[str, Any]:
         "elpd": item.validation.total,
         "elpd_se": item.validation.standard_error,
         "pareto_k": np.fmax.reduce(item.validation.pareto_k),
+        "log_evidence": item.fit.log_evidence,
+        "probability": item.probability,
     }
     if item.standing:
         row |= dict(zip(("elpd_rank", "elpd_diff", "elpd_diff_se"), item.standing, strict=True))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkzoo.analysis import prediction, structure
-from shrinkzoo.analysis.units import one_network, to_predictive
+from shrinkzoo.analysis.units import ONE_NETWORK, has_many_networks, one_network, to_predictive
 from shrinkzoo.data.encoding import Features
 from shrinkzoo.errors import InputError
 from shrinkzoo.files import PathLike, replacing, require_writable
@@ -36,6 +36,8 @@ _GATHER_COST = 250  # of picking one value in onnxruntime, in multiplications
 
 def export(fit: "Fit", path: PathLike) -> None:
     require_writable(path)
+    if fit._shape[0] > 1 and has_many_networks(fit._setup, fit._source):
+        notify(ONE_NETWORK)
     mean = to_predictive(one_network(fit._draws, fit._setup, fit._source), fit._setup).mean()
     mean = replace(
         mean, weights=structure.tidy(mean.model, mean.weights, fit._training.has_empty_bags)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import explanation, intervals, prediction, structure
+from shrinkzoo.analysis import evidence, explanation, intervals, prediction, structure
 from shrinkzoo.analysis.diagnostics import (
     NO_SIGNAL,
     Diagnostics,
@@ -20,9 +20,9 @@ from shrinkzoo.analysis.pruning import Pruner
 from shrinkzoo.analysis.rows import Rows, encode_rows
 from shrinkzoo.analysis.setup import Provenance, Setup, Training
 from shrinkzoo.analysis.summary import Coefficients, gather, summarize, watch
-from shrinkzoo.analysis.units import to_predictive
+from shrinkzoo.analysis.units import ONE_NETWORK, to_predictive
 from shrinkzoo.choices import among
-from shrinkzoo.errors import InputError, positive, whole
+from shrinkzoo.errors import InputError, flag, positive, whole
 from shrinkzoo.files import PathLike
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import Mixing, measure_mixing
@@ -91,6 +91,14 @@ class Fit:
     def diagnostics(self) -> Diagnostics:
         """Whether the fit converged and can be trusted, its problems, and the figures."""
         return amend(self._own_checks, self._source, self._has_signal)
+
+    @cached_property
+    def log_evidence(self) -> float | None:
+        """log p(y | X) in the units of y, for a linear-Gaussian model under normal or ridge.
+
+        It is None for any other model, and for a pruned, tempered or point fit.
+        """
+        return evidence.log_evidence(self)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row per coefficient: mean, sd and the equal-tailed interval that holds `prob`.
@@ -176,6 +184,28 @@ class Fit:
             raise InputError("instance_effects is for a fit of the mil model.")
         return explanation.instance_effects(self._predictive, self._setup, self._training, rows)
 
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        bags: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        refit: bool = False,
+        progress: bool | None = None,
+    ) -> "Fit":
+        """A new fit that has also learned from these rows. The old ones need not be given.
+
+        For a linear-Gaussian model it is exact. Otherwise this posterior, taken as Gaussian, is the
+        prior for the new rows, and the result says that it is approximate. `refit=True` instead
+        fits them together with the rows that this fit holds.
+        """
+        from shrinkzoo.analysis.updating import encode_more, update
+
+        more = encode_more(self, X, y, bags, weights, offset)
+        return update(self, more, flag("refit", refit), progress)
+
     def prune(
         self,
         *,
@@ -194,6 +224,8 @@ class Fit:
             keep: keep at most this many parameters.
         """
         pruned = Pruner(self).prune(sigmas, tolerance, keep)
+        if pruned._shape[0] < self._shape[0]:
+            notify(ONE_NETWORK)
         validated = pruned._source.pruning and pruned._source.pruning.rule == "projection"
         if not pruned._has_signal:
             notify(NO_SIGNAL)

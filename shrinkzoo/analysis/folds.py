@@ -14,6 +14,7 @@ from shrinkzoo.errors import InputError, whole
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.validation import split_rows
+from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import PRIORS, Prior
 from shrinkzoo.runtime import computing_on, random_key
 
@@ -33,6 +34,16 @@ def recall(label: str, fit: Fit) -> tuple[Prior, Method]:
         ) from None
 
 
+def solve_again(fit: Fit, method: Method, target: Target, number: int, progress: Progress) -> Fit:
+    """A fit with this one's setup and rows, but the posterior of `target`."""
+    with computing_on():
+        key = jax.random.fold_in(random_key(fit._source.seed), number)
+    with computing_on(double=method.in_double(target)):
+        draws, found = solve(method, target, fit._setup, fit._training, key, progress)
+    source = replace(fit._source, method=str(method), run=found.run)
+    return Fit(fit._setup, source, fit._training, draws, found.statistics, found.mixing)
+
+
 def cross_validate(
     fit: Fit, prior: Prior, method: Method, folds: int, progress: Progress
 ) -> Validation:
@@ -48,18 +59,7 @@ def cross_validate(
         progress(f"fold {number + 1} of {folds}", number, folds)
         rest = ~np.isin(np.arange(len(elpd)), held)
         target = replace(full, row_weights=full.row_weights * rest)
-        with computing_on():
-            key = jax.random.fold_in(random_key(fit._source.seed), number)
-        with computing_on(double=method.in_double(target)):
-            draws, posterior = solve(method, target, setup, training, key, lambda *_: None)
-        refit = Fit(
-            setup,
-            replace(fit._source, run=posterior.run),
-            training,
-            draws,
-            posterior.statistics,
-            posterior.mixing,
-        )
+        refit = solve_again(fit, method, target, number, lambda *_: None)
         elpd[held] = refit._predictive.over(
             prediction.log_density, training.rows[held], fit._outcome[held]
         )

@@ -12,6 +12,7 @@ from scipy.optimize.elementwise import bracket_root, find_root
 from scipy.special import gammaincinv
 
 from shrinkzoo.analysis.prediction import Predictive, expectation, expectation_by_draw, uncertainty
+from shrinkzoo.models.likelihoods import Likelihood
 
 _DRAWS = 500  # of a mixture that is not of Gaussians, whose distribution function is slow
 
@@ -30,22 +31,30 @@ def describe_outcome(predictive: Predictive, inputs: Array, prob: float) -> Any:
     if predictive.likelihood.gaussian:
         return _describe_gaussians(predictive, inputs, prob)
     mean = np.asarray(expectation(predictive, inputs))[:, 0]
-    sd, cdf = np.sqrt(np.sum(uncertainty(predictive, inputs), axis=1)), _cdf(predictive, inputs)
-    quantile = _count_quantile if predictive.likelihood.kind == "counts" else _real_quantile
-    ends = [quantile(cdf, mean, np.asarray(sd), (1 + side * prob) / 2) for side in (-1, 1)]
+    sd, cdf = np.sqrt(np.sum(uncertainty(predictive, inputs), axis=1)), cdf_of(predictive, inputs)
+    levels, likelihood = ((1 - prob) / 2, (1 + prob) / 2), predictive.likelihood
+    ends = [quantile(likelihood, cdf, mean, np.asarray(sd), level) for level in levels]
     return np.column_stack([mean, sd, *ends])
+
+
+def quantile(
+    likelihood: Likelihood, cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float
+) -> np.ndarray:
+    return (_count_quantile if likelihood.kind == "counts" else _real_quantile)(
+        cdf, mean, sd, level
+    )
 
 
 def rank(predictive: Predictive, inputs: Array, outcome: np.ndarray) -> np.ndarray:
     """The probability that a new y falls below each row's. Ties of counts are broken at random."""
-    cdf, rows = _cdf(predictive, inputs), np.arange(len(outcome))
+    cdf, rows = cdf_of(predictive, inputs), np.arange(len(outcome))
     if predictive.likelihood.kind != "counts":
         return cdf(outcome, rows)
     share = np.random.default_rng(0).uniform(size=len(rows))
     return share * cdf(outcome, rows) + (1 - share) * cdf(outcome - 1, rows)
 
 
-def _cdf(predictive: Predictive, inputs: Array) -> Cdf:
+def cdf_of(predictive: Predictive, inputs: Array) -> Cdf:
     few = jax.device_get(predictive).thinned(_DRAWS)
     means = np.asarray(expectation_by_draw(few, inputs))[..., 0]
     return lambda y, rows: few.likelihood.cdf(y[:, None], means[rows], few.parameters).mean(1)

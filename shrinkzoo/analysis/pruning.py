@@ -13,7 +13,7 @@ from shrinkzoo.analysis import prediction, structure
 from shrinkzoo.analysis.projection import project
 from shrinkzoo.analysis.setup import Pruning
 from shrinkzoo.analysis.shortlist import Reference
-from shrinkzoo.analysis.units import one_network, to_predictive, to_user_units
+from shrinkzoo.analysis.units import has_many_networks, one_network, to_predictive, to_user_units
 from shrinkzoo.errors import InputError, listing, not_negative, whole
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.models.joint import Draw
@@ -32,7 +32,7 @@ class Pruner:
 
     def __init__(self, fit: "Fit") -> None:
         self._fit, self._model = fit, fit._setup.model
-        self._sampled = fit._source.run.sampled and not self._model.identified
+        self._sampled = has_many_networks(fit._setup, fit._source)
         self._draws = one_network(fit._draws, fit._setup, fit._source)
         everything = to_predictive(self._draws, fit._setup)
         self._weights = everything.weights
@@ -41,7 +41,8 @@ class Pruner:
         means, sds = self._flat(lambda draws: np.abs(draws.mean(0))), self._flat(lambda x: x.std(0))
         self._sizes = means * _flatten(self._standardizers())
         self._protected = _flatten(self._protect())
-        self._scores = self._sizes if fit._source.run.point else means / np.maximum(sds, 1e-30)
+        self._has_sds = fit._source.run.has_sds and not fit._source.run.point
+        self._scores = self._sizes if not self._has_sds else means / np.maximum(sds, 1e-30)
         self._ranks = np.argsort(np.argsort(-self._scores, kind="stable"))
 
     @property
@@ -58,8 +59,8 @@ class Pruner:
         if self._model.identified and self._fit._is_posterior and sigmas is None is tolerance:
             return self._project(keep, given[0] if given else "projection")
         if sigmas is not None:
-            if self._fit._source.run.point:
-                raise InputError("A point estimate has no sds. Prune it by tolerance or keep.")
+            if not self._has_sds:
+                raise InputError("This fit has no sds for its weights. Prune by tolerance or keep.")
             kept = self._scores >= not_negative("sigmas", sigmas)
         elif tolerance is not None:
             kept = self._sizes >= not_negative("tolerance", tolerance)

@@ -42,15 +42,19 @@ class Rows(NamedTuple):
 
     def scored(self, setup: Setup, y: Any, X: Any) -> tuple[np.ndarray, Inputs, np.ndarray]:
         """The positions of the rows or bags that have a y, their inputs, and that y encoded."""
+        known, inputs, column = self.observed(y, X)
+        return known, inputs, setup.outcome.encode(column)
+
+    def observed(self, y: Any, X: Any) -> tuple[np.ndarray, Inputs, pd.Series]:
         column = as_column(y, "y", X, len(self.table_index), gaps=True)
         if self.grouping:
             column = self.grouping.per_bag(self.grouping.filled(column), "y")
         if not len(known := np.flatnonzero(column.notna())):
             raise InputError("y is missing in every row.")
         if len(known) == len(column):
-            return known, self.inputs, setup.outcome.encode(column)
-        notify(f"There is no y, and so no score, in {len(column) - len(known):,} rows.")
-        return known, self.inputs[known], setup.outcome.encode(column.iloc[known])
+            return known, self.inputs, column
+        notify(f"There is no y in {len(column) - len(known):,} rows, so they do not count.")
+        return known, self.inputs[known], column.iloc[known]
 
 
 def require_bags_match(model: Model, bags: Any) -> None:

@@ -36,6 +36,9 @@ class Setup:
     offset_column: str | None = None  # that which --offset named; a Series keeps its name under log
     size: float = 1.0  # of the encoded y, which the wide priors follow
     baseline: float = 0.0  # the log of the mean count, at which the intercept's prior is centred
+    reading: dict[str, Any] | None = None  # what a command assumes of later files, as of the first
+    standardize: bool = True
+    updates: int = 0  # how often it has learned from more rows
 
     @property
     def layout(self) -> Layout:

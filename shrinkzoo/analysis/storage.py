@@ -90,6 +90,7 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
     setup, source = record["setup"], record["provenance"]
     if record["format_version"] == 1:
         _add_recipe(setup["features"])
+        setup["standardize"] = any(scale != 1 for scale in setup["features"]["scale"])
     elif record.pop("checksum") != _checksum(record, training, draws, statistics):
         raise ValueError("The checksum differs.")
     recipe = setup["features"]["recipe"]

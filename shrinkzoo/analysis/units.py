@@ -18,6 +18,7 @@ _RESERVED = (
     *("weight", "intercept", "local_scale", "inclusion", *PARAMETERS),
     *("chain", "draw", "feature", "class"),
 )
+ONE_NETWORK = "Only the first chain or member is kept, as each numbers its units in its own way."
 
 
 def to_user_units(draws: Draw, setup: Setup) -> Arrays:
@@ -59,9 +60,13 @@ def pooled(draws: Arrays, name: str) -> np.ndarray:
     return draws[name].reshape(chains * count, *rest)
 
 
+def has_many_networks(setup: Setup, source: Provenance) -> bool:
+    return (source.run.sampled or source.run.separate) and not setup.model.identified
+
+
 def one_network(arrays: Arrays, setup: Setup, source: Provenance) -> Arrays:
-    """The first chain of a sampled network, as each numbers the units in its own way; else all."""
-    chains = slice(1 if source.run.sampled and not setup.model.identified else None)
+    """The first chain or member of many networks; else all."""
+    chains = slice(1 if has_many_networks(setup, source) else None)
     return {name: array[chains] for name, array in arrays.items()}
 
 

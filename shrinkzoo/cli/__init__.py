@@ -192,6 +192,35 @@ def prune(
 
 
 @app.command()
+def update(
+    fit: options.Saved,
+    data: options.Data,
+    target: options.Target,
+    out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
+    bag: options.Bag = None,
+    weights: options.Weights = None,
+    offset: options.Offset = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Fit them together with the rows that the fit holds.")
+    ] = False,
+    progress: options.Progress = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    gaps: options.Gaps = None,
+) -> None:
+    """Let a saved fit learn from more rows."""
+    from shrinkzoo.cli import commands
+    from shrinkzoo.cli.task import Dialect, gather
+
+    dialect = gather(Dialect, locals())
+    commands.update(fit, data, dialect, bag, weights, offset, out, refit, progress)
+
+
+@app.command()
 def export(
     fit: options.Saved, out: Annotated[Path, typer.Option(help="The ONNX file to write.")]
 ) -> None:
@@ -223,6 +252,20 @@ def report(
     from shrinkzoo.cli.task import Dialect, gather
 
     comparing.report(fits, out, test, gather(Dialect, locals()), target, bag, offset, folds)
+
+
+@app.command()
+def reproduce(
+    experiment: Annotated[
+        str, typer.Argument(help="priors, linear, iris, musk, polynomial or uncertainty.")
+    ],
+    out: options.Folder,
+    progress: options.Progress = None,
+) -> None:
+    """Run an experiment of the thesis or the lecture, and write a page of figures and tables."""
+    from shrinkzoo import experiments
+
+    print(experiments.reproduce(experiment, out, progress))
 
 
 @app.command(name="list")

@@ -23,8 +23,11 @@ _COMBINING = """Combining
   - spike-and-slab needs the mean-field guide under svi, and the diagonal Hessian under von;
   - a full-rank guide and a full Hessian serve up to 1,000 weights, and nuts networks of 5,000;
   - map takes laplace (per weight), normal, ridge, student-t, flat, and ard with shape from 0.1;
-  - flat serves a network only under map. For a linear model it needs linearly independent
-    columns and classes that overlap, and no categorical.
+  - flat serves a network only under map, ensemble and mc-dropout. For a linear model it needs
+    linearly independent columns and classes that overlap, and no categorical;
+  - ensemble and mc-dropout serve only networks; sgld and constant-sgd do not take spike-and-slab;
+  - no sampler takes normal-jeffreys, and variational-dropout takes no other prior;
+  - choosing ridge's precision by a rule needs the linear model and the normal likelihood.
   The likelihood auto chooses from y. The method auto chooses from the model, prior and size.
   Give options as in --prior 'horseshoe(expected_nonzero=10)'."""
 

@@ -13,16 +13,46 @@ from shrinkzoo.data.dialect import Dialect
 from shrinkzoo.data.writing import to_csv, write_csv
 from shrinkzoo.files import require_new
 from shrinkzoo.job import Job
+from shrinkzoo.problem import prior_for
 from shrinkzoo.progress import notify
 from shrinkzoo.runtime import computing_on
 
 
 def fit(task: Task, prior: str | None, method: str, out: Path, progress: bool | None) -> None:
     require_new(out, task.data)
-    job = Job.check(task.pose(prior), method, task.seed, task.device)
+    job = Job.check(task.pose(prior_for(method, prior)), method, task.seed, task.device)
     for notice in job.problem.setup.notices:
         notify(notice)
-    result = job.run(progress)
+    _finish(job.run(progress), out)
+
+
+def update(
+    path: Path,
+    data: str,
+    dialect: Dialect,
+    bag: str | None,
+    weights: str | None,
+    offset: str | None,
+    out: Path,
+    refit: bool,
+    progress: bool | None,
+) -> None:
+    require_new(out, data, path)
+    table = Table.read(data, dialect, (saved := load(path))._setup)
+    names = (
+        dialect.target,
+        bag or saved._setup.bag_column,
+        weights,
+        offset or saved._setup.offset_column,
+    )
+    y, bags, counts, shift = map(table.column, names)
+    X = table.inputs(saved._setup)
+    _finish(
+        saved.update(X, y, bags, weights=counts, offset=shift, refit=refit, progress=progress), out
+    )
+
+
+def _finish(result: Fit, out: Path) -> None:
     result.save(out)
     print(_format_summary(result.summary()))
     _tell_diagnostics(result)
@@ -79,7 +109,7 @@ def predict(
 ) -> None:
     if out is not None:
         require_new(out, data, path)
-    saved, table = load(path), Table.read(data, dialect)
+    table = Table.read(data, dialect, (saved := load(path))._setup)
     bags = table.column(bag or saved._setup.bag_column)
     shift = table.column(offset or saved._setup.offset_column)
     with computing_on(device):

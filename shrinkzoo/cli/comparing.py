@@ -3,6 +3,7 @@
 import re
 import textwrap
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.files import require_new
 from shrinkzoo.inference import METHODS
 from shrinkzoo.job import Job
-from shrinkzoo.problem import Problem, is_auto
+from shrinkzoo.problem import Problem, is_auto, prior_for
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.runtime import computing_on
 
@@ -32,6 +33,8 @@ _SHOWN = {
     "k_hat": ".2f",
     "elpd": ".1f",
     "pareto_k": ".2f",
+    "log_evidence": ".1f",
+    "probability": ".3f",
 }
 
 
@@ -83,16 +86,16 @@ def _plan(
     for method in methods:  # a slip in an option is no such pair
         if not is_auto(method):
             METHODS.resolve(method)
-    jobs, failures, problems = {}, {}, list[Problem]()
-    for prior in priors or [""]:
-        problem = task.pose(prior if priors else None)
-        problems.append(problem := problem.sharing_rows(problems[0]) if problems else problem)
-        for method in methods:
-            label = f"{prior.strip() or problem.target.prior.name}/{method.strip()}"
-            try:
-                jobs[label] = Job.check(problem, method, task.seed, task.device)
-            except InputError as error:
-                failures[label] = str(error)
+    jobs, failures, problems = {}, {}, dict[str | None, Problem]()
+    for given, method in product(priors or [None], methods):
+        if (prior := prior_for(method, given)) not in problems:
+            problem = task.pose(prior)
+            problems[prior] = problem.sharing_rows(next(iter(problems.values()), problem))
+        label = f"{(prior or problems[prior].target.prior.name).strip()}/{method.strip()}"
+        try:
+            jobs[label] = Job.check(problems[prior], method, task.seed, task.device)
+        except InputError as error:
+            failures[label] = str(error)
     if not jobs:
         raise _nothing_left(failures)
     return jobs, failures
@@ -140,7 +143,7 @@ def _held_out(
     """`columns` name the target, the bag ids and the offset."""
     if test is None:
         return {}
-    table = Table.read(test, dialect)
+    table = Table.read(test, dialect, *setups)
     named = dict(zip(("y", "bags", "offset"), map(table.column, columns), strict=True))
     return {"X": table.inputs(*setups)} | named
 
@@ -161,6 +164,8 @@ def _report(
         advance("written", 1, 1)
     formats = {name: f"{{:{style}}}".format for name, style in _SHOWN.items()}
     table = result.table[["verdict", *_SHOWN]].rename_axis(None)
+    if table["log_evidence"].isna().all():
+        table = table.drop(columns=["log_evidence", "probability"])
     print(table.to_string(formatters=formats, na_rep="-"), end="\n\n")
     findings = write_findings(assessments)
     reasons = [f"{x.label}: {x.reason}." for x in assessments if x.verdict != "reference"]

@@ -23,11 +23,24 @@ class Table(NamedTuple):
     source: str
     frame: pd.DataFrame  # indexed by row number, so that a message points into the file
     named: bool
+    decimal: str | None
 
     @classmethod
-    def read(cls, source: str, dialect: Dialect) -> "Table":
-        frame, row_numbers, named = read(source, dialect)
-        return cls(source, frame.set_axis(row_numbers), named)
+    def read(cls, source: str, dialect: Dialect, *setups: Setup) -> "Table":
+        """As the files of these fits were read, where the options leave that open."""
+        for setup in setups:
+            known = setup.reading or {}
+            dialect = replace(
+                dialect,
+                gaps=known.get("gaps") if dialect.gaps is None else dialect.gaps,
+                category=[*(dialect.category or ()), *known.get("category", ())],
+                usual_decimal=known.get("decimal"),
+            )
+        frame, row_numbers, named, decimal = read(source, dialect)
+        if setups and not named:  # an empty column keeps its place
+            last = int(frame.columns[-1].removeprefix("x"))
+            frame = frame.reindex(columns=[f"x{place}" for place in range(last + 1)])
+        return cls(source, frame.set_axis(row_numbers), named, decimal)
 
     def find(self, name: str) -> str | None:
         """The column's own name, which may differ in case and padding if no other is as near."""
@@ -111,4 +124,10 @@ class Task:
             missing=self.missing,
             likelihood_weight="auto" if self.likelihood_weight is None else self.likelihood_weight,
         )
-        return replace(problem, setup=replace(problem.setup, offset_column=self.offset))
+        reading = {
+            "gaps": None if self.dialect.gaps is None else sorted(self.dialect.gaps),
+            "category": self.category or [],
+            "decimal": self.table.decimal,
+        }
+        setup = replace(problem.setup, offset_column=self.offset, reading=reading)
+        return replace(problem, setup=setup)

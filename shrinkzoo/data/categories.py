@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 def _spell(value: object) -> str:
     """A gap turns whole numbers into floats, which must not change their names."""
     whole = isinstance(value, float | np.floating) and value.is_integer()
-    return str(int(value)) if whole else str(value).strip()  # type: ignore[call-overload]
+    return str(int(value)) if whole else normalize("NFC", str(value).strip())  # type: ignore[call-overload]
 
 
 def _rank(level: str) -> tuple[float, str, str]:

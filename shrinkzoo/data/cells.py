@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shrinkzoo.data import spellings
-from shrinkzoo.data.dialect import Dialect, option
+from shrinkzoo.data.dialect import Dialect, is_among, option
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.progress import notify
 
@@ -32,28 +32,32 @@ class _Column(NamedTuple):
 
 def interpret(
     columns: dict[str, pa.Array], row_numbers: np.ndarray, dialect: Dialect, separator: str | None
-) -> dict[str, Any]:
-    target = " ".join((dialect.target or "").split()).casefold()
+) -> tuple[dict[str, Any], str | None]:
+    """Each column's values, and the decimal mark if the file shows just one."""
     sure = _as_set(spellings.GAPS if dialect.gaps is None else dialect.gaps)
     likely = _as_set(spellings.LIKELY_GAPS if dialect.gaps is None else ())
     marks = dialect.decimal or ".,"
     read = {name: _read(cells, sure, likely, marks) for name, cells in columns.items()}
+    read |= {x: read[x]._replace(numbers={}) for x in read if is_among(x, dialect.category)}
     gaps = sorted({gap for x in read.values() if x.numbers for gap in x.likely_gaps})
     if gaps:
-        notify(f"Read {listing(map(repr, gaps))} as missing. {option('gaps', 'NA')} sets the list.")
+        notify(
+            f"Read {listing(map(repr, gaps))} as missing in every column. {option('gaps', 'NA')} sets the list."
+        )
     evident = {next(iter(x.numbers)): name for name, x in read.items() if len(x.numbers) == 1}
     if len(evident) == 2:
         notify(f"Read decimal points in {evident['.']!r}, but decimal commas in {evident[',']!r}.")
     values = {}
     for name, column in read.items():
         if column.is_ambiguous:
-            values[name] = column.numbers[_settle(name, column, row_numbers, [*evident], separator)]
+            mark = _settle(name, column, row_numbers, [*evident], separator, dialect.usual_decimal)
+            values[name] = column.numbers[mark]
         elif column.numbers:
             values[name] = next(iter(column.numbers.values()))
         else:
             text = _blanked(column.text, _as_set(gaps)) if gaps else column.text
-            values[name] = _words(text, labels=name.casefold() == target)
-    return values
+            values[name] = _words(text, labels=is_among(name, [dialect.target]))
+    return values, dialect.decimal or (next(iter(evident)) if len(evident) == 1 else None)
 
 
 def _as_set(words: Iterable[str]) -> pa.Array:
@@ -103,7 +107,8 @@ def _cast(cells: pa.Array) -> np.ndarray | None:
         return None
     if (values == np.round(values)).all():
         with suppress(pa.ArrowInvalid):
-            return cells[:_GLANCE].cast(pa.int64()) and cells.cast(pa.int64()).to_numpy()
+            cells[:_GLANCE].cast(pa.int64())  # a failure is slow, so it had better come early
+            return cells.cast(pa.int64()).to_numpy()
     return values
 
 
@@ -125,24 +130,32 @@ def _dressed_numbers(cells: pa.Array, marks: str) -> dict[str, np.ndarray]:
 
 
 def _settle(
-    name: str, column: _Column, row_numbers: np.ndarray, evident: list[str], separator: str | None
+    name: str,
+    column: _Column,
+    row_numbers: np.ndarray,
+    evident: list[str],
+    separator: str | None,
+    usual: str | None,
 ) -> str:
     """The decimal mark of a column in which every mark is followed by three digits."""
     by_point, by_comma = column.numbers["."], column.numbers[","]
     row = int(np.argmax(np.nan_to_num(by_point) != np.nan_to_num(by_comma)))
     cell = column.text[row].as_py()
     mark = evident[0] if len(evident) == 1 else None
-    if not evident and (separator == "," or ("." in cell and separator != ";")):
-        mark = "."
+    if not evident:
+        throughout = not pc.match_substring(column.text, ".").false_count
+        mark = (
+            "." if separator == "," else usual or ("." if throughout and separator != ";" else None)
+        )
     where = f"{cell!r} in row {row_numbers[row]} of {name!r}"
     if mark is None:
         raise InputError(
             f"{where} could be {by_point[row]:g} or {by_comma[row]:g}. Give "
             f"{option('decimal', '.')} or {option('decimal', ',')}."
         )
-    if mark not in cell:
+    if mark not in cell or not (evident or separator == ","):
         notify(
-            f"Read {where} as {column.numbers[mark][row]:g}. If it has decimals, give "
+            f"Read {where} as {column.numbers[mark][row]:g}. If that is wrong, give "
             f"{option('decimal', _OTHER[mark])}."
         )
     return mark

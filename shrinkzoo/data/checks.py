@@ -121,7 +121,7 @@ def as_numbers(column: pd.Series, name: str, gaps: bool = False) -> np.ndarray:
 
 
 def _parse_objects(column: pd.Series, name: str) -> pd.Series:
-    remedy = "Encode it as numbers, or drop it."
+    remedy = "Correct it, or encode it as numbers."
     if column.isna().all():
         return pd.Series(np.nan, column.index)
     if column.dtype.kind != "O":

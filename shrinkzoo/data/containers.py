@@ -15,7 +15,7 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from shrinkzoo.data.dialect import option
+from shrinkzoo.data.dialect import Dialect, option
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.memory import require_memory
 
@@ -59,7 +59,7 @@ def _drain(file: IO[bytes]) -> bytes:
     pieces: list[bytes] = []
     while piece := file.read(_PIECE):
         pieces.append(piece)
-        require_memory(_GROWTH * sum(map(len, pieces)), "Reading it", "Save it as Parquet.")
+        require_memory(_GROWTH * sum(map(len, pieces)), "Reading it", "Save fewer rows or columns.")
     return b"".join(pieces)
 
 
@@ -94,11 +94,32 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_EXCEL))
 
 
-def sheet_records(data: bytes, sheet: str | int | None) -> Iterator[Record]:
+def _read_sheets(data: bytes) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Also the hidden ones' names. A cell that is merged over several rows stands in each."""
+    merged = False
+    if data.startswith(_ZIP):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        parts = (name for name in archive.namelist() if "worksheets/" in name)
+        merged = any(b"mergeCell " in archive.read(name) for name in parts)
+    with pd.ExcelFile(
+        io.BytesIO(data), engine_kwargs={"read_only": False} if merged else {}
+    ) as file:
+        sheets = file.parse(None, header=None, dtype=object, na_filter=False)
+        pages = getattr(file.book, "worksheets", [])
+        for page in pages if merged else ():
+            for span in page.merged_cells.ranges:
+                cells = sheets[page.title].iloc[span.min_row - 1 : span.max_row]
+                if span.min_col == span.max_col <= cells.shape[1] and len(cells):
+                    column = span.min_col - 1
+                    sheets[page.title].iloc[cells.index, column] = cells.iloc[0, column]
+        return sheets, [page.title for page in pages if page.sheet_state != "visible"]
+
+
+def sheet_records(data: bytes, dialect: Dialect) -> Iterator[Record]:
     with decoding("an Excel workbook"):
-        sheets = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False)
-    if sheet is None:
-        tables = [name for name, cells in sheets.items() if min(cells.shape) > 1]
+        sheets, hidden = _read_sheets(data)
+    if (sheet := dialect.sheet) is None:
+        tables = [x for x, cells in sheets.items() if min(cells.shape) > 1 and x not in hidden]
         if len(tables) > 1:
             raise InputError(
                 f"It has the sheets {listing(map(repr, tables))}. Choose one, as with "
@@ -110,11 +131,11 @@ def sheet_records(data: bytes, sheet: str | int | None) -> Iterator[Record]:
     if str(sheet).lower() not in by_name:
         raise InputError(f"It has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
     for number, cells in enumerate(by_name[str(sheet).lower()].to_numpy(), start=1):
-        yield number, [_as_text(cell) for cell in cells]
+        yield number, [_as_text(cell, dialect.decimal or ".") for cell in cells]
 
 
-def _as_text(cell: object) -> str:
-    text = str(cell)
-    if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text:
-        return text + "0"  # so that it cannot pass for thousands
-    return text
+def _as_text(cell: object, decimal: str) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    like_thousands = (text := str(cell))[-4:-3] == "." and "e" not in text
+    return text.replace(".", decimal) + "0" * like_thousands

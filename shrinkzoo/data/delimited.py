@@ -12,7 +12,7 @@ from itertools import chain, islice
 from shrinkzoo.data.containers import Record
 from shrinkzoo.data.dialect import Dialect, option
 from shrinkzoo.data.spellings import looks_like_number
-from shrinkzoo.errors import InputError
+from shrinkzoo.errors import InputError, listing
 from shrinkzoo.progress import notify
 
 _MARKS = {
@@ -88,16 +88,25 @@ def _has_other_separator(cells: list[str]) -> bool:
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    reader, number, line, widest = _split(lines, separator), 0, 0, 2
+    reader, number, line, widest = _split(lines, separator), 0, 0, 1
+    doubtful = []
     try:
         for number, cells in enumerate(reader, start=1):
             widest = max(widest, len(cells))
             if reader.line_num > line + 1 and _swallows_rows(cells, separator, widest):
                 raise InputError(f"A quotation mark in row {number} is never closed.")
+            if (extra := reader.line_num - line - 1) and widest > 1:
+                inside = sum(cell.count(separator) for cell in cells)
+                doubtful += [number] * (inside == extra * (widest - 1))
             line = reader.line_num
             yield number, cells
     except csv.Error as error:
         raise InputError(f"Row {number + 1} may have an unclosed quotation mark: {error}") from None
+    if doubtful:
+        notify(
+            f"In row {listing(doubtful)}, quotation marks join lines that could be rows of their "
+            "own. If they are ditto or inch marks, remove them."
+        )
 
 
 def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
@@ -105,4 +114,4 @@ def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
     if len(cells) < width:
         return True
     later = [line for cell in cells for line in cell.splitlines()[1:]]
-    return len(later) > 1 and all(line.count(separator) == width - 1 for line in later)
+    return len(later) > 1 < width and all(line.count(separator) == width - 1 for line in later)

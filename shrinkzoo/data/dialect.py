@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import pandas as pd
+
 from shrinkzoo.errors import InputError, flag, whole
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
@@ -19,7 +21,10 @@ class Dialect:
     header: bool | None = None
     skip: int | None = None
     gaps: Iterable[str] | None = None
-    target: str | None = None  # the column whose words are labels, which a command knows
+    # What a command knows besides:
+    target: str | None = None  # the column whose words are labels
+    category: Iterable[str] | None = None  # those whose cells are codes, not numbers
+    usual_decimal: str | None = None  # that of the training file
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):
@@ -42,6 +47,17 @@ class Dialect:
             several = isinstance(self.gaps, Iterable) and not isinstance(self.gaps, str)
             gaps = self.gaps if several else [self.gaps]
             object.__setattr__(self, "gaps", frozenset({"", *map(str, gaps)}))
+
+    @property
+    def numeric_gaps(self) -> list[float]:
+        """Codes such as -99, which another cell may spell -99.0."""
+        numbers = pd.to_numeric([gap.replace(",", ".") for gap in self.gaps or ()], errors="coerce")
+        return numbers[~pd.isna(numbers)].tolist()
+
+
+def is_among(name: str, given: Iterable[str | None] | None) -> bool:
+    """Regardless of case and padding."""
+    return name.casefold() in {" ".join(x.split()).casefold() for x in given or () if x}
 
 
 def option(name: str, value: object) -> str:

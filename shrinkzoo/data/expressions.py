@@ -68,8 +68,8 @@ class Expression:
             raise
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise InputError(f"Cannot compute {self.text} in the formula: {error}") from None
-        if not result.ndim:
-            raise InputError(f"{self.text} in the formula uses no column.")
+        if not (result.ndim and result.size):
+            raise InputError(f"{self.text} in the formula uses or gives no column.")
         return result.reshape(len(result), -1)
 
     def _compute(self, node: ast.expr, values: Mapping[str, Any], state: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """A formula's terms, by formulaic's grammar."""
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from math import prod
 from typing import Any, NamedTuple
 
@@ -44,7 +44,11 @@ def parse_formula(text: Any, columns: list[str], usable: list[str], y_name: Any)
         elif (factors := list(dict.fromkeys(factors))) not in terms or not categories:
             terms.append(factors)
     formula, known = Formula(terms, expressions, categories, intercept), set(columns)
-    for name in formula.columns:
+    right = takewhile(
+        lambda token: "~" not in token[0] or token[1] != "operator", _tokens(text)[::-1]
+    )
+    mentioned = [x for x, kind in right if kind == "name" and x not in (".", str(y_name))]
+    for name in (*formula.columns, *mentioned):  # only the second has those after a minus
         if name not in known:
             raise InputError(
                 f"The formula names {name!r}, which is not a column of X. "
@@ -53,12 +57,17 @@ def parse_formula(text: Any, columns: list[str], usable: list[str], y_name: Any)
     return formula
 
 
-def _terms(text: str, usable: list[str], y_name: Any) -> list[Any]:
-    import formulaic
+def _tokens(text: str) -> list[tuple[str, str]]:
     from formulaic.parser.algos.tokenize import tokenize
 
+    return [(x.token, x.kind.value if x.kind else "") for x in tokenize(text)]
+
+
+def _terms(text: str, usable: list[str], y_name: Any) -> list[Any]:
+    import formulaic
+
     try:
-        _vet([(x.token, x.kind.value if x.kind else "") for x in tokenize(text)], len(usable))
+        _vet(_tokens(text), len(usable))
         others = [name for name in usable if name != str(y_name)]
         parsed: Any = formulaic.Formula.from_spec(
             text, context={"__formulaic_variables_available__": others}
@@ -87,6 +96,12 @@ def _vet(tokens: list[tuple[str, str]], num_columns: int) -> None:
             "Group-level terms such as (1|g) are not supported. For effects of g that share one "
             "learned scale, write C(g) and give a prior per='unit'."
         )
+    for (name, kind), (after, _) in pairwise(tokens):
+        if kind in ("name", "python") and name != "." and after in ("**", "^"):
+            raise InputError(
+                f"In a formula, {name}{after}2 crosses terms and so is just {name}. For a square, "
+                f"write I({name}**2) or poly({name}, 2)."
+            )
     count = sum(num_columns if x == "." else kind in ("name", "python") for x, kind in tokens)
     powers = [
         min(float(power), 30)

@@ -16,7 +16,7 @@ from shrinkzoo.errors import InputError, listing
 from shrinkzoo.progress import notify
 
 _SAMPLED_CELLS, _CELLS_AT_ONCE = 100_000, 200_000
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Grid(NamedTuple):
@@ -57,6 +57,11 @@ def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
         )
     if heading.body > heading.top + 1:
         notify(f"Skipped row {head[heading.top + 1][0]}, which has words in place of numbers.")
+    if heading.guessed:
+        notify(
+            f"Took row {head[heading.top][0]} to hold the names. If it holds data, give "
+            f"{option('header', False)}."
+        )
     if heading.names is None and dialect.header is None:
         notify(
             f"Found no header, so the columns are x0, x1 and so on. If there is one, give "
@@ -66,10 +71,14 @@ def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
 
 def _without_footer(records: Iterator[Record], width: int) -> Iterator[Record]:
     """Less any notes and totals at the end."""
-    held: list[Record] = []
+    held, categories = list[Record](), set[str]()
     for record in records:
         held.append(record)
-        if not _could_be_footer(record[1], width):
+        if footer := _could_be_footer(record[1], width):
+            # A word that heads a second row is a category, as in a total hip replacement.
+            footer = not _TOTAL.fullmatch(first := record[1][0].strip()) or first not in categories
+            categories.add(first)
+        if not footer:
             yield from held
             held = []
     if held:
@@ -82,13 +91,13 @@ def _could_be_footer(cells: list[str], width: int) -> bool:
         return True
     if width < 2 or (len(cells) > 1 and cells[1]) or any(cell.strip() for cell in cells[1:]):
         return False
-    is_note = len(cells) == 1 or (width > 2 and " " in first)
+    is_note = len(cells) == 1 or (width > 2 and (first.count(" ") > 1 or ":" in first))
     return is_note and not looks_like_number(first) and not is_gap(first)
 
 
 def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
     """Each with as many cells as the header, which is left out where it comes again."""
-    width, short = heading.width, []
+    width, short, names = heading.width, [], heading.names or [None]
     for number, cells in records:
         if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise InputError(
@@ -97,7 +106,7 @@ def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
             )
         if len(cells) < width:
             short.append(number)
-        if cells != heading.names:
+        if cells[0].strip() != names[0] or [cell.strip() for cell in cells] != names:
             yield number, cells if len(cells) == width else [*cells, *[""] * width][:width]
     if short:
         notify(f"Took the cells that are lacking to be the last ones, in row {listing(short)}.")

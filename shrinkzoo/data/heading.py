@@ -18,6 +18,7 @@ class Heading(NamedTuple):
     body: int  # and of the first that holds data
     names: list[str] | None
     width: int
+    guessed: bool = False  # whether the names could as well be data
 
 
 class _Sample:
@@ -36,7 +37,9 @@ class _Sample:
         votes: Counter[int] = Counter()
         for cells in self.later:
             for column, cell in enumerate(cells):
-                votes[column] += 0 if is_gap(cell) else 3 if looks_like_number(cell) else -2
+                votes[column] += (
+                    0 if is_gap(cell) else 3 if looks_like_number(cell) else -2
+                )  # 40% will do
         self.numeric = sorted(column for column, vote in votes.items() if vote > 0)
 
     def split(self, index: int) -> tuple[list[str], list[str]]:
@@ -57,6 +60,7 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
     """`titled` says whether there may be rows above the table."""
     sample = _Sample(records)
     top = _find_top(sample) if titled else 0
+    guessed = header is None and (not sample.numeric or _has_numerals(sample, top))
     if header is None:
         header = _is_header(sample, top)
         if not header and top and len(sample.rows[top - 1]) == sample.width - 1 == 1:
@@ -74,7 +78,19 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
         body += 1  # units, or a second line of names
     if len(names) == sample.width - 1 and _has_row_names(sample.rows[body:], sample.width):
         names = ["", *names]
-    return Heading(top, body, names, len(names))
+    if names[0] == "#" and len(names) == sample.width + 1:  # as NumPy writes a header
+        names = names[1:]
+    if len(names) > max(map(len, sample.rows[body:]), default=len(names)) and names[-1]:
+        raise InputError(
+            f"Row {sample.row_numbers[top]} has {len(names)} names, but no row has as many cells. "
+            f"Quote any name that holds the separator, or give another, as in "
+            f"{option('separator', ';')}."
+        )
+    return Heading(top, body, names, len(names), guessed)
+
+
+def _has_numerals(sample: _Sample, top: int) -> bool:
+    return any(cell.lstrip("<>~ ")[:1].isdigit() for part in sample.split(top) for cell in part)
 
 
 def _find_top(sample: _Sample) -> int:

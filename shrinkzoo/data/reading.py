@@ -17,12 +17,14 @@ from shrinkzoo.files import PathLike
 from shrinkzoo.progress import notify
 
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # as pandas calls such a column
+_ROWS_FOR_SUMS = 5
 
 
 class Table(NamedTuple):
     frame: pd.DataFrame
     row_numbers: np.ndarray  # as a spreadsheet counts
     named: bool = True
+    decimal: str | None = None  # if the file showed it
 
 
 def read_table(
@@ -80,14 +82,18 @@ def _read_file(path: Path, dialect: Dialect) -> Table:
     if containers.is_parquet(data):
         return _read_parquet(data, dialect)
     if containers.is_workbook(data):
-        records, separator = containers.sheet_records(data, dialect.sheet), None
+        records, separator = containers.sheet_records(data, dialect), None
     else:
         records, separator = delimited.text_records(data, dialect)
     names, row_numbers, columns = grid.arrange(records, dialect)
     given = names or [""] * len(columns)
     by_name = dict(zip(_distinct(given), columns, strict=True))
-    values = cells.interpret(by_name, row_numbers, dialect, separator)
-    return Table(_tidy(values, given, names is not None), row_numbers, names is not None)
+    values, decimal = cells.interpret(by_name, row_numbers, dialect, separator)
+    frame = _without_codes(_tidy(values, given, names is not None), dialect)
+    if _ends_in_sums(frame):
+        notify(f"Skipped row {row_numbers[-1]}, which holds the sums of the columns.")
+        frame, row_numbers = frame.iloc[:-1], row_numbers[:-1]
+    return Table(frame, row_numbers, names is not None, decimal)
 
 
 def _read_parquet(data: bytes, dialect: Dialect) -> Table:
@@ -108,8 +114,25 @@ def _read_parquet(data: bytes, dialect: Dialect) -> Table:
         for name, column in values.items()
         if pd.api.types.infer_dtype(column) == "string"
     }
-    values |= cells.interpret(text, row_numbers, dialect, None)
-    return Table(_tidy(values, given, named=True), row_numbers)
+    values |= cells.interpret(text, row_numbers, dialect, None)[0]
+    return Table(_without_codes(_tidy(values, given, named=True), dialect), row_numbers)
+
+
+def _without_codes(frame: pd.DataFrame, dialect: Dialect) -> pd.DataFrame:
+    if codes := dialect.numeric_gaps:
+        for name in frame.select_dtypes("number"):
+            frame[name] = frame[name].mask(frame[name].isin(codes))
+    return frame
+
+
+def _ends_in_sums(frame: pd.DataFrame) -> bool:
+    """In at least two columns, and in every one that the last row has a number for."""
+    numbers = frame.select_dtypes("number")
+    last = numbers.iloc[-1].dropna()
+    if len(frame) < _ROWS_FOR_SUMS or len(last) < 2:
+        return False
+    above = numbers[last.index].iloc[:-1]
+    return bool((last > above.max()).all() and np.allclose([*last], [*above.sum()], 1e-6, 0))
 
 
 def _distinct(given: list[str]) -> list[str]:
@@ -138,6 +161,8 @@ def _tidy(values: dict[str, Any], given: list[str], named: bool) -> pd.DataFrame
                 continue
             if named and not kept and column.dtype.kind in "iO" and pd.Index(column).is_unique:
                 index = column if column.dtype.kind == "O" else index
+                if index is None and (np.diff(column) != 1).any():
+                    notify("Left out the first column, which has no name, as an index.")
                 continue
         elif old in firsts:
             if pd.Series(column).equals(pd.Series(firsts[old])):
@@ -149,5 +174,4 @@ def _tidy(values: dict[str, Any], given: list[str], named: bool) -> pd.DataFrame
         raise InputError("It has no columns of data.")
     if renamed:
         notify(f"Some names come twice, so the later columns are {listing(map(repr, renamed))}.")
-    frame = pd.DataFrame(kept, index=index)
-    return frame if named else frame.set_axis([f"x{x}" for x in range(len(kept))], axis=1)
+    return pd.DataFrame(kept, index=index)

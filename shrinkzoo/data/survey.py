@@ -15,9 +15,10 @@ from shrinkzoo.errors import InputError, listing
 MAX_LEVELS = 1000
 _ID = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER = re.compile(
-    r"(.*[\W_])?(no|nr|key|number)\.?|index|idx|row|row_?(names?|id)|#|unnamed: [\d.]+",
+    r"(?!(?-i:NO)$)(.*[\W_])?(no|nr|key|number)\.?|index|idx|row|row_?(names?|id)|#|unnamed: [\d.]+",
     re.IGNORECASE,
 )
+_MEASURED = re.compile(r"[<>≤≥~]? ?[+-]?[\d.,]+(-|%| [^\d\s]{1,6})?")  # as in <1.5 or 61 kg
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 
@@ -100,7 +101,8 @@ def _kind_of_text(counts: pd.Series, is_id: bool) -> Kind | None:
     few = words.sum() <= max(2, counts.sum() / 10) and words.sum() < numbers.sum()
     if not is_id and (few or len(numbers) > 10 >= 2 * len(words)):
         return None
-    return _by_levels(counts)
+    kind, measured = _by_levels(counts), counts.index.str.fullmatch(_MEASURED.pattern)
+    return None if _is_aside(kind) and not is_id and measured.mean() > 0.8 else kind
 
 
 def _by_levels(counts: pd.Series) -> Kind:
@@ -129,9 +131,14 @@ def _kind_in_formula(name: str, kind: Kind | None, table: pd.DataFrame, formula:
 
 def _stray_word(column: pd.Series) -> InputError:
     text = column.dropna().astype(str).str.strip()
-    text = text[pd.to_numeric(text, errors="coerce").isna().to_numpy() & (text != "").to_numpy()]
-    words = text[[not looks_like_number(cell) for cell in text]]
-    culprits = words if len(words) else text
+    plain = pd.to_numeric(text := text[text != ""], errors="coerce").notna().to_numpy()
+    words = text[~plain][[not looks_like_number(cell) for cell in text[~plain]]]
+    culprits = words if len(words) else text[plain if 0 < plain.mean() < 0.5 else ~plain]
+    if plain.any() and not len(words):
+        return InputError(
+            f"Column {column.name!r} writes its numbers in different ways, such as "
+            f"{culprits.iloc[0]!r} in row {culprits.index[0]}. Write them all alike."
+        )
     return InputError(
         f"Column {column.name!r} holds text, such as {culprits.iloc[0]!r} in row "
         f"{culprits.index[0]}, where it should have plain numbers ({len(culprits):,} of "

@@ -3,6 +3,7 @@
 from shrinkzoo.choices import Registry
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.cavi import Cavi
+from shrinkzoo.inference.deep import ConstantSgd, Ensemble, McDropout, Sgld, VariationalDropout
 from shrinkzoo.inference.exact import Exact
 from shrinkzoo.inference.gibbs import Gibbs
 from shrinkzoo.inference.map import Map
@@ -10,8 +11,28 @@ from shrinkzoo.inference.natural import Ivon, Vadam, Vogn, Von, Vprop
 from shrinkzoo.inference.nuts import Nuts
 from shrinkzoo.inference.svi import Svi
 
-__all__ = ["Cavi", "Exact", "Gibbs", "Ivon", "Map", "Nuts", "Svi", "Vadam", "Vogn", "Von", "Vprop"]
+__all__ = [
+    "Cavi",
+    "ConstantSgd",
+    "Ensemble",
+    "Exact",
+    "Gibbs",
+    "Ivon",
+    "Map",
+    "McDropout",
+    "Nuts",
+    "Sgld",
+    "Svi",
+    "Vadam",
+    "VariationalDropout",
+    "Vogn",
+    "Von",
+    "Vprop",
+]
 
 METHODS: Registry[Method] = Registry(
-    "method", Method, Nuts, Gibbs, Exact, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map
+    "method",
+    Method,
+    *(Nuts, Gibbs, Exact, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map),
+    *(Ensemble, Sgld, ConstantSgd, McDropout, VariationalDropout),
 )

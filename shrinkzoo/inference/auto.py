@@ -23,6 +23,8 @@ def choose_method(target: Target) -> tuple[Method, str]:
 def _choose(target: Target) -> tuple[Method, str]:
     if not target.model.identified:
         return Vadam(), "this is a network"
+    if not _serves(Nuts(), target):
+        return Vadam(), "this posterior is improper, and cannot be sampled"
     if _serves(Exact(), target):
         return Exact(), "this posterior has a closed form"
     if not _serves(Gibbs(), target):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -40,6 +40,9 @@ class Run:
     loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
     point: bool = False  # one estimate, with no uncertainty
     exact: bool = False  # independent draws from the posterior itself
+    caveat: str | None = None  # why a method without a density cannot be trusted
+    separate: bool = False  # whether its chains or members each number a network's units anew
+    has_sds: bool = True  # whether the spread of a weight's draws tells how sure it is
 
 
 class Posterior(NamedTuple):
@@ -63,13 +66,25 @@ class Method(Choice, ABC):
     One that iterates has `prepare(target, key)`, which gives the loop's `Algorithm` and its inputs.
     """
 
+    variational: ClassVar[bool] = False
+    own_prior: ClassVar[str | None] = None  # stands in for the model's default
+
     def validate(self, target: Target) -> None:
         """Raise `InputError` if this method cannot serve the target. Computes nothing."""
-        if not (target.model.identified or target.prior.proper):
+        if not (target.prior.proper or target.prior.flat or self.variational):
+            raise InputError(
+                f"The {target.prior.name} prior has an improper posterior, which {self.name} "
+                "cannot sample. Use variational-dropout or vadam, or a prior such as horseshoe."
+            )
+        if target.prior.flat and not target.model.identified:
             raise InputError(
                 f"The {target.prior.name} prior gives a network no posterior. Use it with map, or "
                 "use a proper prior such as normal or ard."
             )
+
+    def learner(self, target: Target) -> "Method":
+        """The method that this one's training amounts to."""
+        return self
 
     def in_double(self, target: Target) -> bool:
         """Whether to compute in float64."""

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
+from operator import itemgetter
 from typing import Any, Protocol
 
 import jax
@@ -58,7 +59,7 @@ class Loop:
 
     def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
         self.algorithm, self.device = algorithm, find_device()
-        self.double = jax.config.jax_enable_x64
+        self.double, self.replicas = jax.config.jax_enable_x64, replicas
         self.vectorized = replicas > 1 and runs_vectorized(self.device)
         keys = jax.random.split(key, replicas)
         self.states = [
@@ -92,6 +93,12 @@ class Loop:
                 done += count
                 yield done, concatenate([outputs for _, outputs in results], axis=0)
 
+    def each(self) -> list[Any]:
+        """The state of each replica."""
+        if not self.vectorized:
+            return self.states
+        return [jax.tree.map(itemgetter(index), self.states[0]) for index in range(self.replicas)]
+
     def _compile(self, lowered: Any) -> None:
         with computing_on(self.device, self.double):
             lowered.compile()
@@ -107,11 +114,17 @@ class Loop:
 
 def _one_lapack_thread() -> AbstractContextManager[Any]:
     """Its spare threads spin between calls, which halves the speed of the replicas beside them."""
+    pools = _thread_pools()
+    return pools.limit(limits=1, user_api="blas") if pools else nullcontext()
+
+
+@cache
+def _thread_pools() -> Any:
     try:
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import ThreadpoolController
     except ImportError:  # a bare GPU host
-        return nullcontext()
-    return threadpool_limits(1, user_api="blas")
+        return None
+    return ThreadpoolController()
 
 
 def runs_vectorized(device: Device) -> bool:

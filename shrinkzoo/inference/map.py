@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,7 +68,7 @@ class Map(Optimizer):
             inputs = inputs._replace(scale=self._choose_scale(target, fold_key, observer.progress))
             shared["scale"] = np.array([inputs.scale])
             notices.append(f"Inner validation set the prior's scale to {inputs.scale:.3g}.")
-        state, run = self.spend(algorithm, inputs, loop_key, observer.progress)
+        (state,), run = self.spend(algorithm, inputs, loop_key, observer.progress)
         draw = _finish(algorithm, inputs, state)._replace(shared=shared)
         draws = jax.tree.map(lambda array: np.asarray(array)[None], draw)
         return Posterior(draws, {}, replace(run, point=True), tuple(notices))
@@ -79,7 +79,10 @@ class Map(Optimizer):
         pilot_key, loop_key = jax.random.split(key)
         algorithm, inputs = self.prepare(target, pilot_key)
         inputs = self.shortened(inputs._replace(scale=scale or inputs.scale))
-        return _finish(algorithm, inputs, self.spend(algorithm, inputs, loop_key, progress)[0])
+        return _finish(algorithm, inputs, *self.spend(algorithm, inputs, loop_key, progress)[0])
+
+    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+        return _finish(algorithm, inputs, state)
 
     def _choose_scale(self, target: Target, key: Array, progress: Progress) -> float:
         """From the strongest penalty on, until two in a row do worse than the best."""

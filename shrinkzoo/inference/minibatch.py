@@ -45,22 +45,36 @@ class Batches:
 
     def take(self, target: Target, order: Array, step: Array, key: Array) -> tuple[Target, Array]:
         """This step's batch, weighted to stand for all rows, and the order to carry on with."""
+        if target.change:
+            target = replace(target, change=target.change.redrawn(jax.random.fold_in(key, 1)))
         if self.count == 1:
             return target, order
         index = step % self.count
         order = jax.lax.cond(index == 0, lambda: self._shuffle(order, key), lambda: order)
-        real = order[index] < self.num_rows
-        rows = jnp.where(real, order[index], target.inputs.sizes.argmin() if self.capacity else 0)
-        batch = replace(
+        return self._select(target, order[index], self.count), order
+
+    def draw(self, target: Target, key: Array) -> Target:
+        """A batch that is independent of all others, drawn with replacement."""
+        if not self.capacity:
+            rows = jax.random.randint(key, (self.size,), 0, self.num_rows)
+            return self._select(target, rows, self.num_rows / self.size)
+        picks = jax.random.randint(key, (self.size,), 0, self.count)
+        return self._select(
+            target, self.unshuffled(target)[picks, np.arange(self.size)], self.count
+        )
+
+    def _select(self, target: Target, rows: Array, factor: float) -> Target:
+        real = rows < self.num_rows
+        rows = jnp.where(real, rows, target.inputs.sizes.argmin() if self.capacity else 0)
+        return replace(
             target,
             inputs=target.inputs.take(rows, self.capacity)
             if self.capacity
             else target.inputs[rows],
             outcome=target.outcome[rows],
-            row_weights=target.row_weights[rows] * real * self.count,
+            row_weights=target.row_weights[rows] * real * factor,
             offset=None if target.offset is None else target.offset[rows],
         )
-        return batch, order
 
     def _shuffle(self, order: Array, key: Array) -> Array:
         if self.capacity:

@@ -1,6 +1,5 @@
 """One step of NumPyro's NUTS in whitened coordinates, after a Gibbs sweep over any indicators."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,14 +8,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from numpyro import handlers
 from numpyro.infer.hmc import HMCState, hmc
-from numpyro.infer.util import potential_energy
 
 from shrinkzoo.inference.indicators import Selection, sweep
 from shrinkzoo.inference.pilot import Pilot
-from shrinkzoo.inference.sites import scales_at, starting_sites
-from shrinkzoo.inference.whitening import starting_weights, unit, whitened
+from shrinkzoo.inference.sites import scales_at
+from shrinkzoo.inference.whitening import Space, unit
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
 
@@ -35,28 +32,6 @@ class State(NamedTuple):
     included: Tree  # by site name; empty without a point mass
 
 
-class _Space:
-    """The map between NUTS' flat position and the model's sites."""
-
-    def __init__(self, inputs: Inputs) -> None:
-        self.model = whitened(inputs.target, inputs.pilot.curvature)
-        sites, self.transforms = starting_sites(inputs.target, inputs.pilot.sites)
-        self.start = {name: self.transforms[name].inv(value) for name, value in sites.items()}
-        weights = {name: jnp.zeros(shape) for name, shape in inputs.target.shapes.items()}
-        self.unravel = ravel_pytree(self.start | weights)[1]
-
-    def constrain(self, reals: Tree) -> Tree:
-        return reals | {name: transform(reals[name]) for name, transform in self.transforms.items()}
-
-    def potential(self, included: Tree) -> Callable[[Array], Array]:
-        model = handlers.condition(self.model, included)
-        return lambda position: potential_energy(model, (), {}, self.unravel(position))
-
-    def draw(self, state: State) -> Draw:
-        sites = self.constrain(self.unravel(state.hmc.z))
-        return handlers.substitute(self.model, sites | state.included)()
-
-
 @dataclass(frozen=True)
 class NutsKernel:
     warmup: int
@@ -65,16 +40,15 @@ class NutsKernel:
     chunk_size: int = 100
 
     def init(self, key: Array, inputs: Inputs) -> State:
-        space, (scale_key, weight_key, key) = _Space(inputs), jax.random.split(key, 3)
-        reals = _jitter(space.start, 1.0, scale_key)
-        weights = starting_weights(inputs.target, inputs.pilot, space.constrain(reals))
-        position = ravel_pytree(reals | _jitter(weights, 2.0, weight_key))[0]
+        scale_key, weight_key, key = jax.random.split(key, 3)
+        space = Space(inputs.target, inputs.pilot)
+        position = space.random_start(scale_key, weight_key)
         shapes = inputs.target.point_masses
         included = {f"{name}.included": jnp.ones(shape) for name, shape in shapes.items()}
         return State(self._build(space, inputs, position, included, key)[0], included)
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
-        space = _Space(inputs)
+        space = Space(inputs.target, inputs.pilot)
         if state.included:
             redraw = _flip_indicators if inputs.neighbours is None else _redraw_indicators
             state = redraw(state, space, inputs)
@@ -87,12 +61,10 @@ class NutsKernel:
             "acceptance_rate": state.hmc.accept_prob,
             "step_size": state.hmc.adapt_state.step_size,
         }
-        draw = space.draw(state)
-        draw = draw if inputs.target.model.identified else draw._replace(local_scales={})
-        return state, (draw, statistics)
+        return state, (space.draw(state.hmc.z, state.included), statistics)
 
     def _build(
-        self, space: _Space, inputs: Inputs, position: Array, included: Tree, key: Array
+        self, space: Space, inputs: Inputs, position: Array, included: Tree, key: Array
     ) -> tuple[HMCState, Any]:
         # NumPyro's kernel learns its settings from a call to init, so every trace makes one.
         init, kernel = hmc(space.potential(included), algo="NUTS")
@@ -109,12 +81,7 @@ class NutsKernel:
         return state, kernel
 
 
-def _jitter(tree: Tree, radius: float, key: Array) -> Tree:
-    flat, unravel = ravel_pytree(tree)
-    return unravel(flat + jax.random.uniform(key, flat.shape, minval=-radius, maxval=radius))
-
-
-def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
+def _redraw_indicators(state: State, space: Space, inputs: Inputs) -> State:
     target, (name,) = inputs.target, inputs.target.point_masses
     assert inputs.neighbours is not None
     key, sweep_key, spare_key = jax.random.split(state.hmc.rng_key, 3)
@@ -123,7 +90,7 @@ def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
     law = scales.laws[name]
     length = unit(law, inputs.pilot.curvature[name])
     included = jnp.broadcast_to(state.included[site], law.shape)
-    predictor = target.apply(space.draw(state).weights)
+    predictor = target.apply(space.draw(state.hmc.z, state.included).weights)
     selection = Selection(included, included * reals[name] * length, predictor)
     selection = sweep(target, law, scales.parameters, inputs.neighbours, selection, sweep_key)
 
@@ -135,7 +102,7 @@ def _redraw_indicators(state: State, space: _Space, inputs: Inputs) -> State:
     return _moved(state, space, position, indicators, key)
 
 
-def _flip_indicators(state: State, space: _Space, inputs: Inputs) -> State:
+def _flip_indicators(state: State, space: Space, inputs: Inputs) -> State:
     """Metropolis flips, for any model. A weight comes and goes while it is small."""
     key, site_key, test_key = jax.random.split(state.hmc.rng_key, 3)
     flat, unravel = ravel_pytree(state.included)
@@ -155,7 +122,7 @@ def _flip_indicators(state: State, space: _Space, inputs: Inputs) -> State:
     return _moved(state, space, state.hmc.z, unravel(flat), key)
 
 
-def _moved(state: State, space: _Space, position: Array, included: Tree, key: Array) -> State:
+def _moved(state: State, space: Space, position: Array, included: Tree, key: Array) -> State:
     energy, gradient = jax.value_and_grad(space.potential(included))(position)
     moved = state.hmc._replace(z=position, z_grad=gradient, potential_energy=energy, rng_key=key)
     return State(moved, included)

@@ -13,7 +13,7 @@ from shrinkzoo.inference.base import Method, Progress, Run
 from shrinkzoo.inference.loop import Loop
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.pilot import Pilot, fit_pilot
-from shrinkzoo.inference.stopping import Losses, Schedule
+from shrinkzoo.inference.stopping import Losses, Schedule, window_ends
 from shrinkzoo.models.joint import Draw, Target
 
 MIN_BUDGET, EPOCHS, MAX_BUDGET = 10_000, 250, 100_000
@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
     pilot: Pilot
     budget: int  # the step at which a fading learning rate reaches zero
     window_start: int = 0  # the step from which iterates are averaged
+    first_window: int = 0  # its length
     scale: float = 1.0  # τ, for an optimizer that does not learn it
     haste: float = 1.0  # how many times shorter than a real run this one is
 
@@ -44,8 +45,8 @@ class Inputs(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Optimizer(Method):
-    """A number for `learning_rate` starts a decaying schedule; an Optax schedule is used as is."""
+class Stepped(Method):
+    """A method that takes gradient steps on minibatches."""
 
     steps: int | None = None
     batch_size: int | None = None
@@ -60,6 +61,11 @@ class Optimizer(Method):
     def in_double(self, target: Target) -> bool:
         return target.model.identified
 
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer(Stepped):
+    """A number for `learning_rate` starts a decaying schedule; an Optax schedule is used as is."""
+
     @abstractmethod
     def default_rate(self, target: Target) -> float: ...
 
@@ -70,6 +76,13 @@ class Optimizer(Method):
     @abstractmethod
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         """A few draws on one leading axis, from a shorter run that compiles nothing new."""
+
+    @abstractmethod
+    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+        """On one leading axis."""
+
+    def mean_draw(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+        return jax.tree.map(lambda x: x.mean(0), self.few_draws(algorithm, inputs, state, key))
 
     def decay(self, rate: float, inputs: Inputs, batches: Batches) -> Schedule:
         """Level for the first half of the budget, then straight down to zero."""
@@ -82,8 +95,10 @@ class Optimizer(Method):
 
     def prepare(self, target: Target, key: Array) -> tuple[Any, Inputs]:
         batches = Batches.of(target, self.batch_size)
-        budget = self.steps or min(max(MIN_BUDGET, EPOCHS * batches.count), MAX_BUDGET)
-        return self.algorithm(target, batches), Inputs(target, fit_pilot(target, key), budget)
+        inputs = Inputs(target, fit_pilot(target, key), self.steps or default_budget(batches))
+        # Any number of steps runs the same compiled code.
+        algorithm = replace(self, steps=None).algorithm(target, batches)
+        return algorithm, inputs._replace(first_window=window_ends(self.steps, batches)[0])
 
     def shortened(self, inputs: Inputs) -> Inputs:
         chosen = self.steps or callable(self.learning_rate)
@@ -91,18 +106,20 @@ class Optimizer(Method):
         return inputs._replace(budget=inputs.budget // haste, haste=float(haste))
 
     def spend(
-        self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress
-    ) -> tuple[Any, Run]:
-        """The state at the end of the budget."""
-        loop = Loop(algorithm, inputs, key)
+        self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress, replicas: int = 1
+    ) -> tuple[list[Any], Run]:
+        """Each replica's state at the end of the budget."""
+        loop = Loop(algorithm, inputs, key, replicas)
         losses = Losses()
         for done, chunk in loop.run(inputs, inputs.budget):
-            losses.record(chunk[0])
+            losses.record(chunk.mean(0))
             progress("optimizing", done, inputs.budget)
         num_rows = float(jax.device_get(inputs.target.row_weights).sum())
-        return loop.states[0], losses.end_of_budget(
-            self.schedule(inputs, algorithm.batches), num_rows
-        )
+        return loop.each(), losses.end_of_budget(self.schedule(inputs, algorithm.batches), num_rows)
+
+
+def default_budget(batches: Batches) -> int:
+    return min(max(MIN_BUDGET, EPOCHS * batches.count), MAX_BUDGET)
 
 
 def working_memory(target: Target, batch_size: int | None) -> float:

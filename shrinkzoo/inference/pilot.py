@@ -1,7 +1,6 @@
 """Where every method starts and how long a step is: a quick ridge fit, or a random network."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from jax.scipy.sparse.linalg import cg
 from shrinkzoo.inference.curvature import mean_curvature
 from shrinkzoo.inference.loop import QUICK_COMPILE
 from shrinkzoo.models.bags import instances_of
+from shrinkzoo.models.changes import Carried
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior, Tree
 
@@ -59,11 +59,14 @@ def fit_pilot(target: Target, key: Array) -> Pilot:
     return fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
 
 
-@partial(jax.jit, compiler_options=QUICK_COMPILE)
-def _start_network(target: Target, key: Array) -> Pilot:
+def random_network(target: Target, key: Array) -> Pilot:
     """Random weights, of a size at which each layer passes its inputs on at about unit size."""
     numbers = target.likelihood.kind == "numbers"
     size = jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6 if numbers else 1.0
+    if isinstance(target.change, Carried):  # then zero is the earlier posterior's mean
+        ones = {name: jnp.ones(shape) for name, shape in target.shapes.items()}
+        sites = target.likelihood.guess_parameters(jnp.asarray(size / 2))
+        return Pilot(optax.tree.zeros_like(ones), sites, ones, ones)
     sds: dict[str, Any] = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
     first, output, inputs = (
@@ -91,6 +94,9 @@ def _start_network(target: Target, key: Array) -> Pilot:
         curvature=jax.tree.map(lambda psi: 100 * psi, penalty),  # so that q starts out narrow
         penalty=penalty,
     )
+
+
+_start_network = jax.jit(random_network, compiler_options=QUICK_COMPILE)
 
 
 @jax.jit

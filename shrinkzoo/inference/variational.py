@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ from shrinkzoo.models.priors.base import Tree
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
 _DRAWS_AT_ONCE, _GROUPS = 500, 8
-_NETWORK_DRAWS_AT_ONCE, _NETWORK_GROUPS = 32, 32
+NETWORK_DRAWS, _NETWORK_GROUPS = 32, 32
 _MAX_KEPT = 10_000_000  # a network's weights × draws
 
 
@@ -54,6 +55,8 @@ class Variational(Optimizer):
     doubles until that stops changing. For a network it is the last iterate of a fixed budget.
     """
 
+    variational = True
+
     @abstractmethod
     def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
         """Build the guide, optimizer and loss."""
@@ -63,9 +66,11 @@ class Variational(Optimizer):
         return None
 
     def memory(self, target: Target) -> float:
-        groups, size = _draw_groups(target)
         each = KEPT_BYTES if target.model.identified else KEPT_BYTES / 3
-        return working_memory(target, self.batch_size) + each * groups * size * target.num_weights
+        return (
+            working_memory(target, self.batch_size)
+            + each * count_draws(target) * target.num_weights
+        )
 
     def algorithm(self, target: Target, batches: Batches) -> "Descent":
         return Descent(self, batches)
@@ -88,15 +93,20 @@ class Variational(Optimizer):
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        run = _settle if target.model.identified else _run_network
-        return run(descent, inputs, loop_key, draw_key, observer.progress)
+        if target.model.identified:
+            return _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
+        return _run_network(descent, inputs, loop_key, draw_key, observer.progress)
 
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        state = self.spend(descent, self.shortened(inputs), loop_key, progress)[0]
-        keys = jax.random.split(draw_key, _NETWORK_DRAWS_AT_ONCE)
-        return _draw_large(descent, False, inputs, state, keys)[0]
+        (state,), _ = self.spend(descent, self.shortened(inputs), loop_key, progress)
+        return self.few_draws(descent, inputs, state, draw_key)
+
+    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+        keys = jax.random.split(key, _draw_groups(inputs.target)[1])
+        draws, _, moments = jax.device_get(_draw_large(algorithm, False, inputs, state, keys))
+        return _matched(draws, moments)
 
 
 class State(NamedTuple):
@@ -133,7 +143,7 @@ class Descent:
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
         svi, loss = approximation.update(state.svi, inputs.anneal(batch, state.step), state.loss)
-        average, share = state.average, 1 / (state.step - inputs.window_start + 1)
+        average, share = state.average, 1 / jnp.maximum(state.step - inputs.window_start + 1, 1)
         if average is not None:
             average = optax.incremental_update(approximation.svi.get_params(svi), average, share)
         return State(svi, average, order, state.step + 1, state.key, loss), loss
@@ -145,18 +155,27 @@ class Descent:
         return self.build(inputs, state.key)[0].svi.get_params(state.svi)
 
 
+def count_draws(target: Target) -> int:
+    return prod(_draw_groups(target))
+
+
 def _draw_groups(target: Target) -> tuple[int, int]:
     """How many groups of draws to keep, and of what size."""
-    most, size, kept = _NETWORK_GROUPS, _NETWORK_DRAWS_AT_ONCE, _MAX_KEPT
+    most, size, kept = _NETWORK_GROUPS, NETWORK_DRAWS, _MAX_KEPT
     if target.model.identified:
         most, size, kept = _GROUPS, _DRAWS_AT_ONCE, 10 * _MAX_KEPT
     return min(max(1, kept // (target.num_weights * size)), most), size
 
 
 def _settle(
-    descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
+    descent: Descent,
+    inputs: Inputs,
+    steps: int | None,
+    loop_key: Array,
+    draw_key: Array,
+    progress: Progress,
 ) -> Posterior:
-    target, steps = inputs.target, descent.method.steps
+    target = inputs.target
     loop, ends = Loop(descent, inputs, loop_key), window_ends(steps, descent.batches)
     keys = jax.random.split(draw_key, _draw_groups(target))
 
@@ -181,16 +200,20 @@ def _settle(
 def _run_network(
     descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
 ) -> Posterior:
-    state, run = descent.method.spend(descent, inputs, loop_key, progress)
+    (state,), run = descent.method.spend(descent, inputs, loop_key, progress)
     count = inputs.target.num_weights
     parts = [
         jax.device_get(_draw_large(descent, count <= MAX_CHECKED_WEIGHTS, inputs, state, keys))
         for keys in jax.random.split(draw_key, _draw_groups(inputs.target))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
-    if moments := parts[0][2]:
-        draws = draws._replace(weights=jax.tree.map(_match, draws.weights, *moments))
-    return _one_chain(draws, log_ratio, run)
+    return _one_chain(_matched(draws, parts[0][2]), log_ratio, run)
+
+
+def _matched(draws: Draw, moments: list[Tree] | None) -> Draw:
+    return (
+        draws._replace(weights=jax.tree.map(_match, draws.weights, *moments)) if moments else draws
+    )
 
 
 def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:

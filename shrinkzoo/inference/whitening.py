@@ -9,13 +9,17 @@ moves between them. The change of variables is exact for any h.
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.infer.util import potential_energy
 
 from shrinkzoo.inference.pilot import Pilot
-from shrinkzoo.inference.sites import scales_at
+from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 from shrinkzoo.models.priors.base import Tree
 
@@ -64,3 +68,35 @@ def starting_weights(target: Target, pilot: Pilot, sites: Tree) -> Tree:
         name: pilot.weights[name] * pilot.curvature[name] * unit(law, pilot.curvature[name])
         for name, law in laws.items()
     }
+
+
+class Space:
+    """The map between a sampler's flat position and the whitened model's sites."""
+
+    def __init__(self, target: Target, pilot: Pilot) -> None:
+        self.target, self.pilot, self.model = target, pilot, whitened(target, pilot.curvature)
+        sites, self.transforms = starting_sites(target, pilot.sites)
+        self.start = {name: self.transforms[name].inv(value) for name, value in sites.items()}
+        weights = {name: jnp.zeros(shape) for name, shape in target.shapes.items()}
+        self.unravel = ravel_pytree(self.start | weights)[1]
+
+    def random_start(self, scale_key: Array, weight_key: Array) -> Array:
+        reals = _jitter(self.start, 1.0, scale_key)
+        weights = starting_weights(self.target, self.pilot, self.constrain(reals))
+        return ravel_pytree(reals | _jitter(weights, 2.0, weight_key))[0]
+
+    def constrain(self, reals: Tree) -> Tree:
+        return reals | {name: transform(reals[name]) for name, transform in self.transforms.items()}
+
+    def potential(self, included: Tree) -> Callable[[Array], Array]:
+        model = handlers.condition(self.model, included)
+        return lambda position: potential_energy(model, (), {}, self.unravel(position))
+
+    def draw(self, position: Array, included: Tree) -> Draw:
+        draw = handlers.substitute(self.model, self.constrain(self.unravel(position)) | included)()
+        return draw if self.target.model.identified else draw._replace(local_scales={})
+
+
+def _jitter(tree: Tree, radius: float, key: Array) -> Tree:
+    flat, unravel = ravel_pytree(tree)
+    return unravel(flat + jax.random.uniform(key, flat.shape, minval=-radius, maxval=radius))

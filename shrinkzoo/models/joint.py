@@ -13,6 +13,7 @@ from jax import Array
 
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layout, Model
+from shrinkzoo.models.changes import Change
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
@@ -33,6 +34,7 @@ class Target:
     num_rows: Array  # the sample size, which a minibatch keeps
     wide_scales: Tree  # the prior sd of each array that is not shrunk
     offset: Array | None = None  # (rows,); for numbers it has been taken off the outcome instead
+    change: Change | None = None  # to the assembled weights, before they are applied
 
     @property
     def shrunk_shapes(self) -> dict[str, Shape]:
@@ -64,7 +66,8 @@ class Target:
         return self.apply(self.model.assemble(weights, self.layout))
 
     def apply(self, assembled: Tree) -> Array:
-        predictor = self.model.apply(assembled, self.inputs)
+        weights = self.change(assembled) if self.change else assembled
+        predictor = self.model.apply(weights, self.inputs)
         return predictor if self.offset is None else predictor + self.offset[:, None]
 
     def log_likelihood(self, predictor: Array, parameters: Tree) -> Array:
@@ -126,7 +129,7 @@ def sample_shared(target: Target) -> tuple[Tree, Shared]:
     """The likelihood's parameters, and what the prior's local scales have in common."""
     prior, shapes = target.prior, target.model.unit_shapes(target.layout)
     parameters = target.likelihood.parameters()
-    if not (shapes and prior.proper):
+    if prior.flat or not shapes:
         return parameters, {}
     noise = target.likelihood.noise_sd(parameters)
     return parameters, prior.shared(Context(noise, target.num_rows, count_scales(prior, shapes)))
@@ -138,7 +141,7 @@ def sample_scales(target: Target) -> Scales:
         name: WeightLaw(shape, target.wide_scales.get(name))
         for name, shape in target.shapes.items()
     }
-    if not (shapes and prior.proper):
+    if prior.flat or not shapes:
         return Scales(laws, {}, {}, parameters)
     local = dict(prior.local_scales(target.model.unit_shapes(target.layout), shared))
     for name, groups in target.groups.items():

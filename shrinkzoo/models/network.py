@@ -13,6 +13,7 @@ from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layer, Layout, Model
+from shrinkzoo.models.changes import drop
 from shrinkzoo.models.priors.base import Shape, Tree
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -44,7 +45,9 @@ def stack(prefix: str, sizes: tuple[int, ...], activation: str) -> list[Layer]:
 def run_layers(layers: Iterable[Layer], weights: Tree, values: Array) -> Array:
     for layer in layers:
         assert layer.bias is not None
-        values = values @ weights[layer.weight] + weights[layer.bias][None]
+        values = (
+            drop(values, layer.weight, weights) @ weights[layer.weight] + weights[layer.bias][None]
+        )
         values = ACTIVATIONS[layer.activation](values)
     return values
 

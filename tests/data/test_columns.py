@@ -217,3 +217,19 @@ def test_a_stored_formula_is_never_run(tmp_path):
 def test_any_formula_gives_inputs_or_an_input_error(parts):
     with suppress(sz.InputError):
         assert np.isfinite(pose(X, Y, formula="".join(parts)).training.inputs).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"formula": ". - A"}, "names 'A'"),
+        ({"formula": "a + a**2"}, r"write I\(a\*\*2\)"),
+        ({"formula": "poly(a, 0)"}, "no column"),
+        ({"y": [*np.arange(39) % 6, "oops"]}, "'oops' in row 39"),
+        ({"X": pd.DataFrame({"a": [f"{60 + x}.3 kg" for x in range(40)]})}, "'60.3 kg' in row 0"),
+    ],
+)
+def test_a_slip_is_not_taken_at_its_word(change, message):
+    given = {"X": pd.DataFrame({"a": np.arange(40.0)}), "y": np.sin(np.arange(40))}
+    with pytest.raises(sz.InputError, match=message):
+        sz.fit(**given | change)

@@ -83,6 +83,14 @@ def test_any_content_gives_a_table_or_an_input_error(read, content):
         ("5,3\n2,1\n", {"header": True}, {"5": [2]}),
         ("run,7\na,b\n1,2\n", {"skip": 1}, {"a": [1]}),
         ("č,b\n1,2\n".encode("cp1250"), {"encoding": "cp1250"}, {"č": [1]}),
+        ("a,b\n-99.0,1\n1.5,2\n", {"gaps": [-99]}, {"a": [np.nan, 1.5]}),
+        ("op,x\npart,1\ntotal,2\ntotal,3\n", {}, {"x": [1, 2, 3]}),
+        ("a,b\nx,1\nx,3\nTotal,4\nAverage,2\n", {}, {"b": [1, 3]}),
+        ("a,b\n1,2\n2,2\n1,3\n4,1\n8,8\n", {}, {"a": [1, 2, 1, 4]}),
+        ("# a b\n1 2\n3 4\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("a, b ,c\n1,2,3\na, b ,c\n4,5,6\n", {}, {"b": [2, 5]}),
+        ('"Title\nline two"\na,b,c\n1,2,3\n4,5,6\n', {}, {"b": [2, 5]}),
+        ("5,,1,10\n6,,3,2\n", {"header": False}, {"x2": [1, 3]}),
         ("key,b\n9007199254740993,2\n", {}, {"key": [9007199254740993]}),
     ],
 )
@@ -99,6 +107,8 @@ def test_odd_tables(read, content, options, expected):
         ("a;b\n1.234;2\n", "'1.234' in row 2 of 'a' could be 1.234 or 1234. Give decimal="),
         ("a\tb\n1,234\t2\n", "--decimal"),
         ("a\n1,5\n2,5\n", "--separator"),
+        ("a\tb\n1.200\t2\n950\t3\n", "--decimal"),
+        ("body mass  len\n1 2\n3 4\n5 6\n7 8\n", "3 names, but no row has as many"),
         ("5,1,oops\n1,7,3\n4,2,6\n", "Row 1 could hold names or data.*--no-header"),
         ("a,y\n1,2\n5,1,2\n3,4\n", "Row 3 has more fields"),
         ("a,y\n5,1,2\n7,3,4\n", "--separator"),
@@ -128,3 +138,27 @@ def test_a_workbook_of_several_tables_needs_a_sheet(tmp_path):
         [1.234, 2.5],
         [5.678, 2.5],
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "notice"),
+    [
+        ("u,<5,7\nv,6,3\nu,7,4\nv,9,2\n", "--no-header"),
+        ('n,a,b\nx,1,2\n",3,4\n",5,6\ny,7,8\n', "ditto"),
+        (",a\n170,1\n182,2\n165,3\n", "as an index"),
+    ],
+)
+def test_a_guess_gets_a_notice(read, caplog, content, notice):
+    read(content)
+    assert notice in caplog.text
+
+
+def test_merged_cells_fill_their_rows_and_hidden_sheets_are_passed_over(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+        for name in ("old", "new"):
+            frame = pd.DataFrame({"ward": ["u", None, "v"], "x": [1.234, 2, 3]})
+            frame.to_excel(writer, sheet_name=name, index=False)
+        writer.sheets["new"].merge_cells("A2:A3")
+        writer.sheets["old"].sheet_state = "hidden"
+    expected = {"ward": ["u", "u", "v"], "x": [1.234, 2, 3]}
+    assert sz.read_table(path, decimal=",").to_dict("list") == expected

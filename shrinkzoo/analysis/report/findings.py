@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkzoo.analysis.assessment import Assessment
+from shrinkzoo.analysis.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.errors import listing
 
 _MOST = 12
@@ -24,7 +25,7 @@ def write_findings(items: list[Assessment]) -> Findings:
         if advice := _advice(item):
             by_advice[advice].append(item.label)
     grouped = [(listing(labels, _MOST), advice) for advice, labels in by_advice.items()]
-    return Findings(_columns(items), [*_trust(items), *_ranking(items)], grouped)
+    return Findings(_columns(items), [*_trust(items), *_ranking(items), *_evidence(items)], grouped)
 
 
 def witnesses(items: list[Assessment]) -> list[Assessment]:
@@ -136,6 +137,20 @@ def _ranking(items: list[Assessment]) -> list[str]:
             f"Some refits of {_labels(shaky)} did not converge, so those scores are rough."
         )
     return sentences
+
+
+def _evidence(items: list[Assessment]) -> list[str]:
+    models = [item for item in items if item.probability is not None]
+    if len(models) < 2:
+        return []
+    if is_arbitrary([item.fit for item in models]):
+        return [ARBITRARY]
+    best = max(models, key=lambda item: item.probability or 0)
+    return [
+        f"By the evidence, {best.label} is the most probable of {len(models)} models, at "
+        f"{min(best.probability or 0, 0.999):.1%}{' or more' * ((best.probability or 0) > 0.999)}. "
+        "That assumes one of them is true, and depends on the widths of their priors."
+    ]
 
 
 def _advice(item: Assessment) -> str | None:

@@ -51,6 +51,7 @@ class State(NamedTuple):
 class Cavi(Method):
     """Coordinate-ascent variational Bayes for a linear model with Gaussian noise."""
 
+    variational = True
     steps: int | None = None
 
     def __post_init__(self) -> None:

@@ -48,7 +48,8 @@ class Gibbs(Sampler):
                 "Gaussian form. Use nuts, or the negative-binomial likelihood."
             )
         if target.shrunk_shapes and not target.prior.proper:
-            raise InputError(f"gibbs needs a proper prior, not {target.prior.name}. Use nuts.")
+            other = "nuts" if target.prior.flat else "vadam"
+            raise InputError(f"gibbs needs a proper prior, not {target.prior.name}. Use {other}.")
         if target.layout.groups and (target.prior.point_mass or target.prior.tied):
             raise InputError(
                 f"gibbs cannot give a group of columns one scale under {target.prior.name}. Use "

@@ -24,7 +24,6 @@ from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
 from shrinkzoo.inference.optimizer import Inputs
-from shrinkzoo.inference.stopping import window_ends
 from shrinkzoo.inference.variational import Approximation, Variational
 from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors.base import Tree
@@ -57,7 +56,7 @@ class Natural(Variational):
     def settings(self, inputs: Inputs, batches: Batches) -> Settings:
         rates = self.schedule(inputs, batches), self.decay(0.05, inputs, batches)
         if inputs.target.model.identified:
-            first = window_ends(self.steps, batches)[0]
+            first = inputs.first_window
             return Settings(
                 *rates, self.momentum, self.root, inputs.pilot.sds, first // 10, first // 4
             )

@@ -68,6 +68,10 @@ class Likelihood(Choice, ABC):
         """The same law, stated for y / `scale`."""
         return self
 
+    def carried(self, draws: Any) -> Self:
+        """The same law, with a prior on its learned parameters that stands for these draws."""
+        return self
+
     def parameters(self) -> Tree:
         """Draw the learned parameters with `numpyro.sample`, each under its own name."""
         return {}

@@ -1,7 +1,7 @@
 """Counts, whose mean is exp(predictor)."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -59,6 +59,9 @@ class NegativeBinomialLikelihood(CountLikelihood):
 
     def __post_init__(self) -> None:
         self.check(positive, "dispersion")
+
+    def carried(self, draws: Any) -> Self:
+        return replace(self, dispersion=self.dispersion or float(np.median(draws["dispersion"])))
 
     def parameters(self) -> Tree:
         if self.dispersion is not None:

@@ -13,7 +13,7 @@ from scipy import special
 
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.likelihoods.base import Augmented, Likelihood, Observed
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.priors.base import SdLaw, Tree, gamma_precision
 
 
 def _shape_and_rate(name: str, value: object) -> tuple[float, float]:
@@ -58,6 +58,21 @@ class NoiseLikelihood(Likelihood):
             shape, rate = self.precision_prior
             return replace(self, precision_prior=(shape, rate / scale**2))
         return replace(self, **{name: sd / scale for name, sd in self._given.items()})
+
+    def carried(self, draws: Any) -> Self:
+        if self.noise is not None:
+            return self
+        precision = draws["noise"].astype(float) ** -2
+        rate = precision.mean() / precision.var()
+        return replace(self, noise_scale=None, precision_prior=(precision.mean() * rate, rate))
+
+    def noise_law(self) -> SdLaw:
+        if self.noise is not None:
+            return self.noise
+        if self.precision_prior is not None:
+            return gamma_precision(*self.precision_prior)
+        size = np.log(self.noise_scale or 1.0)
+        return lambda x: np.log(2 / np.pi) / 2 + x - size - np.exp(2 * (x - size)) / 2
 
     def parameters(self) -> Tree:
         if self.noise is not None:

@@ -11,6 +11,7 @@ from shrinkzoo.models.priors.flat import Flat
 from shrinkzoo.models.priors.horseshoe import Horseshoe, RegularizedHorseshoe
 from shrinkzoo.models.priors.laplace import Laplace
 from shrinkzoo.models.priors.normal import Normal
+from shrinkzoo.models.priors.normal_jeffreys import NormalJeffreys
 from shrinkzoo.models.priors.r2d2 import R2D2
 from shrinkzoo.models.priors.spike_and_slab import SpikeAndSlab
 from shrinkzoo.models.priors.student_t import StudentT
@@ -29,6 +30,7 @@ PRIORS: Registry[Prior] = Registry(
     ARD,
     Ridge,
     Normal,
+    NormalJeffreys,
     Flat,
 )
 _BUILT_IN = frozenset(PRIORS)

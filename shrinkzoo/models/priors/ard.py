@@ -1,6 +1,6 @@
 """Gamma priors on the precision: one per weight (ARD), or one for all (ridge)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import log
 from typing import Any
@@ -11,7 +11,8 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import gammaln
 
-from shrinkzoo.errors import positive
+from shrinkzoo.choices import among
+from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import (
     Context,
@@ -19,11 +20,16 @@ from shrinkzoo.models.priors.base import (
     LocalPrior,
     Penalty,
     Prior,
+    SdLaw,
     Shared,
     StudentPenalty,
     Tree,
+    gamma_precision,
     gaussian_penalty,
 )
+
+VAGUE_SHAPE = 0.1
+RULES = ("cross-validation", "evidence", "l-curve", "hyperprior")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +45,9 @@ class GammaPrecision(Prior):
 
     @property
     def vague(self) -> bool:
-        return self.shape < 0.1  # the marginal is a Student-t with 2·shape degrees of freedom
+        return (
+            self.shape < VAGUE_SHAPE
+        )  # the marginal is a Student-t with 2·shape degrees of freedom
 
     def update(self, count: Any, squares: Array) -> tuple[dist.Gamma, Array]:
         """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
@@ -56,33 +64,79 @@ class ARD(LocalPrior, GammaPrecision):
         return numpyro.sample("precision", dist.Gamma(self.shape, self.rate)) ** -0.5
 
     def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors:
-        sites, precision, total = {}, {}, jnp.zeros(())
-        for name, moments in second_moments.items():
-            pooled = (1, moments) if self.per == "weight" else groups[name].pool(moments)
-            factor, penalty = self.update(*pooled)
-            sites[f"{name}.precision"], precision[name] = factor, groups[name].spread(factor.mean)
-            total += penalty
-        return Factors(sites, precision, total)
+        return local_factors(self.update, self.per, second_moments, groups)
 
     def penalty(self) -> Penalty | None:
         smooth = StudentPenalty(2 * self.shape, self.per)
         return None if self.vague else Penalty((self.rate / self.shape) ** 0.5, smooth)
 
 
+def local_factors(
+    update: Callable[[Any, Array], tuple[dist.Gamma, Array]],
+    per: str,
+    second_moments: Tree,
+    groups: Mapping[str, Groups],
+) -> Factors:
+    """A Gamma factor for the precision of each weight or unit."""
+    sites, precision, total = {}, {}, jnp.zeros(())
+    for name, moments in second_moments.items():
+        factor, penalty = update(*((1, moments) if per == "weight" else groups[name].pool(moments)))
+        sites[f"{name}.precision"], precision[name] = factor, groups[name].spread(factor.mean)
+        total += penalty
+    return Factors(sites, precision, total)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ridge(GammaPrecision):
-    """One α⁻² ~ Gamma(shape, rate) for all weights."""
+    """One α⁻² ~ Gamma(shape, rate) for all weights.
+
+    `precision` fixes it instead: at a number, or by "cross-validation", "evidence" or "l-curve".
+    """
+
+    precision: float | str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.precision, str):
+            self.check(among, "precision", known=RULES)
+        else:
+            self.check(positive, "precision")
+        if self.precision == "hyperprior":
+            object.__setattr__(self, "precision", None)
+        if self.precision and (self.shape, self.rate) != (Ridge.shape, Ridge.rate):
+            raise InputError("ridge takes a precision, or its prior's shape and rate; not both.")
+
+    def options(self) -> dict[str, Any]:
+        return {"precision": self.precision} if self.precision else super().options()
+
+    @property
+    def scale(self) -> float | None:
+        """τ, if the precision is fixed."""
+        if isinstance(self.precision, str):
+            raise InputError(f"{self} needs shrinkzoo.fit and its rows. Give a number instead.")
+        return self.precision and self.precision**-0.5
+
+    @property
+    def vague(self) -> bool:
+        return super().vague and not self.precision
 
     def shared(self, context: Context) -> Shared:
+        if self.scale:
+            return {"scale": self.scale}
         return {"precision": numpyro.sample("precision", dist.Gamma(self.shape, self.rate))}
 
     def local_scale(self, shared: Shared) -> Array:
-        return shared["precision"] ** -0.5
+        return shared.get("precision", 1.0) ** -0.5
 
-    def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors:
+    def factors(self, second_moments: Tree, groups: Mapping[str, Groups]) -> Factors | None:
+        if self.scale:
+            return None
         moments = jnp.concatenate([array.ravel() for array in second_moments.values()])
         factor, penalty = self.update(moments.size, moments.sum())
         return Factors({"precision": factor}, dict.fromkeys(second_moments, factor.mean), penalty)
 
     def penalty(self) -> Penalty:
-        return Penalty(None, gaussian_penalty)  # its one α is a learned τ by another name
+        return Penalty(self.scale, gaussian_penalty)  # its one α is a τ by another name
+
+    def common_sd(self) -> SdLaw:
+        return self.scale or gamma_precision(self.shape, self.rate)

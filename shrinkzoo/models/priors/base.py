@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
+from scipy.special import gammaln
 
 from shrinkzoo.choices import Choice, among
 from shrinkzoo.errors import InputError, positive
@@ -17,6 +19,7 @@ from shrinkzoo.models.groups import Groups
 type Shape = tuple[int, ...]
 type Tree = dict[str, Array]
 type Shared = dict[str, Any]
+type SdLaw = float | Callable[[np.ndarray], np.ndarray]  # an sd, or the log density of its log
 
 
 class Context(NamedTuple):
@@ -43,6 +46,12 @@ class Penalty(NamedTuple):
     kink: float = 0.0
 
 
+def gamma_precision(shape: float, rate: float) -> SdLaw:
+    """The law of an sd whose precision is Gamma(shape, rate)."""
+    constant = np.log(2) + shape * np.log(rate) - gammaln(shape)
+    return lambda log_sd: constant - 2 * shape * log_sd - rate * np.exp(-2 * log_sd)
+
+
 def gaussian_penalty(weights: Array, groups: Groups) -> Array:
     return jnp.sum(weights**2) / 2
 
@@ -64,6 +73,7 @@ class Prior(Choice):
     """θ | α, τ ~ N(0, α²τ²). A subclass declares α and τ with `numpyro.sample`."""
 
     proper: ClassVar[bool] = True
+    flat: ClassVar[bool] = False  # if so, it has no scales
     point_mass: ClassVar[bool] = False  # if so, `shared` gives the "inclusion" probability
 
     @property
@@ -113,6 +123,10 @@ class Prior(Choice):
 
     def penalty(self) -> Penalty | None:
         """What `map` adds to its loss. None if the density is unbounded at zero, or unknown."""
+        return None
+
+    def common_sd(self) -> SdLaw | None:
+        """The law of α·τ, if all weights share that one number. The evidence needs it."""
         return None
 
 

@@ -10,6 +10,7 @@ class Flat(Prior):
     """No prior: p(θ) ∝ 1. The data alone must pin down every weight."""
 
     proper = False
+    flat = True
 
     def penalty(self) -> Penalty:
         return Penalty(1.0)

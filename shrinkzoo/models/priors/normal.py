@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from shrinkzoo.models.priors.base import GlobalPrior, Penalty, gaussian_penalty
+import numpy as np
+
+from shrinkzoo.models.priors.base import GlobalPrior, Penalty, SdLaw, gaussian_penalty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,3 +13,7 @@ class Normal(GlobalPrior):
 
     def penalty(self) -> Penalty:
         return Penalty(self.scale, gaussian_penalty)
+
+    def common_sd(self) -> SdLaw:
+        median = np.log(self.global_scale or 1.0)
+        return self.scale or (lambda x: np.log(2 / np.pi) - np.logaddexp(x - median, median - x))

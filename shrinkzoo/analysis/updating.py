@@ -1,0 +1,161 @@
+"""Incremental learning: a fit, and more rows."""
+
+import time
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from shrinkzoo import __version__
+from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.analysis.folds import recall, solve_again
+from shrinkzoo.analysis.posing import build_target, scale_outcome, settle
+from shrinkzoo.analysis.setup import Setup, Training
+from shrinkzoo.analysis.units import has_many_networks, to_predictive
+from shrinkzoo.data.checks import as_numbers, as_row_weights
+from shrinkzoo.data.encoding import locate
+from shrinkzoo.errors import ConvergenceWarning, InputError
+from shrinkzoo.inference import Gibbs, Nuts, Vadam
+from shrinkzoo.inference.base import Arrays, Method
+from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.changes import Carried
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.likelihoods.base import PARAMETERS
+from shrinkzoo.models.priors import Normal
+from shrinkzoo.progress import notify, progress_bar
+from shrinkzoo.room import require_room
+from shrinkzoo.runtime import find_device
+
+_DRAWS_PER_WEIGHT = 10  # that a full covariance needs
+_UPDATED = "Updated with"
+_APPROXIMATE = (
+    "This update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
+    "had shrunk away can hardly come back. Update with refit=True for the posterior itself."
+)
+
+
+def encode_more(fit: Fit, X: Any, y: Any, bags: Any, weights: Any, offset: Any) -> Training:
+    rows, outcome = fit._encode(X, bags, offset), fit._setup.outcome
+    known, _, column = rows.observed(y, X)
+    encoded = outcome.encode(column)
+    counts, ids = as_row_weights(weights, X, np.ones(len(rows.table_index), bool)), None
+    shift = getattr(rows.inputs, "offset", None)
+    inputs = rows.inputs if shift is None else rows.inputs.inputs
+    if rows.grouping:
+        counts = rows.grouping.per_bag(pd.Series(counts), "weights").to_numpy()
+        ids = np.array([str(bag) for bag in rows.labels[known]])
+        if len(again := np.intersect1d(ids, fit._training.bags)):
+            notify(f"{len(again):,} bags have the ids of earlier ones, and count as new bags.")
+    if not counts[known].any():
+        raise InputError("Every row that has a y has weight zero, which leaves nothing to learn.")
+    observed = encoded if outcome.labels else as_numbers(column, "y")
+    inputs = _unpadded(inputs[known]) if rows.grouping else inputs[known]
+    return Training(inputs, observed, counts[known], ids, None if shift is None else shift[known])
+
+
+def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
+    if fit._source.pruning:
+        raise InputError("A pruned fit cannot learn more. Update the whole fit, then prune that.")
+    started, (prior, method) = time.perf_counter(), recall("This fit", fit)
+    setup, training = fit._setup, _joined(fit._training, more)
+    if setup.model.identified:
+        setup, training = _restandardized(setup, training)
+    setup, target = settle(replace(setup, updates=setup.updates + 1), training, prior)
+    how = "by fitting them together with the rows that the fit holds"
+    if conjugate := setup.model.identified and setup.likelihood.gaussian:
+        how = "exactly"
+    if carried := not (conjugate or refit) and _is_gaussian_enough(fit):
+        how, method = "approximately", _method_for_gaussian(method)
+        target = _carry(fit._draws, setup, training, len(more.y))
+        setup = replace(setup, point_mass=False, caveats=[*setup.caveats, _APPROXIMATE])
+    method.validate(target)
+    require_room(method, target)
+    notice = f"{_UPDATED} {len(more.y):,} more {'bags' if setup.model.bagged else 'rows'}, {how}."
+    notify(f"{notice} {_APPROXIMATE}" if carried else notice)
+    earlier = [text for text in setup.notices if not text.startswith(_UPDATED)]
+    planned = Fit(replace(setup, notices=[*earlier, notice]), fit._source, training, {}, {})
+    with progress_bar("update", progress) as report:
+        result = solve_again(planned, method, target, setup.updates, report)
+    for name in (fit._draws.keys() - result._draws.keys()) & set(PARAMETERS):  # held fixed
+        result._draws[name] = np.resize(fit._draws[name], result._shape)
+        vars(result).pop("_mixing", None)
+    seconds, device = time.perf_counter() - started, find_device().platform
+    result._source = replace(result._source, seconds=seconds, device=device, version=__version__)
+    if not result.diagnostics.converged:
+        message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return result
+
+
+def _unpadded(bags: Bags) -> Bags:
+    return Bags.of(bags.instances[: bags.sizes.sum()], bags.sizes)
+
+
+def _joined(*parts: Training) -> Training:
+    if parts[0].bags is None:
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    instances = np.concatenate([x.inputs.instances[: x.inputs.sizes.sum()] for x in parts])
+    joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    return joined._replace(inputs=Bags.of(instances, joined.inputs.sizes))
+
+
+def _restandardized(setup: Setup, training: Training) -> tuple[Setup, Training]:
+    """As if all rows had come at once, since the prior's scales refer to these units."""
+    old, centred = setup.features, setup.model.centred
+    values = training.inputs * np.array(old.scale) + np.array(old.centre)
+    centre, size = locate(values, training.weights, centred)
+    scale = size if setup.standardize else np.ones(len(size))
+    training = training._replace(inputs=(values - centre) / scale)
+    setup = replace(setup, features=replace(old, centre=centre.tolist(), scale=scale.tolist()))
+    if setup.likelihood.kind != "numbers":
+        return setup, training
+    likelihood: Any = setup.likelihood
+    if np.isclose(likelihood.noise_scale or 0, setup.size * setup.outcome.scale, 1e-12, 0):
+        likelihood = replace(likelihood, noise_scale=None)  # the default, which follows y
+    shift = None if training.offset is None else training.offset * setup.outcome.scale
+    response = training.y if shift is None else training.y - shift
+    outcome, likelihood, y_size = scale_outcome(
+        response, training.weights, likelihood, centred, setup.standardize
+    )
+    training = training._replace(offset=None if shift is None else shift / outcome.scale)
+    return replace(setup, outcome=outcome, likelihood=likelihood, size=y_size), training
+
+
+def _is_gaussian_enough(fit: Fit) -> bool:
+    """Whether one Gaussian can stand for its draws. That of a calibrated network is too narrow."""
+    run, setup = fit._source.run, fit._setup
+    several = has_many_networks(setup, fit._source)
+    return run.has_sds and not (run.point or several) and setup.confidence == 1
+
+
+def _method_for_gaussian(method: Method) -> Method:
+    if isinstance(method, Gibbs):
+        return Nuts(chains=method.chains, warmup=method.warmup, draws=method.draws)
+    return Vadam() if method.own_prior else method
+
+
+def _carry(draws: Arrays, setup: Setup, training: Training, count: int) -> Target:
+    """The last `count` rows, under a Gaussian prior with the moments of the draws."""
+    before = to_predictive(draws, setup)
+    weights = {name: before.weights[name].astype(float) for name in sorted(before.weights)}
+    flat = np.hstack([array.reshape(len(array), -1) for array in weights.values()])
+    root = flat.std(0)
+    if setup.model.identified and _DRAWS_PER_WEIGHT * flat.shape[1] <= len(flat):
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(flat.T)))
+        root = axes * np.sqrt(variances.clip(0)) @ axes.T
+    mean = {name: array.mean(0) for name, array in weights.items()}
+    if bias := setup.model.layers[-1].bias:
+        mean[bias] -= setup.baseline
+    last = np.arange(len(training.y))[-count:]
+    inputs = _unpadded(training.inputs[last]) if setup.model.bagged else training.inputs[last]
+    new = jax.tree.map(lambda array: array[last], training._replace(inputs=None))
+    target = build_target(replace(setup, unshrunk=[]), new._replace(inputs=inputs), Normal(scale=1))
+    return replace(
+        target,
+        likelihood=target.likelihood.carried(before.parameters),
+        wide_scales=jax.tree.map(np.ones_like, target.wide_scales),
+        change=Carried(mean, root),
+    )

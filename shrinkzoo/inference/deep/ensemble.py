@@ -1,0 +1,71 @@
+"""Deep ensembles (Lakshminarayanan, Pritzel & Blundell 2017)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from shrinkzoo.errors import whole
+from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
+from shrinkzoo.inference.deep.trained import Trained
+from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.inference.optimizer import Inputs, working_memory
+from shrinkzoo.inference.pilot import Pilot, random_network
+from shrinkzoo.inference.variational import NETWORK_DRAWS
+from shrinkzoo.models.joint import Target
+
+_CAVEAT = (
+    "An ensemble shows only where its members differ, which is not the posterior's spread. Check "
+    "its calibration on held-out rows."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Trained):
+    """Networks trained in parallel, each from its own random start."""
+
+    members: int = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(whole, "members", least=2, most=1024)
+
+    def memory(self, target: Target) -> float:
+        kept = KEPT_BYTES / 3 * NETWORK_DRAWS * target.num_weights
+        return self.members * (working_memory(target, self.batch_size) + kept)
+
+    def prepare(self, target: Target, key: Array) -> tuple["Member", Inputs]:
+        training, inputs = self.learner(target).prepare(target, key)
+        return Member(training, training.batches), inputs
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
+        learner, (member, inputs) = self.learner(target), self.prepare(target, pilot_key)
+        states, run = learner.spend(member, inputs, loop_key, observer.progress, self.members)
+        by_member = [
+            learner.few_draws(member.training, inputs._replace(pilot=pilot), state, key)
+            for (pilot, state), key in zip(states, draw_keys, strict=True)
+        ]
+        draws = jax.tree.map(lambda *arrays: np.stack(arrays), *by_member)
+        run = replace(run, caveat=_CAVEAT, separate=True, has_sds=learner.variational)
+        return Posterior(draws, {}, run)
+
+
+@dataclass(frozen=True)
+class Member:
+    """Training from a start that each replica draws for itself."""
+
+    training: Any
+    batches: Batches
+    chunk_size: int = 500
+
+    def init(self, key: Array, inputs: Inputs) -> tuple[Pilot, Any]:
+        pilot_key, key = jax.random.split(key)
+        pilot = random_network(inputs.target, pilot_key)
+        return pilot, self.training.init(key, inputs._replace(pilot=pilot))
+
+    def step(self, state: tuple[Pilot, Any], inputs: Inputs) -> tuple[tuple[Pilot, Any], Array]:
+        moved, loss = self.training.step(state[1], inputs._replace(pilot=state[0]))
+        return (state[0], moved), loss
