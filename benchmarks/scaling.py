@@ -2,9 +2,11 @@
 
 import resource
 import time
+from dataclasses import replace
 from typing import Any
 
 import jax
+import numpy as np
 
 from benchmarks.scoring import afresh, show
 from benchmarks.simulations import as_outcome, sparse_regression
@@ -22,6 +24,17 @@ CASES = {
 SWEEPS = 10
 
 
+def time_sweep(kernel: Any, inputs: Any) -> float | None:
+    """None if more columns were included than the kernel has room for."""
+    state = loop.Loop(kernel, inputs, jax.random.key(0)).states[0]
+    for _ in range(2):  # the first warms up
+        started = time.perf_counter()
+        state, (_, statistics) = loop.advance(kernel, False, state, inputs, SWEEPS)
+        if np.any(jax.block_until_ready(statistics).get("overflow", False)):
+            return None
+    return (time.perf_counter() - started) / SWEEPS
+
+
 def measure(prior: str, likelihood: str, rows: int, columns: int) -> dict[str, Any]:
     X, y = sparse_regression(rows, columns)
     target = pose(X, as_outcome(y, likelihood), prior=prior, likelihood=likelihood).target
@@ -30,17 +43,9 @@ def measure(prior: str, likelihood: str, rows: int, columns: int) -> dict[str, A
         kernel, inputs = jax.block_until_ready(
             Gibbs().prepare(jax.device_put(target), jax.random.key(0))
         )
-        first_pass, chain = (
-            time.perf_counter() - started,
-            loop.Loop(kernel, inputs, jax.random.key(0)),
-        )
-        state = jax.block_until_ready(
-            loop.advance(kernel, False, chain.states[0], inputs, SWEEPS)[0]
-        )
-        started = time.perf_counter()
-        statistics = jax.device_get(loop.advance(kernel, False, state, inputs, SWEEPS)[1][1])
-    sweep = (time.perf_counter() - started) / SWEEPS
-    assert not statistics.get("overflow", statistics["diverging"]).any()
+        first_pass = time.perf_counter() - started
+        while (sweep := time_sweep(kernel, inputs)) is None:  # as a fit does, it makes more room
+            kernel = replace(kernel, capacity=4 * kernel.capacity)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return {
         "rows": rows,

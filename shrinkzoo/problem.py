@@ -128,7 +128,7 @@ def pose(
     )
     if isinstance(prior, Ridge) and isinstance(prior.precision, str):
         precision, notice = choose_precision(build_target(setup, training, prior), prior.precision)
-        prior, notices = Ridge(precision=precision), [*notices, notice]
+        prior, notices = Ridge(precision=float(f"{precision:.4g}")), [*notices, notice]
     setup, target = settle(setup, training, prior)
     setup = replace(setup, notices=[*notices, *surprises(target, size)])
     return Problem(target, setup, training, is_auto(likelihood_weight))

@@ -39,9 +39,14 @@ def check_fit(prior, method, likelihood, **options):
     return fit
 
 
-@pytest.mark.parametrize("likelihood", EFFECT)
-@pytest.mark.parametrize("method", SHORT)
-@pytest.mark.parametrize("prior", PROPER)
+def combinations():
+    """The quick ones hold every pair of a prior, a method and a likelihood."""
+    for indices in np.ndindex(len(PROPER), len(SHORT), len(EFFECT)):
+        names = [list(x)[index] for x, index in zip((PROPER, SHORT, EFFECT), indices, strict=True)]
+        yield pytest.param(*names, marks=[pytest.mark.slow] * bool(sum(indices) % 3))
+
+
+@pytest.mark.parametrize(("prior", "method", "likelihood"), list(combinations()))
 def test_every_combination_finds_the_signal(prior, method, likelihood):
     check_fit(prior, method, likelihood)
 
@@ -75,16 +80,18 @@ def test_a_flat_prior_gives_least_squares(method):
         ("linear", "von", "ridge"),
         ("mlp", "vogn(batch_size=32)", "ard"),
         ("mlp", "map", "laplace"),
+        ("mlp", "ensemble", "normal(scale=1)"),
+        ("mlp", "sgld(batch_size=32)", "horseshoe"),
+        ("linear", "constant-sgd(steps=8)", "ard"),
+        ("mil", "mc-dropout", "flat"),
+        ("mlp", "variational-dropout", "normal-jeffreys"),
         ("mil", "nuts", "spike-and-slab"),
         ("mil", "ivon(batch_size=32)", "ard"),
     ],
 )
 def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
-    vectorized, method, (X, y) = (
-        method in ("nuts", "gibbs"),
-        METHODS.resolve(method),
-        easy_problem("normal" if method == "cavi" else "categorical"),
-    )
+    X, y = easy_problem("normal" if method == "cavi" else "categorical")
+    vectorized = bool({"chains", "members"} & (method := METHODS.resolve(method)).options().keys())
     bags = np.arange(len(y)) if model == "mil" else None
     target = pose(X, y, model=model, prior=prior, bags=bags).target
 

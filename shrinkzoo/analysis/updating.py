@@ -13,13 +13,14 @@ from shrinkzoo import __version__
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.folds import recall, solve_again
 from shrinkzoo.analysis.posing import build_target, scale_outcome, settle
+from shrinkzoo.analysis.prediction import log_density
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.units import has_many_networks, to_predictive
 from shrinkzoo.data.checks import as_numbers, as_row_weights
 from shrinkzoo.data.encoding import locate
 from shrinkzoo.errors import ConvergenceWarning, InputError
 from shrinkzoo.inference import Gibbs, Nuts, Vadam
-from shrinkzoo.inference.base import Arrays, Method
+from shrinkzoo.inference.base import Arrays, Method, Progress
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.changes import Carried
 from shrinkzoo.models.joint import Target
@@ -30,9 +31,10 @@ from shrinkzoo.room import require_room
 from shrinkzoo.runtime import find_device
 
 _DRAWS_PER_WEIGHT = 10  # that a full covariance needs
+_FORGETTING = 0.2  # a rise in the loss on the earlier rows, in nats per row
 _UPDATED = "Updated with"
 _APPROXIMATE = (
-    "This update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
+    "The update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
     "had shrunk away can hardly come back. Update with refit=True for the posterior itself."
 )
 
@@ -64,30 +66,54 @@ def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
     if setup.model.identified:
         setup, training = _restandardized(setup, training)
     setup, target = settle(replace(setup, updates=setup.updates + 1), training, prior)
-    how = "by fitting them together with the rows that the fit holds"
-    if conjugate := setup.model.identified and setup.likelihood.gaussian:
-        how = "exactly"
-    if carried := not (conjugate or refit) and _is_gaussian_enough(fit):
-        how, method = "approximately", _method_for_gaussian(method)
-        target = _carry(fit._draws, setup, training, len(more.y))
-        setup = replace(setup, point_mass=False, caveats=[*setup.caveats, _APPROXIMATE])
-    method.validate(target)
-    require_room(method, target)
-    notice = f"{_UPDATED} {len(more.y):,} more {'bags' if setup.model.bagged else 'rows'}, {how}."
-    notify(f"{notice} {_APPROXIMATE}" if carried else notice)
-    earlier = [text for text in setup.notices if not text.startswith(_UPDATED)]
-    planned = Fit(replace(setup, notices=[*earlier, notice]), fit._source, training, {}, {})
+    planned, result = Fit(setup, fit._source, training, {}, {}), None
+    conjugate = setup.model.identified and setup.likelihood.gaussian
+    how = "exactly" if conjugate else "by fitting them together with the rows that the fit holds"
     with progress_bar("update", progress) as report:
-        result = solve_again(planned, method, target, setup.updates, report)
-    for name in (fit._draws.keys() - result._draws.keys()) & set(PARAMETERS):  # held fixed
-        result._draws[name] = np.resize(fit._draws[name], result._shape)
-        vars(result).pop("_mixing", None)
+        if not (conjugate or refit) and _is_gaussian_enough(fit):
+            carried = _carried(fit, planned, _method_for_gaussian(method), report)
+            if _forgot(fit, carried):
+                how += ", as the approximate update forgot those"
+            else:
+                result, how = carried, f"without the earlier ones. {_APPROXIMATE.removesuffix('.')}"
+        result = result or _solve(planned, method, target, report)
+    notice = f"{_UPDATED} {len(more.y):,} more {'bags' if setup.model.bagged else 'rows'}, {how}."
+    notify(notice)
+    earlier = [text for text in setup.notices if not text.startswith(_UPDATED)]
+    result._setup = replace(result._setup, notices=[*earlier, notice])
     seconds, device = time.perf_counter() - started, find_device().platform
     result._source = replace(result._source, seconds=seconds, device=device, version=__version__)
     if not result.diagnostics.converged:
         message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return result
+
+
+def _solve(planned: Fit, method: Method, target: Target, progress: Progress) -> Fit:
+    method.validate(target)
+    require_room(method, target)
+    return solve_again(planned, method, target, planned._setup.updates, progress)
+
+
+def _carried(fit: Fit, planned: Fit, method: Method, progress: Progress) -> Fit:
+    """From the new rows alone."""
+    setup, training = planned._setup, planned._training
+    target = _gaussian_target(fit._draws, setup, training, len(fit._training.y))
+    found = _solve(planned, method, target, progress)
+    fixed = (fit._draws.keys() - found._draws.keys()) & set(PARAMETERS)
+    draws = found._draws | {name: np.resize(fit._draws[name], found._shape) for name in fixed}
+    setup = replace(setup, point_mass=False, caveats=[*setup.caveats, _APPROXIMATE])
+    return Fit(setup, found._source, training, draws, found._statistics)
+
+
+def _forgot(before: Fit, after: Fit) -> bool:
+    rows, scores = before._training.spread(1000), []
+    for fit in (before, after):
+        fits = fit._predictive.over(log_density, fit._training.rows[rows], fit._outcome[rows])
+        scores.append(
+            np.average(fits, weights=fit._training.weights[rows]) - np.log(fit._setup.outcome.scale)
+        )
+    return not scores[1] > scores[0] - _FORGETTING
 
 
 def _unpadded(bags: Bags) -> Bags:
@@ -137,8 +163,8 @@ def _method_for_gaussian(method: Method) -> Method:
     return Vadam() if method.own_prior else method
 
 
-def _carry(draws: Arrays, setup: Setup, training: Training, count: int) -> Target:
-    """The last `count` rows, under a Gaussian prior with the moments of the draws."""
+def _gaussian_target(draws: Arrays, setup: Setup, training: Training, start: int) -> Target:
+    """The rows from `start` on, under a Gaussian prior with the moments of the draws."""
     before = to_predictive(draws, setup)
     weights = {name: before.weights[name].astype(float) for name in sorted(before.weights)}
     flat = np.hstack([array.reshape(len(array), -1) for array in weights.values()])
@@ -149,7 +175,7 @@ def _carry(draws: Arrays, setup: Setup, training: Training, count: int) -> Targe
     mean = {name: array.mean(0) for name, array in weights.items()}
     if bias := setup.model.layers[-1].bias:
         mean[bias] -= setup.baseline
-    last = np.arange(len(training.y))[-count:]
+    last = np.arange(start, len(training.y))
     inputs = _unpadded(training.inputs[last]) if setup.model.bagged else training.inputs[last]
     new = jax.tree.map(lambda array: array[last], training._replace(inputs=None))
     target = build_target(replace(setup, unshrunk=[]), new._replace(inputs=inputs), Normal(scale=1))

@@ -42,7 +42,8 @@ def interpret(
     gaps = sorted({gap for x in read.values() if x.numbers for gap in x.likely_gaps})
     if gaps:
         notify(
-            f"Read {listing(map(repr, gaps))} as missing in every column. {option('gaps', 'NA')} sets the list."
+            f"Read {listing(map(repr, gaps))} as missing in every column. {option('gaps', 'NA')} "
+            "sets the list."
         )
     evident = {next(iter(x.numbers)): name for name, x in read.items() if len(x.numbers) == 1}
     if len(evident) == 2:

@@ -15,10 +15,11 @@ from shrinkzoo.errors import InputError, listing
 MAX_LEVELS = 1000
 _ID = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER = re.compile(
-    r"(?!(?-i:NO)$)(.*[\W_])?(no|nr|key|number)\.?|index|idx|row|row_?(names?|id)|#|unnamed: [\d.]+",
+    r"(?!(?-i:NO)$)(.*[\W_])?(no|nr|key|number)\.?"
+    r"|index|idx|row|row_?(names?|id)|#|unnamed: [\d.]+",
     re.IGNORECASE,
 )
-_MEASURED = re.compile(r"[<>≤≥~]? ?[+-]?[\d.,]+(-|%| [^\d\s]{1,6})?")  # as in <1.5 or 61 kg
+_MEASURED = re.compile(r"[<>≤≥~]? ?[+-]?[\d.,]+(-|%| [^\d\s]{1,6})?")  # <1.5, 61 kg
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 

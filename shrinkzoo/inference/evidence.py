@@ -18,6 +18,7 @@ from shrinkzoo.models.priors.base import SdLaw
 _REACH = 50.0  # how far a logarithm is searched, either way
 _DEPTH = 25.0  # how far below its peak a log integrand is followed
 _COARSE, _INNER, _OUTER = 65, 129, 513  # grid points
+_CELLS = 4_000_000  # held at once
 
 
 class Profile(NamedTuple):
@@ -62,14 +63,15 @@ class Spectrum(NamedTuple):
         return cls(float(weights.sum()), singular, along, off)
 
     def profile(self, log_ratios: np.ndarray) -> Profile:
-        parts = []
-        for log_ratio in log_ratios:
-            stretch = 1 + np.exp(2 * log_ratio) * self.singular**2
-            root = np.linalg.qr(np.vstack([self.along / stretch[:, None] ** 0.5, self.off]), "r")
-            axes, sizes, _ = np.linalg.svd(root[:-1, :-1])
-            squares = (root[:-1, -1] @ axes) ** 2
-            parts.append((np.log(stretch).sum() / 2, root[-1, -1] ** 2, sizes**2, squares))
-        return Profile(self.rows, *map(np.array, zip(*parts, strict=True)))
+        parts, cells = [], len(log_ratios) * (self.along.size + self.off.size)
+        for block in np.array_split(log_ratios, min(len(log_ratios), 1 + cells // _CELLS)):
+            stretch = 1 + np.exp(2 * block)[:, None] * self.singular**2
+            off = np.broadcast_to(self.off, (len(block), *self.off.shape))
+            root = np.linalg.qr(np.hstack([self.along / stretch[..., None] ** 0.5, off]), "r")
+            axes, sizes, _ = np.linalg.svd(root[:, :-1, :-1])
+            squares = np.einsum("bi,bij->bj", root[:, :-1, -1], axes) ** 2
+            parts.append((np.log(stretch).sum(1) / 2, root[:, -1, -1] ** 2, sizes**2, squares))
+        return Profile(self.rows, *map(np.concatenate, zip(*parts, strict=True)))
 
     def log_evidence(self, sd: SdLaw, noise: SdLaw) -> float:
         def given(log_sds: np.ndarray, log_noises: np.ndarray) -> np.ndarray:

@@ -18,27 +18,32 @@ _MAX_ROWS = 18  # of a plot with a row per coefficient
 _MAX_TABLE_ROWS = 60
 
 
-def render(
-    items: list[Assessment],
-    failures: Mapping[str, str],
-    table: pd.DataFrame,
-    held_out: dict[Fit, Scored] | None,
-) -> str:
+def template(package: str, name: str) -> jinja2.Template:
+    """A page of that package, which may include the report's head."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("shrinkzoo.analysis.report", "."),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(x, ".") for x in (package, __package__)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["number"] = _number
+    return environment.get_template(name)
+
+
+def render(
+    items: list[Assessment],
+    failures: Mapping[str, str],
+    table: pd.DataFrame,
+    held_out: dict[Fit, Scored] | None,
+) -> str:
     columns = _by_importance(items)
     outputs = max(
         x.fit._setup.layout.num_outputs if x.fit._setup.model.identified else 1 for x in items
     )
     shown = columns[: max(2, _MAX_ROWS // outputs)]
     networks = [item for item in items if not item.fit._setup.model.identified]
-    return environment.get_template("report.html.jinja").render(
+    return template(__package__, "report.html.jinja").render(
         version=__version__,
         num_rows=len(items[0].fit._training.y),
         num_columns=len(columns),

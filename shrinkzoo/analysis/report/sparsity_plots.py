@@ -5,7 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import FixedLocator
 
 from shrinkzoo.analysis.assessment import Assessment
 from shrinkzoo.analysis.frontier import Frontier
@@ -33,7 +33,7 @@ def frontier(found: Frontier, colors: dict[str, Any]) -> Figure:
     axes.axhline(level, color="0.4", linestyle="--", linewidth=1, label="no information")
     axes.set_xscale("symlog", linthresh=1, linscale=0.2)
     axes.set(xlabel="parameters", ylabel="loss, in nats per row")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(10), [1, 3]).flat]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlim(left=max(-0.5, 0.8 * table["parameters"].min() - 0.5))
     axes.legend()

@@ -1,0 +1,57 @@
+"""The experiments of the thesis and the lecture.
+
+Each is a script on shrinkzoo's public interface, whose `run` yields the sections of its page.
+"""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from shrinkzoo.choices import among
+from shrinkzoo.errors import ConvergenceWarning
+from shrinkzoo.files import replacing, require_writable
+from shrinkzoo.progress import progress_bar
+
+NAMES = ("priors", "linear", "iris", "musk", "polynomial", "uncertainty")
+
+
+def reproduce(name: str, folder: Path, progress: bool | None) -> Path:
+    """Write NAME.html in the folder, and return its path."""
+    name = among("The experiment", name, NAMES)
+    path = require_writable(folder / f"{name}.html")
+    from matplotlib import rc_context
+
+    from shrinkzoo.analysis.report.drawing import drawing
+    from shrinkzoo.experiments.page import render
+
+    script, sections = import_module(f"{__name__}.{name}"), []
+    # No text here is a user's, and logarithmic axes are labelled in mathematics.
+    with (
+        drawing(),
+        rc_context({"text.parse_math": True}),
+        _quietly(),
+        progress_bar(name, progress) as report,
+    ):
+        for section in script.run():
+            sections.append(section)
+            report(section.title, len(sections), len(sections) + 1)
+        text = render(script, sections)
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    return path
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Many fits are stopped early on purpose, and the page gives the state of the rest."""
+    logger = logging.getLogger("shrinkzoo")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            yield
+    finally:
+        logger.setLevel(level)
