@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shrinkzoo.analysis.frontier import Frontier, frontier
     from shrinkzoo.data.reading import read_table
     from shrinkzoo.estimators import ShrinkageClassifier, ShrinkageRegressor
-    from shrinkzoo.fitting import fit, path
+    from shrinkzoo.fitting import fit, fit_each, path
     from shrinkzoo.models import register_prior
     from shrinkzoo.simulation import prior_predictive
 
@@ -28,6 +28,7 @@ __all__ = [
     "ShrinkageRegressor",
     "compare",
     "fit",
+    "fit_each",
     "frontier",
     "load",
     "path",
@@ -46,6 +47,7 @@ _HOMES = {
     "ShrinkageRegressor": "estimators",
     "compare": "analysis.comparison",
     "fit": "fitting",
+    "fit_each": "fitting",
     "frontier": "analysis.frontier",
     "load": "analysis.fit",
     "path": "fitting",

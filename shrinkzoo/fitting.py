@@ -1,21 +1,26 @@
-"""`fit` and `path`."""
+"""`fit`, `fit_each` and `path`."""
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL
 from shrinkzoo.analysis.fit import Fit
+from shrinkzoo.data.disk import on_disk
 from shrinkzoo.errors import ConvergenceWarning, InputError, positive, suggestion
+from shrinkzoo.files import PathLike
 from shrinkzoo.inference.map import path_scales
 from shrinkzoo.job import Job
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.priors.base import GlobalPrior
+from shrinkzoo.parallel import run_all
 from shrinkzoo.problem import Problem, pose, prior_for
 from shrinkzoo.progress import notify
 from shrinkzoo.runtime import Device
+from shrinkzoo.streaming import pose_from_disk
 
 
 def fit(
@@ -37,6 +42,7 @@ def fit(
     seed: int = 0,
     progress: bool | None = None,
     device: str | Device | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Fit:
     """Fit a sparse Bayesian model of y given the columns of X.
 
@@ -45,8 +51,11 @@ def fit(
 
     Args:
         X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
+            A minibatch method streams a memory-mapped array, or the Parquet file at a path; for
+            that, y, weights and offset are names of its columns.
         y: a number or label for each row. Rows without one are dropped.
-        model: "linear", "mlp" or "mil"; by default "linear", or "mil" if there are bags.
+        model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
+            there are bags.
         likelihood: such as "normal", "bernoulli" or "poisson"; "auto" chooses from y and says so.
         prior: by default "regularized-horseshoe", or "ard" for a network.
         method: such as "gibbs", "nuts", "vadam" or "map"; "auto" chooses and says so.
@@ -62,7 +71,9 @@ def fit(
             network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
         progress: whether to draw a bar; by default only on a terminal or in a notebook.
-        device: "cpu", "gpu" or "gpu:1"; by default JAX's.
+        device: "cpu", "gpu" or "gpu:1"; by default JAX's. "all", or a `jax.sharding.Mesh`,
+            shares each minibatch among several.
+        checkpoint: a folder in which to save the progress. The same call goes on from there.
 
     Raises:
         InputError: for bad input, before any computing; or if an optimizer diverges.
@@ -70,25 +81,50 @@ def fit(
     Warns:
         ConvergenceWarning: if the fit has not converged. `Fit.diagnostics` has the details.
     """
-    problem = pose(
+    choices = {"model": model, "likelihood": likelihood, "prior": prior, "method": method}
+    columns = {"bags": bags, "weights": weights, "offset": offset, "unshrunk": unshrunk}
+    encoding = {"formula": formula, "standardize": standardize, "missing": missing}
+    job = _plan(
         X,
         y,
-        model=model,
-        likelihood=likelihood,
-        prior=prior_for(method, prior),
-        bags=bags,
-        weights=weights,
-        offset=offset,
-        unshrunk=unshrunk,
-        formula=formula,
-        standardize=standardize,
-        missing=missing,
         likelihood_weight=likelihood_weight,
+        seed=seed,
+        device=device,
+        **choices,
+        **columns,
+        **encoding,
     )
-    (result,) = _run([Job.check(problem, method, seed, device)], progress)
+    (result,) = _run([job], progress, checkpoint=checkpoint)
     if not result._has_signal:
         notify(NO_SIGNAL)
     return result
+
+
+def fit_each(
+    X: Any,
+    y: Any,
+    choices: Mapping[str, Mapping[str, Any]],
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **common: Any,
+) -> dict[str, Fit]:
+    """A fit for each of {"label": {"prior": ..., "method": ...}, ...}, ready for `compare`.
+
+    All are checked before any is run. They run through joblib: `n_jobs` at a time, or as
+    `joblib.parallel_config` says, which may name a Dask or Ray cluster. Other arguments are as for
+    `fit`, and hold for all.
+    """
+    if not (
+        isinstance(choices, Mapping)
+        and choices
+        and all(isinstance(x, Mapping) for x in choices.values())
+    ):
+        raise InputError('fit_each takes choices such as {"fast": {"method": "vadam"}, ...}.')
+    for own in choices.values():
+        _require_known("fit_each", [*common, *own], "method", "seed", "device")
+    jobs = [_plan(X, y, **{**common, **own}) for own in choices.values()]
+    return dict(zip(choices, _run(jobs, progress, n_jobs), strict=True))
 
 
 def path(
@@ -101,16 +137,15 @@ def path(
     seed: int = 0,
     progress: bool | None = None,
     device: str | Device | None = None,
+    n_jobs: int | None = None,
     **options: Any,
 ) -> list[Fit]:
     """A fit for each value of the prior's scale τ: by default the L1 path, with penalty Σ|θ|/τ.
 
     Left out, `scales` runs from a τ that leaves hardly any weight to one that hardly shrinks.
-    Other arguments are as for `fit`.
+    `n_jobs` is as for `fit_each`, and other arguments are as for `fit`.
     """
-    known = list(inspect.signature(pose).parameters)
-    for name in options.keys() - known:
-        raise InputError(f"path has no argument {name!r}. {suggestion(name, known)}")
+    _require_known("path", options)
     prior = PRIORS.resolve(prior)
     if not isinstance(prior, GlobalPrior) or prior.scale or prior.global_scale:
         raise InputError(
@@ -126,13 +161,46 @@ def path(
     for scale in scales:
         problem = pose(X, y, prior=replace(prior, scale=scale), **options)
         problems.append(problem.sharing_rows(problems[0]) if problems else problem)
-    return _run([Job.check(problem, method, seed, device) for problem in problems], progress)
+    return _run(
+        [Job.check(problem, method, seed, device) for problem in problems], progress, n_jobs
+    )
 
 
-def _run(jobs: list[Job], progress: bool | None) -> list[Fit]:
-    for notice in jobs[0].problem.setup.notices:
+def _plan(
+    X: Any,
+    y: Any,
+    *,
+    method: Any = "auto",
+    prior: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    seed: int = 0,
+    device: Any = None,
+    **options: Any,
+) -> Job:
+    options["prior"] = prior_for(method, prior)
+    if table := on_disk(X, y, weights, offset):
+        return Job.check(pose_from_disk(table, method, **options), method, seed, device)
+    return Job.check(pose(X, y, weights=weights, offset=offset, **options), method, seed, device)
+
+
+def _require_known(function: str, options: Iterable[str], *more: str) -> None:
+    known = [*inspect.signature(pose).parameters, *more][2:]
+    for name in sorted(set(options) - set(known)):
+        raise InputError(f"{function} has no argument {name!r}. {suggestion(name, known)}")
+
+
+def _run(
+    jobs: list[Job],
+    progress: bool | None,
+    n_jobs: int | None = 1,
+    checkpoint: PathLike | None = None,
+) -> list[Fit]:
+    for notice in dict.fromkeys(x for job in jobs for x in job.problem.setup.notices):
         notify(notice)
-    fits = [job.run(progress) for job in jobs]
+    fits = list(
+        run_all([partial(job.run, checkpoint=checkpoint) for job in jobs], n_jobs, progress)
+    )
     for result in fits:
         if not result.diagnostics.converged:
             message = " ".join(["This fit has not converged.", *result.diagnostics.problems])

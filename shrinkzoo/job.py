@@ -11,15 +11,18 @@ from shrinkzoo.analysis.diagnostics import overdispersion
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.posing import solve
 from shrinkzoo.analysis.setup import Provenance, Setup
-from shrinkzoo.errors import whole
+from shrinkzoo.checkpoint import Checkpoint
+from shrinkzoo.errors import InputError, whole
+from shrinkzoo.files import PathLike
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.auto import choose_method
 from shrinkzoo.inference.base import Method
+from shrinkzoo.inference.journal import keeping
 from shrinkzoo.inference.tempering import Tempering, choose_tempering
 from shrinkzoo.problem import Problem, is_auto
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.room import require_room
-from shrinkzoo.runtime import Device, computing_on, find_device, random_key
+from shrinkzoo.runtime import computing_on, find_device, find_mesh, random_key
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Job:
     problem: Problem
     method: Method
     seed: int
-    device: Device
+    device: Any  # as it was given, since a name can be sent to another process
 
     @classmethod
     def check(cls, problem: Problem, method: Any, seed: int, device: Any) -> "Job":
@@ -40,18 +43,30 @@ class Job:
         method = METHODS.resolve(method)
         method.validate(problem.target)
         require_room(method, problem.target)
-        return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), find_device(device))
+        find_device(device)
+        if find_mesh(device) is not None and (
+            problem.target.model.bagged or not method.takes_batches
+        ):
+            raise InputError(
+                f"Only rows in minibatches can be shared among devices, which leaves out "
+                f"{'bags' if method.takes_batches else method.name}. Give one device."
+            )
+        return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), device)
+
+    @property
+    def platform(self) -> str:
+        return find_device(self.device).platform
 
     def would_repeat(self, fit: Fit) -> bool:
         """Whether running would only give this fit again."""
-        source, wanted = fit._source, (str(self.method), self.seed, self.device.platform)
+        source, wanted = fit._source, (str(self.method), self.seed, self.platform)
         return (
             (source.method, source.seed, source.device) == wanted
             and (source.version, source.pruning) == (__version__, None)
             and replace(fit._setup, notices=[]) == replace(self.problem.setup, notices=[])
         )
 
-    def run(self, progress: bool | None) -> Fit:
+    def run(self, progress: bool | None, checkpoint: PathLike | None = None) -> Fit:
         """The problem's notices are the caller's to give; those that arise here are given here."""
         problem, method, started = self.problem, self.method, time.perf_counter()
         with computing_on(self.device):  # a seed may need all 64 bits
@@ -60,8 +75,12 @@ class Job:
             f"{problem.target.prior.name}, {method.name}",
             method.in_double(problem.target),
         )
-        setup, target = problem.setup, problem.target
-        with computing_on(self.device, double), progress_bar(title, progress) as report:
+        setup, target = problem.setup, replace(problem.target, mesh=find_mesh(self.device))
+        with (
+            keeping(self._journal(checkpoint)),
+            computing_on(self.device, double),
+            progress_bar(title, progress) as report,
+        ):
             if problem.may_temper:
                 fold_key = jax.random.fold_in(key, 1)
                 tempering = choose_tempering(method, jax.device_put(target), fold_key, report)
@@ -69,7 +88,7 @@ class Job:
             draws, posterior = solve(method, target, setup, problem.training, key, report)
         seconds = time.perf_counter() - started
         source = Provenance(
-            str(method), self.seed, self.device.platform, seconds, posterior.run, None, __version__
+            str(method), self.seed, self.platform, seconds, posterior.run, None, __version__
         )
         fit = Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
         fit._setup = replace(
@@ -78,6 +97,14 @@ class Job:
         for notice in fit.notices[len(problem.setup.notices) :]:
             notify(notice)
         return fit
+
+    def _journal(self, folder: PathLike | None) -> Checkpoint | None:
+        if folder is None:
+            return None
+        if find_mesh(self.device) is not None and jax.process_count() > 1:
+            raise InputError("A fit over several hosts cannot keep a checkpoint.")
+        choices = self.problem.may_temper, str(self.method), self.seed, self.platform, __version__
+        return Checkpoint(folder, f"{self.problem.setup.fingerprint} {choices}")
 
 
 def _noting(setup: Setup, tempering: Tempering) -> Setup:

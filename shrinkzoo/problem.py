@@ -25,7 +25,7 @@ from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.linear import Linear
 from shrinkzoo.models.priors import PRIORS, Ridge
-from shrinkzoo.models.registry import MODELS
+from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.vetting import surprises
 
 
@@ -67,7 +67,7 @@ def pose(
     missing: str = "impute",
     likelihood_weight: float | str = "auto",
 ) -> Problem:
-    model = MODELS.resolve(("linear" if bags is None else "mil") if model is None else model)
+    model = resolve_model(("linear" if bags is None else "mil") if model is None else model)
     require_bags_match(model, bags)
     prior = PRIORS.resolve(model.default_prior if prior is None else prior)
     standardize = flag("standardize", standardize)
@@ -90,7 +90,7 @@ def pose(
     table, by_row = sample.table, sample.table_weights
     recipe = Recipe.learn(table, by_row, sample.survey, model.centred, sample.strict)
     features, encoded = Features.learn(
-        table, has_names(X), recipe, by_row, model.centred, standardize
+        table, has_names(X), recipe, by_row, model.centred, standardize, keep_all=not model.layers
     )
     notices += sample.notices + features.describe(table, list(sample.survey.kinds))
     inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
@@ -100,6 +100,7 @@ def pose(
             "An offset moves all classes alike, which categorical cannot see. Leave it out."
         )
     layout = Layout(len(features.names), num_outputs, features.positions(_names(unshrunk)))
+    model = model.bound(grouped(layout, features, prior))
     prior = prior.resolve(count_scales(prior, model.unit_shapes(grouped(layout, features, prior))))
 
     if outcome.labels and num_outputs == 1 and model.identified:

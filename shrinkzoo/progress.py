@@ -23,3 +23,17 @@ def progress_bar(title: str, show: bool | None) -> Iterator[Callable[[str, int, 
         yield lambda stage, done, planned: bar.update(
             task, description=f"{title}: {stage}", completed=done, total=planned
         )
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Give no notices."""
+
+    def nothing(record: logging.LogRecord) -> bool:
+        return False
+
+    (logger := logging.getLogger("shrinkzoo")).addFilter(nothing)
+    try:
+        yield
+    finally:
+        logger.removeFilter(nothing)

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
+import numpy as np
+from jax.sharding import Mesh
 
 from shrinkzoo.errors import InputError
 
@@ -15,11 +17,15 @@ def find_device(device: str | Device | None = None) -> Device:
     """The device meant by "cpu", "gpu", "gpu:1" or a `jax.Device`; by None, JAX's default."""
     if device is None:
         device = jax.config.jax_default_device or jax.default_backend()
+    if (mesh := find_mesh(device)) is not None:
+        return mesh.local_devices[0]
     if isinstance(device, jax.Device):
         return device
     platform, _, index = str(device).strip().lower().partition(":")
     if platform not in ("cpu", "gpu", "cuda", "tpu") or not (index or "0").isdecimal():
-        raise InputError(f"device must be 'cpu', 'gpu' or such as 'gpu:1', but is {device!r}.")
+        raise InputError(
+            f"device must be 'cpu', 'gpu', such as 'gpu:1', or 'all', but is {device!r}."
+        )
     try:
         return jax.local_devices(backend=platform)[int(index or 0)]
     except (RuntimeError, IndexError):
@@ -27,6 +33,14 @@ def find_device(device: str | Device | None = None) -> Device:
             f"There is no device {device!r}: JAX found {', '.join(device_names())}. "
             "A GPU needs an NVIDIA driver and shrinkzoo's 'cuda' extra."
         ) from None
+
+
+def find_mesh(device: Any) -> Mesh | None:
+    """The devices meant by "all", on every host, or by a `jax.sharding.Mesh`."""
+    if isinstance(device, str) and device.strip().lower() == "all":
+        return Mesh(np.array(jax.devices()), "rows")
+    # A mesh from jax.make_mesh has explicit axes, which would ask every operation for a sharding.
+    return Mesh(device.devices.ravel(), "rows") if isinstance(device, Mesh) else None
 
 
 def device_names() -> list[str]:

@@ -74,7 +74,9 @@ def surprises(target: Target, size: float) -> list[str]:
     ):
         weights = None if target.model.bagged else target.row_weights
         squares = np.average(instances_of(target.inputs) ** 2, axis=0, weights=weights)
-        plausible = size / np.sqrt(squares[target.layout.shrunk])
+        # A module's weights need not belong to columns.
+        own = squares[target.layout.shrunk] if target.model.layers else squares.mean(keepdims=True)
+        plausible = size / np.sqrt(own)
         worst = plausible[np.abs(np.log(plausible)).argmax()]
         if not 1 / _FAR < worst < _FAR:
             notices.append(

@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -8,6 +9,7 @@ from hypothesis import settings
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem, sparse_regression
 
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()  # for the commands that tests start
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_disable_most_optimizations", True)  # the suite's time goes into compiling

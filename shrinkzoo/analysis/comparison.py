@@ -114,12 +114,17 @@ class Comparison:
 
 
 def compare(
-    fits: Mapping[str, Fit], *, folds: int | None = None, progress: bool | None = None
+    fits: Mapping[str, Fit],
+    *,
+    folds: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Comparison:
     """Compare fits to the same rows of y, given as {"label": fit, ...}.
 
     Predictions are ranked by leave-one-out, which on wide data is often unreliable. With `folds`,
-    every fit is instead refitted that many times, for K-fold cross-validation.
+    every fit is instead refitted that many times, for K-fold cross-validation. Those refits run
+    as in `fit_each`, `n_jobs` at a time.
     """
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('compare takes at least one fit, as {"label": fit, ...}.')
@@ -135,7 +140,7 @@ def compare(
                 f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
                 "compared. Fit them to the same rows, in the same order."
             )
-    assessments = assess(labelled, _validate(labelled, folds, progress))
+    assessments = assess(labelled, _validate(labelled, folds, n_jobs, progress))
     if is_arbitrary([item.fit for item in assessments if item.probability is not None]):
         notify(ARBITRARY)
     return Comparison(assessments, {})
@@ -148,7 +153,7 @@ def _held_out(fits: list[Fit], X: Any, y: Any, bags: Any, offset: Any) -> dict[F
 
 
 def _validate(
-    fits: dict[str, Fit], folds: int | None, progress: bool | None
+    fits: dict[str, Fit], folds: int | None, n_jobs: int | None, progress: bool | None
 ) -> dict[str, Validation]:
     if folds is None:
         return {label: leave_one_out(fit) for label, fit in fits.items()}
@@ -159,7 +164,9 @@ def _validate(
     for label in choices:
         with progress_bar(label, progress) as report:
             try:
-                validations[label] = cross_validate(fits[label], *choices[label], folds, report)
+                validations[label] = cross_validate(
+                    fits[label], *choices[label], folds, n_jobs, report
+                )
             except InputError as error:
                 notify(f"{label} has no score, as a refit failed. {error}")
                 validations[label] = Validation.blank(fits[label])

@@ -23,7 +23,9 @@ ARBITRARY = (
 
 def log_evidence(fit: "Fit") -> float | None:
     setup, training, prior = fit._setup, fit._training, _prior(fit)
-    if not (prior and prior.common_sd() and fit._is_posterior and setup.likelihood_weight == 1):
+    if setup.streamed or not (
+        prior and prior.common_sd() and fit._is_posterior and setup.likelihood_weight == 1
+    ):
         return None
     standardized = evidence.log_evidence(build_target(setup, training, prior))
     shift = training.weights.sum() * np.log(setup.outcome.scale)

@@ -36,6 +36,8 @@ _GATHER_COST = 250  # of picking one value in onnxruntime, in multiplications
 
 def export(fit: "Fit", path: PathLike) -> None:
     require_writable(path)
+    if not fit._setup.model.layers:
+        raise InputError("A Flax module cannot be exported to ONNX. Its draws are in to_arviz().")
     if fit._shape[0] > 1 and has_many_networks(fit._setup, fit._source):
         notify(ONE_NETWORK)
     mean = to_predictive(one_network(fit._draws, fit._setup, fit._source), fit._setup).mean()

@@ -17,7 +17,7 @@ from shrinkzoo.analysis.diagnostics import (
     diagnose_sampler,
 )
 from shrinkzoo.analysis.pruning import Pruner
-from shrinkzoo.analysis.rows import Rows, encode_rows
+from shrinkzoo.analysis.rows import Rows, encode_rows, encode_training
 from shrinkzoo.analysis.setup import Provenance, Setup, Training
 from shrinkzoo.analysis.summary import Coefficients, gather, summarize, watch
 from shrinkzoo.analysis.units import ONE_NETWORK, to_predictive
@@ -201,9 +201,9 @@ class Fit:
         prior for the new rows, and the result says that it is approximate. `refit=True` instead
         fits them together with the rows that this fit holds.
         """
-        from shrinkzoo.analysis.updating import encode_more, update
+        from shrinkzoo.analysis.updating import update
 
-        more = encode_more(self, X, y, bags, weights, offset)
+        more = encode_training(self._setup, self._training, X, y, bags, weights, offset)
         return update(self, more, flag("refit", refit), progress)
 
     def prune(
@@ -355,8 +355,8 @@ class Fit:
             yield block - shift
 
 
-def load(path: PathLike) -> Fit:
-    """Open a fit written by `Fit.save`. Nothing in the file is run."""
+def load(path: PathLike, *, model: Any = None) -> Fit:
+    """Open a fit written by `Fit.save`. Nothing in it is run, so a Flax `model` must be given."""
     from shrinkzoo.analysis import storage
 
-    return Fit(*storage.load(path))
+    return Fit(*storage.load(path, model))

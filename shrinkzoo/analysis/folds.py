@@ -1,6 +1,7 @@
 """K-fold cross-validation by refitting, for where leave-one-out cannot be had by reweighting."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.validation import split_rows
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import PRIORS, Prior
+from shrinkzoo.parallel import run_all
 from shrinkzoo.runtime import computing_on, random_key
 
 
@@ -25,6 +27,8 @@ def check_folds(training: Training, folds: object) -> int:
 
 def recall(label: str, fit: Fit) -> tuple[Prior, Method]:
     """The objects behind a fit's choices."""
+    if fit._setup.streamed:
+        raise InputError(f"{label!r} was streamed from disk, and lacks the rows to be refitted.")
     try:
         return PRIORS.resolve(fit.prior), METHODS.resolve(fit.method)
     except InputError as error:
@@ -45,24 +49,28 @@ def solve_again(fit: Fit, method: Method, target: Target, number: int, progress:
 
 
 def cross_validate(
-    fit: Fit, prior: Prior, method: Method, folds: int, progress: Progress
+    fit: Fit, prior: Prior, method: Method, folds: int, n_jobs: int | None, progress: Progress
 ) -> Validation:
-    """Rows are held out by their weights, so all folds share the compiled code.
-
-    As in leave-one-out, the prior and the scaling stay those of the whole fit.
-    """
-    setup, training = fit._setup, fit._training
-    elpd, unconverged = np.zeros(len(training.y)), 0
-    splits = split_rows(training.y, training.weights, setup.likelihood.labelled, folds)
-    full = build_target(setup, training, prior)
-    for number, held in enumerate(splits):
-        progress(f"fold {number + 1} of {folds}", number, folds)
-        rest = ~np.isin(np.arange(len(elpd)), held)
-        target = replace(full, row_weights=full.row_weights * rest)
-        refit = solve_again(fit, method, target, number, lambda *_: None)
-        elpd[held] = refit._predictive.over(
-            prediction.log_density, training.rows[held], fit._outcome[held]
-        )
-        unconverged += not refit._own_checks.converged
-    elpd -= np.log(setup.outcome.scale)
+    """As in leave-one-out, the prior and the scaling stay those of the whole fit."""
+    training, elpd, unconverged = fit._training, np.zeros(len(fit._training.y)), 0
+    splits = split_rows(training.y, training.weights, fit._setup.likelihood.labelled, folds)
+    planned = Fit(fit._setup, fit._source, training, {}, {})  # workers need no draws
+    tasks = [partial(_score, planned, prior, method, *fold) for fold in enumerate(splits)]
+    progress(f"{folds} folds", 0, folds)
+    for number, (scores, converged) in enumerate(run_all(tasks, n_jobs, False)):
+        elpd[splits[number]], unconverged = scores, unconverged + (not converged)
+        progress(f"{folds} folds", number + 1, folds)
+    elpd -= np.log(fit._setup.outcome.scale)
     return Validation(training.weights, elpd, np.full(len(elpd), np.nan), folds, unconverged)
+
+
+def _score(
+    fit: Fit, prior: Prior, method: Method, number: int, held: np.ndarray, _: object
+) -> tuple[np.ndarray, bool]:
+    """Rows are held out by their weights, so all folds share the compiled code."""
+    full = build_target(fit._setup, fit._training, prior)
+    rest = ~np.isin(np.arange(len(full.outcome)), held)
+    target = replace(full, row_weights=full.row_weights * rest)
+    refit = solve_again(fit, method, target, number, lambda *_: None)
+    rows = fit._training.rows[held], fit._outcome[held]
+    return refit._predictive.over(prediction.log_density, *rows), refit._own_checks.converged

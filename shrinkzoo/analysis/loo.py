@@ -56,7 +56,8 @@ def leave_one_out(fit: Fit) -> Validation:
     NaN where the draws cannot be reweighted to a posterior: a network's approximation is too far
     from it, and a pruned fit or a point estimate is none.
     """
-    if not (fit._is_posterior and (fit._setup.model.identified or fit._source.run.sampled)):
+    reweightable = fit._setup.model.identified or fit._source.run.sampled
+    if fit._setup.streamed or not (fit._is_posterior and reweightable):
         return Validation.blank(fit)
     weights, results, start = fit._training.weights, [], 0
     left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight

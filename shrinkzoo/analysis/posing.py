@@ -46,7 +46,7 @@ def scale_outcome(
 
 def settle(setup: Setup, training: Training, prior: Prior) -> tuple[Setup, Target]:
     """The target, and the setup with all that follows from the prior and the rows."""
-    if setup.outcome.counts and setup.model.centred:
+    if setup.outcome.counts and setup.model.output_bias:
         setup = replace(setup, baseline=_baseline(training))
     target = build_target(setup, training, prior)
     settled = replace(
@@ -106,7 +106,7 @@ def solve(
         if isinstance(target.change, Carried):
             weights = jax.device_get(jax.vmap(jax.vmap(target.change))(draws.weights))
             draws = Draw(weights, {}, {}, draws.parameters)
-        if bias := setup.baseline and setup.model.layers[-1].bias:
+        if bias := setup.baseline and setup.model.output_bias:
             draws = draws._replace(
                 weights=draws.weights | {bias: draws.weights[bias] + setup.baseline}
             )

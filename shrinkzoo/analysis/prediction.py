@@ -52,7 +52,7 @@ class Predictive:
 
     @property
     def num_outputs(self) -> int:
-        return self.weights[self.model.layers[-1].weight].shape[-1]
+        return self.model.num_outputs(self.weights)
 
     def mean(self) -> Self:
         """One draw: the mean of them all."""

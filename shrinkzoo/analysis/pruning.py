@@ -148,8 +148,10 @@ class Pruner:
 
     def _standardizers(self) -> Arrays:
         """The factors that state each parameter in standardized units."""
-        fit, first, output = self._fit, self._model.layers[0], self._model.layers[-1]
         factors = {name: np.ones(array.shape[1:]) for name, array in self._weights.items()}
+        if not self._model.layers:
+            return factors
+        fit, first, output = self._fit, self._model.layers[0], self._model.layers[-1]
         factors[first.weight] *= np.sqrt(fit._training.mean_squares)[:, None]
         if fit._setup.likelihood.kind == "numbers":
             size = np.sqrt(np.average(fit._response**2, weights=fit._training.weights)) or 1.0
@@ -159,10 +161,10 @@ class Pruner:
     def _protect(self) -> Arrays:
         """Unshrunk columns, and an output bias whose sd says nothing of its worth."""
         protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
-        first, output = self._model.layers[0], self._model.layers[-1]
-        protected[first.weight][list(self._fit._setup.layout.unshrunk)] = True
-        if output.bias and (self._model.identified or self._sampled):
-            protected[output.bias][:] = True
+        if unshrunk := list(self._fit._setup.layout.unshrunk):
+            protected[self._model.layers[0].weight][unshrunk] = True
+        if (bias := self._model.output_bias) and (self._model.identified or self._sampled):
+            protected[bias][:] = True
         return protected
 
     def _flat(self, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

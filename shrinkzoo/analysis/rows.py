@@ -8,7 +8,7 @@ import pandas as pd
 from shrinkzoo.analysis.prediction import Shifted
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.data.bags import Grouping
-from shrinkzoo.data.checks import as_column, as_offset
+from shrinkzoo.data.checks import as_column, as_numbers, as_offset, as_row_weights
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.bags import Bags, Inputs
 from shrinkzoo.models.base import Model
@@ -74,3 +74,28 @@ def encode_rows(setup: Setup, training: Training, X: Any, bags: Any) -> Rows:
         notify(f"No training bag was empty, so the results for {empty:,} empty bags are guesses.")
     instances = setup.features.encode(selected.iloc[grouping.rows])
     return Rows(Bags.of(instances, grouping.sizes), selected.index, grouping)
+
+
+def encode_training(
+    setup: Setup, training: Training, X: Any, y: Any, bags: Any, weights: Any, offset: Any
+) -> Training:
+    """More rows to learn from."""
+    rows, outcome = (
+        encode_rows(setup, training, X, bags).shifted(setup, training, offset, X),
+        setup.outcome,
+    )
+    known, _, column = rows.observed(y, X)
+    encoded = outcome.encode(column)
+    counts, ids = as_row_weights(weights, X, np.ones(len(rows.table_index), bool)), None
+    shift = getattr(rows.inputs, "offset", None)
+    inputs = rows.inputs if shift is None else rows.inputs.inputs
+    if rows.grouping:
+        counts = rows.grouping.per_bag(pd.Series(counts), "weights").to_numpy()
+        ids = np.array([str(bag) for bag in rows.labels[known]])
+        if len(again := np.intersect1d(ids, training.bags)):
+            notify(f"{len(again):,} bags have the ids of earlier ones, and count as new bags.")
+    if not counts[known].any():
+        raise InputError("Every row that has a y has weight zero, which leaves nothing to learn.")
+    observed = encoded if outcome.labels else as_numbers(column, "y")
+    inputs = inputs[known].unpadded() if rows.grouping else inputs[known]
+    return Training(inputs, observed, counts[known], ids, None if shift is None else shift[known])

@@ -38,6 +38,7 @@ class Setup:
     baseline: float = 0.0  # the log of the mean count, at which the intercept's prior is centred
     reading: dict[str, Any] | None = None  # what a command assumes of later files, as of the first
     standardize: bool = True
+    streamed: int = 0  # the rows on disk, of which the training rows are a weighted sample
     updates: int = 0  # how often it has learned from more rows
 
     @property

@@ -7,7 +7,7 @@ tests/analysis/saved.
 
 import json
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,8 @@ from shrinkzoo.files import PathLike, replacing
 from shrinkzoo.inference.base import Arrays, Run
 from shrinkzoo.models.bags import Bags, instances_of
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.models.registry import MODELS
+from shrinkzoo.models.module import Module, is_module
+from shrinkzoo.models.registry import resolve_model
 
 if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
@@ -35,6 +36,10 @@ FORMAT_VERSION = 2
 _POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
 _MAX_POINTWISE = 5_000_000
 _COMPRESSED = {"zlib": True, "complevel": 1}
+
+
+class _ModuleError(InputError):
+    """The file is sound, but the wrong module came with it."""
 
 
 def save(fit: "Fit", path: PathLike) -> None:
@@ -57,7 +62,7 @@ def save(fit: "Fit", path: PathLike) -> None:
         tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
 
 
-def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
+def load(path: PathLike, module: Any) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
@@ -65,8 +70,8 @@ def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             record = json.loads(tree.attrs["shrinkzoo"])
             if record["format_version"] <= FORMAT_VERSION:
-                return _unpack(record, tree)
-    except MemoryError:
+                return _unpack(record, tree, module)
+    except (MemoryError, _ModuleError):
         raise
     except Exception as error:  # HDF5 and its readers fail in many ways
         raise InputError(f"{path} is damaged, or is not a fit saved by shrinkzoo.") from error
@@ -76,7 +81,9 @@ def load(path: PathLike) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
     )
 
 
-def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
+def _unpack(
+    record: Any, tree: Any, module: Any
+) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
     def arrays(group: str) -> Arrays:
         return {name: variable.to_numpy() for name, variable in tree[group].data_vars.items()}
 
@@ -96,14 +103,28 @@ def _unpack(record: Any, tree: Any) -> tuple[Setup, Provenance, Training, Arrays
     recipe = setup["features"]["recipe"]
     recipe["categories"] = {name: Category(**x) for name, x in recipe["categories"].items()}
     setup["features"]["recipe"] = Recipe(**recipe)
-    setup["model"] = MODELS.resolve(setup["model"])
+    needed = setup["model"].partition("(")[0] == Module.name
+    if needed != is_module(module):
+        raise _ModuleError(
+            f"This is a fit of {setup['model']}, whose code no file holds. Open it with "
+            "shrinkzoo.load(path, model=module)."
+            if needed
+            else "model= is only for a fit of a Flax module."
+        )
+    setup["model"] = resolve_model(module if needed else setup["model"])
     setup["likelihood"] = LIKELIHOODS.resolve(setup["likelihood"])
     setup["features"], setup["outcome"] = Features(**setup["features"]), Outcome(**setup["outcome"])
     source["run"] = Run(**source["run"])
     if pruning := source.get("pruning"):
         pruning["checks"]["problems"] = tuple(pruning["checks"]["problems"])
         source["pruning"] = Pruning(**pruning)
-    return Setup(**setup), Provenance(**source), training, draws, statistics
+    found = Setup(**setup)
+    if needed:
+        shapes = {name: draws[name].shape[2:] for name in draws if name.startswith("flax.")}
+        if shapes != {name: array.shape for name, array in found.model.start().items()}:
+            raise _ModuleError(f"That module's parameters are not this fit's, which are {shapes}.")
+        found = replace(found, model=found.model.bound(found.layout))
+    return found, Provenance(**source), training, draws, statistics
 
 
 def _checksum(record: Any, training: Training, *groups: Arrays) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from shrinkzoo.analysis import structure
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.analysis.pruning import Pruner
+from shrinkzoo.models.base import Layer
 
 
 class Survivors(NamedTuple):
@@ -23,7 +24,8 @@ def survivors(fit: Fit) -> list[Survivors]:
     """In a pruned fit, or else in what a bare `prune` would leave of it."""
     pruned = fit if fit._source.pruning else Pruner(fit).prune(None, None, None)
     weights, rows = pruned._predictive.weights, []
-    for layer in fit._setup.model.layers:
+    matrices = [Layer(name, None, None) for name, draws in weights.items() if draws.ndim == 3]
+    for layer in fit._setup.model.layers or matrices:
         kept, used = weights[layer.weight].any(0), structure.units_in_use(layer, weights)
         name = layer.weight.removesuffix("_weight")
         rows.append(Survivors(name, int(kept.sum()), kept.size, int(np.sum(used)), len(used)))

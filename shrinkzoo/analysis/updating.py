@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
 from shrinkzoo import __version__
 from shrinkzoo.analysis.fit import Fit
@@ -16,7 +15,6 @@ from shrinkzoo.analysis.posing import build_target, scale_outcome, settle
 from shrinkzoo.analysis.prediction import log_density
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.units import has_many_networks, to_predictive
-from shrinkzoo.data.checks import as_numbers, as_row_weights
 from shrinkzoo.data.encoding import locate
 from shrinkzoo.errors import ConvergenceWarning, InputError
 from shrinkzoo.inference import Gibbs, Nuts, Vadam
@@ -37,25 +35,6 @@ _APPROXIMATE = (
     "The update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
     "had shrunk away can hardly come back. Update with refit=True for the posterior itself."
 )
-
-
-def encode_more(fit: Fit, X: Any, y: Any, bags: Any, weights: Any, offset: Any) -> Training:
-    rows, outcome = fit._encode(X, bags, offset), fit._setup.outcome
-    known, _, column = rows.observed(y, X)
-    encoded = outcome.encode(column)
-    counts, ids = as_row_weights(weights, X, np.ones(len(rows.table_index), bool)), None
-    shift = getattr(rows.inputs, "offset", None)
-    inputs = rows.inputs if shift is None else rows.inputs.inputs
-    if rows.grouping:
-        counts = rows.grouping.per_bag(pd.Series(counts), "weights").to_numpy()
-        ids = np.array([str(bag) for bag in rows.labels[known]])
-        if len(again := np.intersect1d(ids, fit._training.bags)):
-            notify(f"{len(again):,} bags have the ids of earlier ones, and count as new bags.")
-    if not counts[known].any():
-        raise InputError("Every row that has a y has weight zero, which leaves nothing to learn.")
-    observed = encoded if outcome.labels else as_numbers(column, "y")
-    inputs = _unpadded(inputs[known]) if rows.grouping else inputs[known]
-    return Training(inputs, observed, counts[known], ids, None if shift is None else shift[known])
 
 
 def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
@@ -116,10 +95,6 @@ def _forgot(before: Fit, after: Fit) -> bool:
     return not scores[1] > scores[0] - _FORGETTING
 
 
-def _unpadded(bags: Bags) -> Bags:
-    return Bags.of(bags.instances[: bags.sizes.sum()], bags.sizes)
-
-
 def _joined(*parts: Training) -> Training:
     if parts[0].bags is None:
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
@@ -173,10 +148,10 @@ def _gaussian_target(draws: Arrays, setup: Setup, training: Training, start: int
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(flat.T)))
         root = axes * np.sqrt(variances.clip(0)) @ axes.T
     mean = {name: array.mean(0) for name, array in weights.items()}
-    if bias := setup.model.layers[-1].bias:
+    if bias := setup.model.output_bias:
         mean[bias] -= setup.baseline
     last = np.arange(start, len(training.y))
-    inputs = _unpadded(training.inputs[last]) if setup.model.bagged else training.inputs[last]
+    inputs = training.inputs[last].unpadded() if setup.model.bagged else training.inputs[last]
     new = jax.tree.map(lambda array: array[last], training._replace(inputs=None))
     target = build_target(replace(setup, unshrunk=[]), new._replace(inputs=inputs), Normal(scale=1))
     return replace(

@@ -11,6 +11,7 @@ import typer
 
 from shrinkzoo import __version__
 from shrinkzoo.cli import options
+from shrinkzoo.cli.cache import keep_compiled_code
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.errors import InputError
 
@@ -68,6 +69,7 @@ def compare(
     likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
     test: options.Test = None,
     folds: options.Folds = None,
+    jobs: options.Jobs = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     progress: options.Progress = None,
@@ -84,7 +86,9 @@ def compare(
     from shrinkzoo.cli.task import Task
 
     task = Task.of(locals())
-    comparing.compare(task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, progress)
+    comparing.compare(
+        task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, jobs, progress
+    )
 
 
 @app.command()
@@ -111,6 +115,10 @@ def fit(
             help="Tempers the whole likelihood. By default 1, or validated for a network."
         ),
     ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(help="A folder for the progress, from which a second run goes on."),
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     progress: options.Progress = None,
@@ -127,7 +135,7 @@ def fit(
     from shrinkzoo.cli.task import Task
 
     task = Task.of(locals())
-    commands.fit(task, prior, method, out, progress)
+    commands.fit(task, prior, method, out, checkpoint, progress)
 
 
 @app.command()
@@ -239,6 +247,7 @@ def report(
     bag: options.Bag = None,
     offset: options.Offset = None,
     folds: options.Folds = None,
+    jobs: options.Jobs = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     encoding: options.Encoding = None,
@@ -251,7 +260,7 @@ def report(
     from shrinkzoo.cli import comparing
     from shrinkzoo.cli.task import Dialect, gather
 
-    comparing.report(fits, out, test, gather(Dialect, locals()), target, bag, offset, folds)
+    comparing.report(fits, out, test, gather(Dialect, locals()), target, bag, offset, folds, jobs)
 
 
 @app.command()
@@ -277,6 +286,7 @@ def list_choices() -> None:
 
 
 def main() -> None:
+    keep_compiled_code()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name must survive any locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -18,12 +18,19 @@ from shrinkzoo.progress import notify
 from shrinkzoo.runtime import computing_on
 
 
-def fit(task: Task, prior: str | None, method: str, out: Path, progress: bool | None) -> None:
+def fit(
+    task: Task,
+    prior: str | None,
+    method: str,
+    out: Path,
+    checkpoint: Path | None,
+    progress: bool | None,
+) -> None:
     require_new(out, task.data)
-    job = Job.check(task.pose(prior_for(method, prior)), method, task.seed, task.device)
+    job = Job.check(task.pose(prior_for(method, prior), method), method, task.seed, task.device)
     for notice in job.problem.setup.notices:
         notify(notice)
-    _finish(job.run(progress), out)
+    _finish(job.run(progress, checkpoint), out)
 
 
 def update(

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.files import require_new
 from shrinkzoo.inference import METHODS
 from shrinkzoo.job import Job
+from shrinkzoo.parallel import run_all
 from shrinkzoo.problem import Problem, is_auto, prior_for
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.runtime import computing_on
@@ -45,6 +47,7 @@ def compare(
     out: Path,
     test: str | None,
     folds: int | None,
+    n_jobs: int | None,
     progress: bool | None,
 ) -> None:
     jobs, failures = _plan(task, priors, methods)
@@ -63,20 +66,19 @@ def compare(
     for label, reason in failures.items():
         notify(f"Left out {label}. {reason}")
     fits = {}
-    for number, (label, job) in enumerate(jobs.items(), start=1):
-        try:
-            fits[label], how = _reuse_or_run(job, paths[label], progress)
-        except Exception as error:  # whatever it is, the other fits are still worth having
-            known = isinstance(error, InputError)
-            failures[label] = str(error) if known else f"{type(error).__name__}: {error}"
-            notify(f"[{number}/{len(jobs)}] {label}: FAILED. {failures[label]}")
+    tasks = [partial(_reuse_or_run, job, paths[label]) for label, job in jobs.items()]
+    outcomes = zip(jobs, run_all(tasks, n_jobs, progress), strict=True)
+    for number, (label, (fit, how)) in enumerate(outcomes, start=1):
+        if fit is None:
+            failures[label], how = how, f"FAILED. {how}"
         else:
-            state = "converged" if fits[label].diagnostics.converged else "NOT converged"
-            notify(f"[{number}/{len(jobs)}] {label}: {state}, {how}")
+            fits[label] = fit
+            how = f"{'converged' if fit.diagnostics.converged else 'NOT converged'}, {how}"
+        notify(f"[{number}/{len(jobs)}] {label}: {how}")
     if not fits:
         raise _nothing_left(failures)
     with computing_on(task.device):
-        _report(fits, failures, out, held, folds, progress)
+        _report(fits, failures, out, held, folds, n_jobs, progress)
 
 
 def _plan(
@@ -107,12 +109,17 @@ def _nothing_left(failures: dict[str, str]) -> InputError:
     return InputError("\n".join(["No fit is left.", *(f"{x}: {failures[x]}" for x in failures)]))
 
 
-def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[Fit, str]:
+def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[Fit | None, str]:
+    """The fit and how it was had, or else why it failed."""
     with suppress(InputError):
         if job.would_repeat(saved := load(path)):
             return saved, f"reused from {path}"
-    fit = job.run(progress)
-    fit.save(path)
+    try:
+        (fit := job.run(progress)).save(path)
+    except Exception as error:  # whatever it is, the other fits are still worth having
+        return None, str(error) if isinstance(
+            error, InputError
+        ) else f"{type(error).__name__}: {error}"
     return fit, f"{fit.diagnostics.seconds:.0f} s"
 
 
@@ -125,6 +132,7 @@ def report(
     bag: str | None,
     offset: str | None,
     folds: int | None,
+    n_jobs: int | None,
 ) -> None:
     for name in _OUTPUTS:
         require_new(out / name, *paths, *filter(None, [test]))
@@ -134,7 +142,9 @@ def report(
         raise InputError("--test needs --target, the column to predict.")
     for setup in (setups := [fit._setup for fit in fits.values()]):
         bag, offset = bag or setup.bag_column, offset or setup.offset_column
-    _report(fits, {}, out, _held_out(test, dialect, setups, target, bag, offset), folds, None)
+    _report(
+        fits, {}, out, _held_out(test, dialect, setups, target, bag, offset), folds, n_jobs, None
+    )
 
 
 def _held_out(
@@ -154,9 +164,12 @@ def _report(
     out: Path,
     held_out: dict[str, Any],
     folds: int | None,
+    n_jobs: int | None,
     progress: bool | None,
 ) -> None:
-    assessments = comparison.compare(fits, folds=folds, progress=progress)._assessments
+    assessments = comparison.compare(
+        fits, folds=folds, n_jobs=n_jobs, progress=progress
+    )._assessments
     result = comparison.Comparison(assessments, failures)
     with progress_bar("report", progress) as advance:
         advance("drawing", 0, 1)

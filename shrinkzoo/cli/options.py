@@ -59,3 +59,4 @@ PRIOR_HELP = (
     "A name, or such as 'horseshoe(expected_nonzero=10)'. By default regularized-horseshoe, or "
     "ard for a network."
 )
+Jobs = Annotated[int | None, typer.Option(help="How many fits to run at once; -1 for all cores.")]

@@ -1,6 +1,7 @@
 """From the command line's tables and column names to arguments."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,9 +10,11 @@ import pandas as pd
 
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.dialect import Dialect
+from shrinkzoo.data.disk import Parquet
 from shrinkzoo.data.reading import read
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.problem import Problem, pose
+from shrinkzoo.streaming import pose_from_disk, streams
 
 
 def gather[T](kind: type[T], options: Mapping[str, Any]) -> T:
@@ -106,23 +109,31 @@ class Task:
         categories = dict.fromkeys(map(table.name, self.category or []), "category")
         return table._replace(frame=table.frame.astype(categories)) if categories else table
 
-    def pose(self, prior: str | None) -> Problem:
+    def pose(self, prior: str | None, method: str = "auto") -> Problem:
+        options: dict[str, Any] = {
+            "model": self.model,
+            "likelihood": self.likelihood,
+            "prior": prior,
+            "formula": self.formula,
+            "standardize": self.standardize,
+            "missing": self.missing,
+            "likelihood_weight": "auto"
+            if self.likelihood_weight is None
+            else self.likelihood_weight,
+        }
+        if (disk := self._streamable()) and streams(disk, method):
+            problem = pose_from_disk(disk, method, unshrunk=self.unshrunk or (), **options)
+            return replace(problem, setup=replace(problem.setup, offset_column=self.offset))
         named = [self.target, self.bag, self.weights, self.offset, *(self.drop or [])]
         y, bags, weights, offset, *_ = map(self.table.column, named)
         problem = pose(
             self.table.frame.drop(columns=[self.table.name(x) for x in named if x is not None]),
             y,
-            model=self.model,
-            likelihood=self.likelihood,
-            prior=prior,
             bags=bags,
             weights=weights,
             offset=offset,
             unshrunk=[self.table.find(name) or name for name in self.unshrunk or ()],
-            formula=self.formula,
-            standardize=self.standardize,
-            missing=self.missing,
-            likelihood_weight="auto" if self.likelihood_weight is None else self.likelihood_weight,
+            **options,
         )
         reading = {
             "gaps": None if self.dialect.gaps is None else sorted(self.dialect.gaps),
@@ -131,3 +142,10 @@ class Task:
         }
         setup = replace(problem.setup, offset_column=self.offset, reading=reading)
         return replace(problem, setup=setup)
+
+    def _streamable(self) -> Parquet | None:
+        """None unless the data are Parquet, with exact names and nothing to be reinterpreted."""
+        with suppress(InputError):
+            if not (self.bag or self.category or self.dialect.gaps or self.missing == "drop"):
+                return Parquet(self.data, self.target, self.weights, self.offset, self.drop or ())
+        return None

@@ -41,6 +41,7 @@ class Features:
         weights: np.ndarray,
         centred: bool,
         standardize: bool,
+        keep_all: bool = False,
     ) -> tuple[Self, np.ndarray]:
         """Also the encoded table.
 
@@ -49,6 +50,8 @@ class Features:
         (names, values), terms = recipe.expand(table, new=False)
         centre, size = locate(values, weights, centred)
         used = size > 1e-14 * np.abs(centre) * bool(find_gaps(table[recipe.columns]).any())
+        if keep_all:  # for a model that knows its inputs by their places
+            size, used = np.where(used, size, 1.0), np.ones(len(used), bool)
         live, renumbered = np.unique(terms[used], return_inverse=True)
         features = cls(
             list(table.columns),

@@ -3,17 +3,14 @@
 Each is a script on shrinkzoo's public interface, whose `run` yields the sections of its page.
 """
 
-import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import ConvergenceWarning
 from shrinkzoo.files import replacing, require_writable
-from shrinkzoo.progress import progress_bar
+from shrinkzoo.progress import muted, progress_bar
 
 NAMES = ("priors", "linear", "iris", "musk", "polynomial", "uncertainty")
 
@@ -32,7 +29,8 @@ def reproduce(name: str, folder: Path, progress: bool | None) -> Path:
     with (
         drawing(),
         rc_context({"text.parse_math": True}),
-        _quietly(),
+        muted(),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # many stop early
         progress_bar(name, progress) as report,
     ):
         for section in script.run():
@@ -42,16 +40,3 @@ def reproduce(name: str, folder: Path, progress: bool | None) -> Path:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return path
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Many fits are stopped early on purpose, and the page gives the state of the rest."""
-    logger = logging.getLogger("shrinkzoo")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            yield
-    finally:
-        logger.setLevel(level)

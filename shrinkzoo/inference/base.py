@@ -67,6 +67,7 @@ class Method(Choice, ABC):
     """
 
     variational: ClassVar[bool] = False
+    takes_batches: ClassVar[bool] = False  # if so, rows can be streamed, and shared among devices
     own_prior: ClassVar[str | None] = None  # stands in for the model's default
 
     def validate(self, target: Target) -> None:

@@ -43,10 +43,14 @@ class Map(Optimizer):
                 "bounded at zero. Use laplace (L1, per weight), normal, ridge, student-t or flat; "
                 "or a method such as vadam."
             )
-        if penalty.scale is None and target.shrunk_shapes and not can_validate(target):
+        if (
+            penalty.scale is None
+            and target.shrunk_shapes
+            and (target.stream or not can_validate(target))
+        ):
             raise InputError(
-                f"map needs {MIN_ROWS} rows to choose the prior's scale. Give it, as in "
-                "laplace(scale=1) or normal(scale=1)."
+                f"map needs {MIN_ROWS} or more rows in memory to choose the prior's scale. Give "
+                "it, as in laplace(scale=1) or normal(scale=1)."
             )
 
     def memory(self, target: Target) -> float:

@@ -10,6 +10,7 @@ from jax import Array
 
 from shrinkzoo.models.bags import Bags, instances_of
 from shrinkzoo.models.joint import Target
+from shrinkzoo.models.spread import keep_whole, split_rows
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,22 @@ class Batches:
     """
 
     num_rows: int
-    count: int  # per epoch
+    count: int  # over those rows
     capacity: int | None = None  # the most instances that a batch of bags can hold
+    chunks: int = 1  # of as many rows each, if they are streamed
 
     @classmethod
     def of(cls, target: Target, batch_size: int | None) -> "Batches":
         num_rows = len(target.outcome)
         count = ceil(num_rows / batch_size) if batch_size else min(num_rows, _default_count(target))
         if not isinstance(target.inputs, Bags):
-            return cls(num_rows, count)
+            return cls(num_rows, count, chunks=target.stream.chunks if target.stream else 1)
         largest_of_runs = np.sort(target.inputs.sizes)[::-count]
         return cls(num_rows, count, max(1, int(largest_of_runs.sum())))
+
+    @property
+    def per_epoch(self) -> int:
+        return self.count * self.chunks
 
     @property
     def size(self) -> int:
@@ -48,10 +54,10 @@ class Batches:
         if target.change:
             target = replace(target, change=target.change.redrawn(jax.random.fold_in(key, 1)))
         if self.count == 1:
-            return target, order
+            return _shared_out(target), order
         index = step % self.count
         order = jax.lax.cond(index == 0, lambda: self._shuffle(order, key), lambda: order)
-        return self._select(target, order[index], self.count), order
+        return _shared_out(self._select(target, order[index], self.count)), order
 
     def draw(self, target: Target, key: Array) -> Target:
         """A batch that is independent of all others, drawn with replacement."""
@@ -64,6 +70,8 @@ class Batches:
         )
 
     def _select(self, target: Target, rows: Array, factor: float) -> Target:
+        if target.mesh is not None:  # or the order would be split too, and gathered at each step
+            rows = keep_whole(rows, target.mesh)
         real = rows < self.num_rows
         rows = jnp.where(real, rows, target.inputs.sizes.argmin() if self.capacity else 0)
         return replace(
@@ -80,6 +88,12 @@ class Batches:
         if self.capacity:
             return jax.random.permutation(key, order, axis=0, independent=True)
         return jax.random.permutation(key, order.ravel()).reshape(order.shape)
+
+
+def _shared_out(batch: Target) -> Target:
+    if batch.mesh is None:
+        return batch
+    return replace(batch, **split_rows(batch.rows, batch.mesh))
 
 
 def _default_count(target: Target) -> int:

@@ -48,6 +48,7 @@ class Inputs(NamedTuple):
 class Stepped(Method):
     """A method that takes gradient steps on minibatches."""
 
+    takes_batches = True
     steps: int | None = None
     batch_size: int | None = None
     learning_rate: float | Schedule | None = None
@@ -119,7 +120,7 @@ class Optimizer(Stepped):
 
 
 def default_budget(batches: Batches) -> int:
-    return min(max(MIN_BUDGET, EPOCHS * batches.count), MAX_BUDGET)
+    return max(min(max(MIN_BUDGET, EPOCHS * batches.per_epoch), MAX_BUDGET), 3 * batches.per_epoch)
 
 
 def working_memory(target: Target, batch_size: int | None) -> float:

@@ -1,6 +1,7 @@
 """Where every method starts and how long a step is: a quick ridge fit, or a random network."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -56,7 +57,12 @@ def rough_sites(target: Target) -> Tree:
 
 def fit_pilot(target: Target, key: Array) -> Pilot:
     fit = _fit if target.model.identified else _start_network
-    return fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
+    pilot = fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
+    if target.model.start() and not isinstance(target.change, Carried):
+        return pilot._replace(
+            weights=jax.tree.map(partial(jnp.asarray, dtype=float), target.model.start())
+        )
+    return pilot
 
 
 def random_network(target: Target, key: Array) -> Pilot:
@@ -67,7 +73,11 @@ def random_network(target: Target, key: Array) -> Pilot:
         ones = {name: jnp.ones(shape) for name, shape in target.shapes.items()}
         sites = target.likelihood.guess_parameters(jnp.asarray(size / 2))
         return Pilot(optax.tree.zeros_like(ones), sites, ones, ones)
-    sds: dict[str, Any] = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
+    sds: dict[str, Any]
+    if start := target.model.start():
+        sds = {name: jnp.asarray(x.std() or _FIRST_BIAS_SD, float) for name, x in start.items()}
+        return _scattered(target, {name: x.mean() for name, x in start.items()}, sds, size, key)
+    sds = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
     first, output, inputs = (
         target.model.layers[0],
@@ -85,11 +95,15 @@ def random_network(target: Target, key: Array) -> Pilot:
         output.bias: size,
     }
     sds = {name: jnp.asarray(sd * factors.get(name, 1.0), float) for name, sd in sds.items()}
+    return _scattered(target, dict.fromkeys(sds, 0.0), sds, size, key)
+
+
+def _scattered(target: Target, means: Any, sds: Tree, size: Any, key: Array) -> Pilot:
     noise = optax.tree.random_like(key, {name: jnp.zeros(x) for name, x in target.shapes.items()})
     penalty = {name: sd**-2 for name, sd in sds.items()}
     typical = jnp.stack([sds[name].mean() for name in target.shrunk_shapes]).mean()
     return Pilot(
-        weights={name: sd * noise[name] for name, sd in sds.items()},
+        weights={name: means[name] + sd * noise[name] for name, sd in sds.items()},
         sites=target.likelihood.guess_parameters(jnp.asarray(size / 2)) | {"scale": typical},
         curvature=jax.tree.map(lambda psi: 100 * psi, penalty),  # so that q starts out narrow
         penalty=penalty,

@@ -30,9 +30,11 @@ type Schedule = Callable[[Array], Array]
 def window_ends(steps: int | None, batches: Batches) -> list[int]:
     if steps:
         return sorted({steps // 4, steps // 2, steps} - {0})
-    end = -(-FIRST_WINDOW // batches.count) * batches.count  # whole epochs cancel their noise
+    end = (
+        -(-FIRST_WINDOW // batches.per_epoch) * batches.per_epoch
+    )  # whole epochs cancel their noise
     ends = [end, 2 * end, 4 * end]
-    while ends[-1] < MAX_STEPS:
+    while ends[-1] < MAX_STEPS or len(ends) < 5:
         ends.append(2 * ends[-1])
     return ends
 

@@ -41,7 +41,11 @@ class Tempering(NamedTuple):
 
 
 def choose_tempering(method: Method, target: Target, key: Array, progress: Progress) -> Tempering:
-    if not isinstance(method := method.learner(target), Variational) or target.model.identified:
+    if (
+        not isinstance(method := method.learner(target), Variational)
+        or target.model.identified
+        or not target.model.layers
+    ):
         return Tempering()
     weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.num_rows))
     if weight < 2 or not (target.likelihood.labelled and can_validate(target)):

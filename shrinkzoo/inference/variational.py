@@ -82,7 +82,7 @@ class Variational(Optimizer):
         """
         if not inputs.target.model.identified:
             return super().decay(rate, inputs, batches)
-        floor = 0.5 / batches.count * min(1.0, batches.num_rows / inputs.target.num_weights)
+        floor = 0.5 / batches.per_epoch * min(1.0, batches.num_rows / inputs.target.num_weights)
         return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
 
     def num_samples(self, target: Target, batches: Batches) -> int:
@@ -179,10 +179,12 @@ def _settle(
     loop, ends = Loop(descent, inputs, loop_key), window_ends(steps, descent.batches)
     keys = jax.random.split(draw_key, _draw_groups(target))
 
-    def draw(keys: Array) -> tuple[Draw, np.ndarray]:
+    def draw(keys: Array) -> tuple[Draw, np.ndarray | None]:
         small = target.num_weights <= 100 and len(target.outcome) <= 2000
         compiled = _draw_small if small else _draw_large
-        return jax.device_get(compiled(descent, True, inputs, loop.states[0], keys)[:2])
+        return jax.device_get(
+            compiled(descent, not target.stream, inputs, loop.states[0], keys)[:2]
+        )
 
     windows = Windows(target, inputs.pilot, descent.method.schedule(inputs, descent.batches))
     for start, end in zip([0, *ends], ends, strict=False):
@@ -201,9 +203,9 @@ def _run_network(
     descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
 ) -> Posterior:
     (state,), run = descent.method.spend(descent, inputs, loop_key, progress)
-    count = inputs.target.num_weights
+    checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
     parts = [
-        jax.device_get(_draw_large(descent, count <= MAX_CHECKED_WEIGHTS, inputs, state, keys))
+        jax.device_get(_draw_large(descent, checked, inputs, state, keys))
         for keys in jax.random.split(draw_key, _draw_groups(inputs.target))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)

@@ -30,6 +30,9 @@ class Bags:
         """On the host. The total is padded to a power of two, so that few shapes are compiled."""
         return self.take(rows, 2 ** int(self.sizes[rows].sum()).bit_length())
 
+    def unpadded(self) -> "Bags":
+        return Bags.of(self.instances[: self.sizes.sum()], self.sizes)
+
     def take(self, rows: Any, capacity: int) -> "Bags":
         """These bags, in `capacity` instances, which must be enough."""
         xp, sizes = rows.__array_namespace__(), self.sizes[rows]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from jax import Array
@@ -60,7 +60,22 @@ class Model(Choice, ABC):
     @property
     @abstractmethod
     def layers(self) -> list[Layer]:
-        """From the inputs to the outputs, naming the arrays that `apply` takes."""
+        """From the inputs to the outputs, naming the arrays that `apply` takes; none if unknown."""
+
+    @property
+    def output_bias(self) -> str | None:
+        return self.layers[-1].bias if self.layers else None
+
+    def num_outputs(self, weights: Tree) -> int:
+        return weights[self.layers[-1].weight].shape[-1]
+
+    def bound(self, layout: Layout) -> Self:
+        """This model, once it is checked against the data's sizes."""
+        return self
+
+    def start(self) -> Tree:
+        """The first weights, if it brings its own."""
+        return {}
 
     @property
     def arrays(self) -> list[str]:
@@ -73,7 +88,7 @@ class Model(Choice, ABC):
 
     def groups(self, layout: Layout) -> dict[str, Groups]:
         """The rows of each of those arrays that count as one unit."""
-        first = self.layers[0].weight
+        first = self.layers and self.layers[0].weight
         return {x: layout.groups if x == first else Groups() for x in self.shrunk_shapes(layout)}
 
     def unit_shapes(self, layout: Layout) -> dict[str, Shape]:

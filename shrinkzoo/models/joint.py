@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.sharding import Mesh
 
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layout, Model
@@ -17,6 +18,7 @@ from shrinkzoo.models.changes import Change
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
+from shrinkzoo.models.spread import Stream
 
 
 @jax.tree_util.register_dataclass
@@ -35,6 +37,13 @@ class Target:
     wide_scales: Tree  # the prior sd of each array that is not shrunk
     offset: Array | None = None  # (rows,); for numbers it has been taken off the outcome instead
     change: Change | None = None  # to the assembled weights, before they are applied
+    stream: Stream | None = field(default=None, metadata={"static": True})
+    mesh: Mesh | None = field(default=None, metadata={"static": True})  # shares out a batch
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """The fields that have a value for each row."""
+        return {x: getattr(self, x) for x in ("inputs", "outcome", "row_weights", "offset")}
 
     @property
     def shrunk_shapes(self) -> dict[str, Shape]:

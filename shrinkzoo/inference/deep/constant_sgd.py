@@ -69,6 +69,7 @@ class ConstantSgd(Walk):
     """
 
     name = "constant-sgd"
+    takes_batches = False  # it needs them drawn with replacement
     caveat = (
         "constant-sgd wanders around a few optima with the prior's scales fixed, so its intervals "
         "may be too narrow. Compare it with nuts, or check its calibration on held-out rows."

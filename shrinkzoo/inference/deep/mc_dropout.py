@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from shrinkzoo.errors import positive
+from shrinkzoo.errors import InputError, positive
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
 from shrinkzoo.inference.optimizer import Inputs, working_memory
@@ -31,6 +31,11 @@ class McDropout(Trained):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check(positive, "rate", below=1)
+
+    def validate(self, target: Target) -> None:
+        super().validate(target)
+        if not target.model.layers:
+            raise InputError("mc-dropout cannot see a Flax module's units. Use ensemble or sgld.")
 
     def memory(self, target: Target) -> float:
         kept = KEPT_BYTES / 3 * count_draws(target) * target.num_weights

@@ -126,4 +126,6 @@ class Langevin:
 
     def _rate(self, step: Array) -> Array | float:
         rate = self.method.learning_rate
-        return rate(step) if callable(rate) else rate or (1.0 if self.batches.count == 1 else 0.3)
+        return (
+            rate(step) if callable(rate) else rate or (1.0 if self.batches.per_epoch == 1 else 0.3)
+        )

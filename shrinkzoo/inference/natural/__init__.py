@@ -5,6 +5,7 @@ step divides by the curvature or by its root. Each is a guide, a loss and an opt
 only together, inside NumPyro's stock `SVI`.
 """
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +19,17 @@ from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 
 from shrinkzoo.choices import among
-from shrinkzoo.errors import InputError, flag
+from shrinkzoo.errors import InputError, flag, positive
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
+from shrinkzoo.inference.natural.own_model import build_svi
+from shrinkzoo.inference.natural.transformation import Transformation
 from shrinkzoo.inference.optimizer import Inputs
 from shrinkzoo.inference.variational import Approximation, Variational
 from shrinkzoo.models.joint import Draw, Target, joint
+from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.priors.base import Tree
 
 _NEVER = 2**30
@@ -44,6 +48,18 @@ class Natural(Variational):
             return 0.2
         # Longer steps prune faster. With labels that costs accuracy, and with numbers it does not.
         return 0.1 if not self.root else 0.05 if target.likelihood.labelled else 0.08
+
+    def svi(self, model: Callable[..., Any]) -> SVI:
+        """NumPyro's `SVI` for a model of your own, with a mean-field guide. Run it for `steps`."""
+        return build_svi(self, model)
+
+    def optax(self, num_rows: float, prior: Any = "ard", mask: Any = None) -> Transformation:
+        """This optimizer for a loop of your own, on the mean loss over `num_rows` rows.
+
+        As in Optax, `mask` is a tree of booleans, or a function from the parameters to one. It
+        says which arrays the prior covers: by default all.
+        """
+        return Transformation(self, PRIORS.resolve(prior), positive("num_rows", num_rows), mask)
 
     def is_full(self, target: Target) -> bool:
         """Whether q(θ) has a full covariance."""
@@ -78,7 +94,7 @@ class Natural(Variational):
         )
 
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:
-        return NaturalLoss(self.estimate, 1 / batches.count, self.num_samples(target, batches))
+        return NaturalLoss(self.estimate, 1 / batches.per_epoch, self.num_samples(target, batches))
 
     def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
         settings = self.settings(inputs, batches)
@@ -112,7 +128,9 @@ class Squared(Natural):
         return (
             loss
             if self.corrected
-            else NaturalLoss(loss.estimate, 1 / batches.num_rows, loss.mc_samples)
+            else NaturalLoss(
+                loss.estimate, 1 / (batches.num_rows * batches.chunks), loss.mc_samples
+            )
         )
 
 
@@ -185,7 +203,7 @@ class Ivon(Natural):
             return settings
         # Unless draws mirror each other, the estimate carries all of a minibatch's noise.
         mirrored = self.num_samples(inputs.target, batches) % 2 == 0
-        rate = 0.005 / (1 if mirrored else batches.count**0.5)
+        rate = 0.005 / (1 if mirrored else batches.per_epoch**0.5)
         return settings._replace(
             refine_from=_NEVER,
             every=1,

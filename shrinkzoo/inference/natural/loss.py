@@ -50,7 +50,7 @@ class NaturalLoss:
         fixed = jax.lax.stop_gradient(params)
         value, carried = self._average(partial(self._at_draw, fixed, target), key)
         # Zero, but with `carried` as its gradient.
-        return value + _carry({name: params[name] for name in carried}, carried)
+        return value + carry({name: params[name] for name in carried}, carried)
 
     def _average(self, at_draw: Any, key: Array) -> tuple[Array, Params]:
         if self.mc_samples == 1:
@@ -115,15 +115,15 @@ class GradientOnly:
         weights = {name: q.mean + shifts[name] for name, q in weight_factors(fixed).items()}
         parameters = handlers.block(handlers.substitute(target.likelihood.parameters, medians))()
         gradient = jax.grad(lambda x: -target.log_likelihood(target.predictor(x), parameters))
-        return _carry(params["weight_loc"], gradient(weights))
+        return carry(params["weight_loc"], gradient(weights))
 
 
 @jax.custom_vjp
-def _carry(params: Params, carried: Params) -> Array:
+def carry(params: Params, carried: Params) -> Array:
     return jnp.zeros(())
 
 
-_carry.defvjp(lambda params, carried: (jnp.zeros(()), carried), lambda carried, _: (carried, None))
+carry.defvjp(lambda params, carried: (jnp.zeros(()), carried), lambda carried, _: (carried, None))
 
 
 def _perturb(params: Params, key: Array) -> Tree:

@@ -86,6 +86,17 @@ class Prior(Choice):
         """Whether the local scales depend on one another, given what they share."""
         return type(self).local_scales is not Prior.local_scales
 
+    def sample(
+        self, name: str, shape: int | Shape, *, noise: ArrayLike = 1.0, num_rows: ArrayLike = 1
+    ) -> Array:
+        """Declare weights of this shape in a NumPyro model, outside any plate.
+
+        The horseshoes and r2d2 scale with the `noise` sd, and the horseshoes with `num_rows` too.
+        """
+        from shrinkzoo.models.embedding import sample_weights
+
+        return sample_weights(self, name, shape, noise, num_rows)
+
     def resolve(self, num_scales: int) -> Self:
         """This prior with its defaults filled in."""
         return self

@@ -1,0 +1,168 @@
+"""Tables that stay on disk, and are read a part at a time."""
+
+import mmap
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.errors import InputError, suggestion
+
+_RUN = 256  # neighbouring rows that are read together
+
+
+class Part(NamedTuple):
+    X: Any
+    y: Any
+    weights: Any
+    offset: Any
+
+
+class DiskTable(ABC):
+    num_rows: int
+    num_columns: int
+    reads_in_order: bool
+
+    @abstractmethod
+    def whole(self) -> Part: ...
+
+    @abstractmethod
+    def sample(self, size: int) -> Part:
+        """So many rows, from all over the table."""
+
+    @abstractmethod
+    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
+        """Every row once, in parts of this size but for the last."""
+
+
+def on_disk(X: Any, y: Any, weights: Any, offset: Any) -> DiskTable | None:
+    if isinstance(X, str | os.PathLike):
+        return Parquet(X, y, weights, offset)
+    return Mapped(X, y, weights, offset) if isinstance(X, np.memmap) and X.ndim == 2 else None
+
+
+class Mapped(DiskTable):
+    reads_in_order = False
+
+    def __init__(self, X: np.memmap, *columns: Any) -> None:
+        self.num_rows, self.num_columns = X.shape
+        self._arrays = [
+            X,
+            *(x if x is None or np.isscalar(x) else np.asanyarray(x) for x in columns),
+        ]
+        for name, array in zip(Part._fields, self._arrays, strict=True):
+            if np.ndim(array) and len(array) != len(X):
+                raise InputError(f"X has {len(X):,} rows, but {name} has {len(array):,}.")
+
+    def whole(self) -> Part:
+        return Part(*self._arrays)
+
+    def sample(self, size: int) -> Part:
+        return self._take(_spread(self.num_rows, size))
+
+    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
+        starts = rng.permutation(-(-self.num_rows // _RUN)) * _RUN
+        ends = np.cumsum(np.minimum(_RUN, self.num_rows - starts))
+        for first in range(0, self.num_rows, size):
+            places = np.arange(first, min(first + size, self.num_rows))
+            runs = ends.searchsorted(places, side="right")
+            yield self._take(
+                np.sort(np.minimum(starts[runs] + _RUN, self.num_rows) + places - ends[runs])
+            )
+
+    def _take(self, rows: np.ndarray) -> Part:
+        return Part(*(_gather(x, rows) if np.ndim(x) else x for x in self._arrays))
+
+
+def _gather(array: Any, rows: np.ndarray) -> np.ndarray:
+    """A piece at a time, giving back the pages that were read, or they would count as ours."""
+    pieces, base = [], array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    releases = isinstance(base, mmap.mmap) and getattr(array, "mode", "c") != "c"
+    stretch = rows * array.strides[0] // 2**27
+    for piece in np.split(rows, np.flatnonzero(np.diff(stretch)) + 1):
+        pieces.append(np.asarray(array[piece]))
+        if releases and hasattr(mmap, "MADV_DONTNEED"):
+            base.madvise(mmap.MADV_DONTNEED)
+    return np.concatenate(pieces)
+
+
+@dataclass
+class Parquet(DiskTable):
+    """y, and any weights and offset, are names of its columns."""
+
+    reads_in_order = True
+    path: Any
+    y: Any
+    weights: Any = None
+    offset: Any = None
+    drop: Iterable[str] = ()
+
+    def __post_init__(self) -> None:
+        import pyarrow.parquet as pq
+
+        try:
+            self._file = pq.ParquetFile(
+                Path(self.path).expanduser(), buffer_size=2**18, pre_buffer=False
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"As a path, X must be a Parquet file; read any other with read_table. {error}"
+            ) from None
+        names = [x for x in self._file.schema_arrow.names if not x.startswith("__index_level_")]
+        for name in (
+            self.y,
+            *(x for x in (self.weights, self.offset) if x is not None),
+            *self.drop,
+        ):
+            if not isinstance(name, str) or name not in names:
+                advice = suggestion(name, names) if isinstance(name, str) else "Give its name."
+                raise InputError(f"{self.path} has no column {str(name)[:60]!r}. {advice}")
+        self._columns = [name for name in names if name not in self.drop]
+        self.num_rows, self.num_columns = self._file.metadata.num_rows, len(self._columns)
+        if not self.num_rows:
+            raise InputError(f"{self.path} has no rows.")
+
+    def whole(self) -> Part:
+        return self._part(self._file.read(self._columns).to_batches())
+
+    def sample(self, size: int) -> Part:
+        rows, batches, start = _spread(self.num_rows, size), [], 0
+        for batch in self._batches(size, range(self._file.num_row_groups)):
+            batches.append(batch.take(rows[(start <= rows) & (rows < start + len(batch))] - start))
+            start += len(batch)
+        return self._part(batches)
+
+    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
+        held, count = [], 0
+        for batch in self._batches(size, rng.permutation(self._file.num_row_groups)):
+            held.append(batch[: size - count])
+            if (count := count + len(batch)) >= size:
+                yield self._part(held)
+                count -= size
+                held = [batch[len(batch) - count :]]
+        if count:
+            yield self._part(held)
+
+    def _batches(self, size: int, groups: Iterable[int]) -> Iterator[Any]:
+        for group in groups:
+            yield from self._file.iter_batches(size, [int(group)], self._columns, use_threads=False)
+
+    def _part(self, batches: list[Any]) -> Part:
+        import pyarrow as pa
+
+        frame: pd.DataFrame = pa.Table.from_batches(batches).to_pandas(ignore_metadata=True)
+        names = self.y, self.weights, self.offset
+        columns = (None if name is None else frame[name] for name in names)
+        return Part(frame.drop(columns=[name for name in names if name]), *columns)
+
+
+def _spread(num_rows: int, size: int) -> np.ndarray:
+    """At random, since evenly spaced rows may keep step with a cycle in the table."""
+    return np.sort(np.random.default_rng(0).choice(num_rows, size, replace=False, shuffle=False))

@@ -1,0 +1,105 @@
+"""The family as an Optax transformation, for a training loop of your own."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from shrinkzoo.errors import InputError
+from shrinkzoo.inference.factors import standard_noise
+from shrinkzoo.inference.natural.loss import Estimate
+from shrinkzoo.inference.natural.optimizer import natural_gradient
+from shrinkzoo.inference.natural.standalone import (
+    WIDE_PRECISION,
+    carried,
+    factors_of,
+    first_params,
+    standalone_settings,
+)
+from shrinkzoo.models.embedding import has_factors
+from shrinkzoo.models.priors.base import Prior, Tree
+
+if TYPE_CHECKING:
+    from shrinkzoo.inference.natural import Natural
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """Optax's `init` and `update`, for the gradient of the mean loss at the weights of `sample`."""
+
+    method: "Natural"
+    prior: Prior
+    num_rows: float
+    mask: Any = None
+
+    def __post_init__(self) -> None:
+        if not (self.prior.flat or has_factors(self.prior) or self._fixed_sd):
+            raise InputError(
+                "A training loop takes ard, ridge, normal-jeffreys, normal(scale=...) or flat, "
+                f"not {self.prior}. Any other prior needs a NumPyro model, and svi()."
+            )
+
+    def init(self, params: Any) -> Any:
+        weights, shrunk = _named(params), self._shrunk(params)
+        first = WIDE_PRECISION if self.prior.flat else (self._fixed_sd or 1.0) ** -2
+        precision = {name: first if name in shrunk else WIDE_PRECISION for name in weights}
+        return self._optimizer(weights).init(first_params(weights, precision))
+
+    def sds(self, params: Any, state: Any) -> Any:
+        """Of the posterior, whose means are `params`."""
+        return _like(params, jax.tree.map(jax.lax.rsqrt, state[1].params["weight_precision"]))
+
+    def sample(self, key: Array, params: Any, state: Any) -> Any:
+        """Weights drawn from the posterior."""
+        noise = _like(params, standard_noise(key, _named(params)))
+        return jax.tree.map(lambda x, sd, z: x + sd * z, params, self.sds(params, state), noise)
+
+    def update(
+        self, gradients: Any, state: Any, params: Any, *, sample: Any = None, curvature: Any = None
+    ) -> tuple[Any, Any]:
+        """`ivon` needs the `sample`; `vogn` and `von` need the mean loss' diagonal `curvature`."""
+        step, inner = state
+        weights, total = _named(params), optax.tree.scale(self.num_rows, _named(gradients))
+        inner = inner._replace(params=inner.params | {"weight_loc": weights})
+        if curvature is not None:
+            estimate = optax.tree.scale(self.num_rows, _named(curvature))
+        elif self.method.estimate is Estimate.SQUARED:
+            share = min(1.0, (self.method.batch_size or self.num_rows) / self.num_rows)
+            estimate = {name: share * gradient**2 for name, gradient in total.items()}
+        elif self.method.estimate is Estimate.REPARAMETERIZED and sample is not None:
+            shifts = optax.tree.sub(_named(sample), weights)
+            estimate = {
+                x: total[x] * shifts[x] * inner.params["weight_precision"][x] for x in total
+            }
+        else:
+            needed = "sample" if self.method.estimate is Estimate.REPARAMETERIZED else "curvature"
+            raise InputError(f"The update of {self.method.name} needs {needed}=.")
+        shrunk = self._shrunk(params) if has_factors(self.prior) else []
+        precision = factors_of(self.prior, shrunk, inner.params).precision if shrunk else {}
+        given = carried(inner.params, total, estimate, precision)
+        state = self._optimizer(weights).update(given, (step, inner))
+        return _like(params, optax.tree.sub(state[1].params["weight_loc"], weights)), state
+
+    @property
+    def _fixed_sd(self) -> float | None:
+        return None if callable(sd := self.prior.common_sd()) else sd
+
+    def _optimizer(self, weights: Tree) -> Any:
+        signed = self.method.estimate is Estimate.REPARAMETERIZED
+        return natural_gradient(standalone_settings(self.method, weights, signed))
+
+    def _shrunk(self, params: Any) -> list[str]:
+        mask = self.mask(params) if callable(self.mask) else self.mask
+        chosen = [True] * len(_named(params)) if mask is None else jax.tree.leaves(mask)
+        return [name for name, on in zip(_named(params), chosen, strict=True) if on]
+
+
+def _named(tree: Any) -> Tree:
+    return {str(place): jnp.asarray(leaf) for place, leaf in enumerate(jax.tree.leaves(tree))}
+
+
+def _like(tree: Any, named: Tree) -> Any:
+    return jax.tree.structure(tree).unflatten([named[str(x)] for x in range(len(named))])
