@@ -104,7 +104,7 @@ def solve(
 
     def kept(draws: Draw) -> Arrays:
         if isinstance(target.change, Carried):
-            weights = jax.device_get(jax.vmap(jax.vmap(target.change))(draws.weights))
+            weights = jax.device_get(jax.vmap(jax.vmap(target.change.__call__))(draws.weights))
             draws = Draw(weights, {}, {}, draws.parameters)
         if bias := setup.baseline and setup.model.output_bias:
             draws = draws._replace(

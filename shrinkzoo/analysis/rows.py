@@ -92,7 +92,7 @@ def encode_training(
     if rows.grouping:
         counts = rows.grouping.per_bag(pd.Series(counts), "weights").to_numpy()
         ids = np.array([str(bag) for bag in rows.labels[known]])
-        if len(again := np.intersect1d(ids, training.bags)):
+        if len(again := np.intersect1d(ids, np.asarray(training.bags))):
             notify(f"{len(again):,} bags have the ids of earlier ones, and count as new bags.")
     if not counts[known].any():
         raise InputError("Every row that has a y has weight zero, which leaves nothing to learn.")

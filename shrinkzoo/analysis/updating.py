@@ -158,5 +158,5 @@ def _gaussian_target(draws: Arrays, setup: Setup, training: Training, start: int
         target,
         likelihood=target.likelihood.carried(before.parameters),
         wide_scales=jax.tree.map(np.ones_like, target.wide_scales),
-        change=Carried(mean, root),
+        change=Carried(mean, jax.numpy.asarray(root)),
     )

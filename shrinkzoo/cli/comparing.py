@@ -89,7 +89,8 @@ def _plan(
         if not is_auto(method):
             METHODS.resolve(method)
     jobs, failures, problems = {}, {}, dict[str | None, Problem]()
-    for given, method in product(priors or [None], methods):
+    wanted: list[str | None] = [*priors] if priors else [None]
+    for given, method in product(wanted, methods):
         if (prior := prior_for(method, given)) not in problems:
             problem = task.pose(prior)
             problems[prior] = problem.sharing_rows(next(iter(problems.values()), problem))

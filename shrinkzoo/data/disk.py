@@ -51,7 +51,7 @@ class Mapped(DiskTable):
 
     def __init__(self, X: np.memmap, *columns: Any) -> None:
         self.num_rows, self.num_columns = X.shape
-        self._arrays = [
+        self._arrays: list[Any] = [
             X,
             *(x if x is None or np.isscalar(x) else np.asanyarray(x) for x in columns),
         ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import batched, chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -97,7 +97,8 @@ def _could_be_footer(cells: list[str], width: int) -> bool:
 
 def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
     """Each with as many cells as the header, which is left out where it comes again."""
-    width, short, names = heading.width, [], heading.names or [None]
+    width, short = heading.width, []
+    names: list[Any] = heading.names or [None]
     for number, cells in records:
         if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise InputError(

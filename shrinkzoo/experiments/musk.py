@@ -7,6 +7,7 @@ not published, and 19 molecules give only a rough loss. Its network has 1,922 pa
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -49,7 +50,7 @@ def run() -> Iterator[Section]:
     table = scores(fits, *held_out)
     table["thesis' parameters"] = [822, np.nan, 792, np.nan, np.nan]
     table["thesis' loss"] = [np.nan, np.nan, 0.68, np.nan, np.nan]
-    series = {"L1": path, "published recipe": published, "our defaults": default}
+    series: dict[str, Any] = {"L1": path, "published recipe": published, "our defaults": default}
     ours, theirs = table.iloc[4], table.iloc[2]
     yield Section(
         "Frontiers",

@@ -41,7 +41,7 @@ def run() -> Iterator[Section]:
     (X, y), (new_X, new_y) = clusters(80, seed=0), clusters(2000, seed=1)
     side = np.linspace(-12, 12, 97)
     grid = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
-    common = {"model": NETWORK, "prior": PRIOR, "likelihood_weight": 1}
+    common: dict[str, Any] = {"model": NETWORK, "prior": PRIOR, "likelihood_weight": 1}
     fits = {name: sz.fit(X, y, **common | own) for name, own in CHOICES.items()}
     maps = {
         name: fit.uncertainty(grid).assign(probability=fit.predict(grid)[1])

@@ -50,10 +50,11 @@ def to_host(tree: Any) -> list[np.ndarray]:
 
 def from_host(leaves: list[np.ndarray], like: Any) -> Any:
     models, structure = jax.tree.flatten(like)
-    return structure.unflatten(
-        jax.random.wrap_key_data(x, impl="threefry2x32") if _is_key(model) else jax.numpy.asarray(x)
-        for x, model in zip(leaves, models, strict=True)
-    )
+    arrays = [
+        jax.random.wrap_key_data(x, impl="threefry2x32") if _is_key(model) else x
+        for x, model in zip(map(jax.numpy.asarray, leaves), models, strict=True)
+    ]
+    return jax.tree.unflatten(structure, arrays)
 
 
 def _is_key(leaf: Any) -> bool:

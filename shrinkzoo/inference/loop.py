@@ -114,7 +114,7 @@ class Loop:
             return None
         if entry.states:
             self.states = journal.from_host(entry.states, self.states)
-        return entry.steps, self._outputs.unflatten(entry.outputs)
+        return entry.steps, jax.tree.unflatten(self._outputs, entry.outputs)
 
     def _compute(self, pool: ThreadPoolExecutor, inputs: Any, left: int) -> tuple[int, Any]:
         inputs, available = self._fed(inputs)

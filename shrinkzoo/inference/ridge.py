@@ -83,8 +83,8 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
         return penalty * max(spectrum.rows - len(path.free), 1) / least
 
     if rule == "evidence":
-        logs = np.linspace(*np.log([precision_at(end) for end in ends]) - [20, 0], 40)
-        return _best_evidence(spectrum, noise, logs)
+        low, high = np.log([precision_at(end) for end in ends])
+        return _best_evidence(spectrum, noise, np.linspace(low - 20, high, 40))
     if rule == "l-curve":
         losses = -path.bend(penalties)
         if losses.min() >= 0:
@@ -93,10 +93,11 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
                 "cross-validation."
             )
     else:
-        losses = sum(
+        misfits = [
             Path.of(np.delete(table, held, axis=0), count).misfit(table[held], penalties)
             for held in split_rows(target.outcome, weights, False, _FOLDS)
-        )
+        ]
+        losses = np.sum(misfits, axis=0)
     precision = precision_at(penalties[best := int(np.argmin(losses))])
     return precision, _notice(precision, rule, best, len(losses))
 

@@ -109,7 +109,6 @@ class Module(Model):
         values = [
             weights[x].reshape(leaf.shape) for x, leaf in zip(self.arrays, leaves, strict=True)
         ]
-        predictor = nnx.merge(self.graph, structure.unflatten(values), self.constants, copy=True)(
-            inputs
-        )
+        parameters = jax.tree.unflatten(structure, values)
+        predictor = nnx.merge(self.graph, parameters, self.constants, copy=True)(inputs)
         return predictor[:, None] if predictor.ndim == 1 else predictor

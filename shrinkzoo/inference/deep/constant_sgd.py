@@ -171,8 +171,8 @@ class Wander:
             + jnp.sqrt(2 * _PRIOR_NOISE * anchor.precision) * noise
         )
         change = anchor.scaled(gradient + pull)
-        rate = self.method.learning_rate
-        rate = rate(state.step) if callable(rate) else rate or 1.0
+        given = self.method.learning_rate
+        rate = given(state.step) if callable(given) else given or 1.0
         position = state.position - rate / jnp.maximum(anchor.sharpness, 1) * change
         return State(position, state.step + 1, state.key), loss
 

@@ -102,4 +102,4 @@ def _named(tree: Any) -> Tree:
 
 
 def _like(tree: Any, named: Tree) -> Any:
-    return jax.tree.structure(tree).unflatten([named[str(x)] for x in range(len(named))])
+    return jax.tree.unflatten(jax.tree.structure(tree), [named[str(x)] for x in range(len(named))])
