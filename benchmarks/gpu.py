@@ -1,53 +1,62 @@
 """A device's speed-up over the CPU of the same machine. Needs neither ArviZ nor data files."""
 
 import argparse
+from dataclasses import replace
+from importlib.util import find_spec
 
-import numpy as np
+import jax
 
 import shrinkzoo as sz
 from benchmarks.scoring import quieten
+from shrinkzoo.inference import METHODS
 from shrinkzoo.runtime import find_device
+from tests.devices import CASES
 
-METHODS = (
-    "gibbs(warmup=50, draws=50)",
-    "nuts(warmup=150, draws=100, max_tree_depth=6)",
-    "svi(steps=1000)",
-    "vadam(steps=1000)",
-)
+# The work is fixed, to compare like with like.
+WORK = {"steps": 1000, "batch_size": 2048, "warmup": 50, "draws": 50, "max_tree_depth": 5}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="gpu")
-    parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--columns", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--columns", type=int, default=100)
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="words that a case must have one of"
+    )
     arguments = parser.parse_args()
     try:
-        print(
-            f"{find_device(arguments.device).device_kind}, {arguments.rows} x {arguments.columns}"
-        )
+        kind = find_device(arguments.device).device_kind
     except sz.InputError as error:
         parser.error(str(error))
-    quieten()  # the work is fixed, to compare like with like
+    print(f"{kind}, {arguments.rows} x {arguments.columns}")
+    quieten()
 
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(arguments.rows, arguments.columns))
-    y = X[:, 0] - X[:, 1] + rng.logistic(size=len(X)) > 0
-    for method in METHODS:
+    for case in CASES:
+        wanted = any(word in str(case) for word in arguments.only)
+        if not wanted or (case.model == "flax" and not find_spec("flax")):
+            continue
+        method, given = (
+            METHODS.resolve(case.method),
+            case.arguments(arguments.rows, arguments.columns),
+        )
+        work = {name: value for name, value in WORK.items() if name in method.options()}
+        given |= {"method": replace(method, **work), "progress": False}
         cpu, other = (
-            [sz.fit(X, y, method=method, device=device, progress=False) for _ in ("first", "again")]
+            [sz.fit(**given, device=device) for _ in ("first", "again")]
             for device in ("cpu", arguments.device)
         )
         first, again = (
             a.diagnostics.seconds / b.diagnostics.seconds for a, b in zip(cpu, other, strict=True)
         )
-        expected, found = cpu[0].summary(), other[0].summary()
-        gap = (abs(found["mean"] - expected["mean"]) / expected["sd"]).max()
+        rows = given["X"], given["y"], given.get("bags")
+        gap = abs(cpu[0].log_density(*rows).mean() - other[0].log_density(*rows).mean())
         print(
-            f"{method}: {first:.1f} times the CPU's speed with compiling, {again:.1f} without; "
-            f"means within {gap:.2f} sd",
+            f"{case}: {first:.1f} times the CPU's speed with compiling, {again:.1f} without; "
+            f"log loss within {gap:.3f}",
             flush=True,
         )
+        jax.clear_caches()
 
 
 if __name__ == "__main__":

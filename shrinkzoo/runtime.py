@@ -1,7 +1,8 @@
 """Where and in what precision JAX computes, set without touching the caller's global settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from shrinkzoo.errors import InputError
+
+ABREAST = 16  # networks that an accelerator works on at once
 
 type Device = Any  # jax.Device, which type checkers cannot see
 
@@ -61,6 +64,12 @@ def computing_on(device: Device | None = None, double: bool = True) -> Iterator[
         jax.default_device(find_device(device)),
     ):
         yield
+
+
+def map_networks(function: Callable[[Any], Any], items: Any) -> Any:
+    """One at a time on a CPU, as hidden layers are too wide to hold for all. A GPU takes more."""
+    each = partial(jax.lax.map, function)
+    return jax.lax.platform_dependent(items, cpu=each, default=partial(each, batch_size=ABREAST))
 
 
 def random_key(seed: int) -> jax.Array:

@@ -1,14 +1,10 @@
 """What holds for every prior, method and likelihood."""
 
-import jax
 import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.inference import METHODS, loop
 from shrinkzoo.models.priors import PRIORS
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import computing_on
 from tests.problems import easy_problem
 
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
@@ -66,48 +62,3 @@ def test_a_flat_prior_gives_least_squares(method):
     summary = check_fit("flat", method, "normal").summary().iloc[:4]
     exact = np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), y)[0]
     assert (abs(summary["mean"] - exact) < 0.25 * summary["sd"]).all()
-
-
-@pytest.mark.parametrize(
-    ("model", "method", "prior"),
-    [
-        ("linear", "nuts", "spike-and-slab"),
-        ("linear", "gibbs", "r2d2"),
-        ("linear", "cavi", "horseshoe"),
-        ("linear", "svi(batch_size=32)", "spike-and-slab"),
-        ("linear", "svi(guide=full-rank)", "r2d2"),
-        ("linear", "vadam", "spike-and-slab"),
-        ("linear", "von", "ridge"),
-        ("mlp", "vogn(batch_size=32)", "ard"),
-        ("mlp", "map", "laplace"),
-        ("mlp", "ensemble", "normal(scale=1)"),
-        ("mlp", "sgld(batch_size=32)", "horseshoe"),
-        ("linear", "constant-sgd(steps=8)", "ard"),
-        ("mil", "mc-dropout", "flat"),
-        ("mlp", "variational-dropout", "normal-jeffreys"),
-        ("mil", "nuts", "spike-and-slab"),
-        ("mil", "ivon(batch_size=32)", "ard"),
-    ],
-)
-def test_the_loop_lowers_for_cuda_without_host_calls(model, method, prior):
-    X, y = easy_problem("normal" if method == "cavi" else "categorical")
-    vectorized = bool({"chains", "members"} & (method := METHODS.resolve(method)).options().keys())
-    bags = np.arange(len(y)) if model == "mil" else None
-    target = pose(X, y, model=model, prior=prior, bags=bags).target
-
-    def whole_loop(key, inputs):
-        if vectorized:
-            state = jax.vmap(algorithm.init, (0, None))(jax.random.split(key, 4), inputs)
-        else:
-            state = algorithm.init(key, inputs)
-        return jax.tree.leaves(loop.advance(algorithm, vectorized, state, inputs, 10)[1])
-
-    with computing_on(double=method.in_double(target)):
-        algorithm, inputs = method.prepare(jax.device_put(target), jax.random.key(0))
-        loop_on = jax.jit(lambda: whole_loop(jax.random.key(0), jax.device_put(inputs)))
-        exported = jax.export.export(loop_on, platforms=["cuda"])()
-    text = exported.mlir_module()
-    assert exported.platforms == ("cuda",)
-    assert "stablehlo.while" in text
-    assert "callback" not in text
-    assert "precision = [DEFAULT" not in text

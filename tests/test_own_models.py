@@ -77,7 +77,7 @@ def test_a_training_loop_finds_the_exact_mean_field_posterior(method):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-def test_a_flax_module_is_pruned_and_saved(tmp_path):
+def test_a_flax_module_is_pruned_and_saved(tmp_path, monkeypatch):
     found = runpy.run_path(str(EXAMPLES / "own_module.py"))
     small, X, y = found["small"], found["new_X"], found["new_y"]
     assert small.num_parameters < found["fit"].num_parameters / 4
@@ -88,5 +88,8 @@ def test_a_flax_module_is_pruned_and_saved(tmp_path):
         sz.load(path)
     with pytest.raises(sz.InputError, match="not this fit's"):
         sz.load(path, model=nnx.Linear(64, 3, rngs=nnx.Rngs(0)))
+    monkeypatch.setattr(nnx, "relu", nnx.tanh)
+    with pytest.raises(sz.InputError, match="computes something else"):
+        sz.load(path, model=found["module"])
     with pytest.raises(sz.InputError, match=r"must map \(rows, 64\) to \(rows, 1\)"):
         sz.fit(X, y > 0, model=found["module"])

@@ -13,7 +13,7 @@ from jax.scipy.special import entr
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.runtime import computing_on, random_key
+from shrinkzoo.runtime import computing_on, map_networks, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
 _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
@@ -72,8 +72,7 @@ class Predictive:
             return self.predictor(inputs.inputs) + inputs.offset[None, :, None]
         if self.model.identified:
             return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
-        # One draw at a time, as hidden layers are too wide to hold for all of them.
-        return jax.lax.map(lambda weights: self.model.apply(weights, inputs), self.weights)
+        return map_networks(lambda weights: self.model.apply(weights, inputs), self.weights)
 
     def by_draw(self) -> dict[str, Array]:
         """The likelihood's parameters, shaped to broadcast against (draws, rows)."""

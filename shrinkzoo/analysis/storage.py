@@ -28,6 +28,7 @@ from shrinkzoo.models.bags import Bags, instances_of
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.module import Module, is_module
 from shrinkzoo.models.registry import resolve_model
+from shrinkzoo.runtime import computing_on
 
 if TYPE_CHECKING:
     from shrinkzoo.analysis.fit import Fit
@@ -49,6 +50,8 @@ def save(fit: "Fit", path: PathLike) -> None:
         "setup": asdict(fit._setup) | {"model": fit.model, "likelihood": fit.likelihood},
         "provenance": asdict(fit._source),
     }
+    if isinstance(fit._setup.model, Module):
+        record["module_outputs"] = _outputs(fit._setup, fit._training, fit._draws).tolist()
     record["checksum"] = _checksum(record, fit._training, fit._draws, fit._statistics)
     with replacing(path) as temporary:
         tree = build_tree(fit, count_pointwise(fit) <= _MAX_POINTWISE)
@@ -124,7 +127,19 @@ def _unpack(
         if shapes != {name: array.shape for name, array in found.model.start().items()}:
             raise _ModuleError(f"That module's parameters are not this fit's, which are {shapes}.")
         found = replace(found, model=found.model.bound(found.layout))
+        outputs = _outputs(found, training, draws)
+        if not np.allclose(outputs, record["module_outputs"], rtol=1e-4, atol=1e-4):
+            raise _ModuleError(
+                "That module has this fit's parameters, but computes something else with them."
+            )
     return found, Provenance(**source), training, draws, statistics
+
+
+def _outputs(setup: Setup, training: Training, draws: Arrays) -> np.ndarray:
+    """Of one draw on a few rows, by which a module is known again."""
+    weights = {name: draws[name][0, 0] for name in setup.model.arrays}
+    with computing_on():
+        return np.asarray(setup.model.apply(weights, training.inputs[training.spread(16)]))
 
 
 def _checksum(record: Any, training: Training, *groups: Arrays) -> int:

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.runtime import map_networks
 
 
 class Pass(NamedTuple):
@@ -51,7 +52,7 @@ class Pass(NamedTuple):
 def mean_curvature(target: Target, weights: Tree, parameters: Tree, keys: Array) -> Tree:
     """The Gauss-Newton diagonal, averaged over an estimate per key."""
     forward = Pass.through(target, weights)
-    samples = jax.lax.map(lambda key: forward.gauss_newton(parameters, key), keys)
+    samples = map_networks(lambda key: forward.gauss_newton(parameters, key), keys)
     return jax.tree.map(lambda sample: sample.mean(0), samples)
 
 

@@ -14,6 +14,7 @@ from jax import Array
 from shrinkzoo.inference.base import Progress
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.runtime import map_networks
 
 MIN_ROWS = 10
 _FOLDS = 5
@@ -71,7 +72,7 @@ def split_rows(outcome: Any, weights: np.ndarray, labelled: bool, count: int) ->
 
 @jax.jit
 def _predict(target: Target, weights: Tree) -> Array:
-    return jax.lax.map(target.apply, weights)
+    return map_networks(target.apply, weights)
 
 
 @jax.jit

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import jax
@@ -16,13 +16,14 @@ from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Run
-from shrinkzoo.inference.loop import QUICK_COMPILE, Loop, concatenate
+from shrinkzoo.inference.loop import QUICK_COMPILE, Loop, concatenate, runs_vectorized
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.optimizer import Inputs, Optimizer, working_memory
 from shrinkzoo.inference.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.runtime import ABREAST, find_device
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
 _DRAWS_AT_ONCE, _GROUPS = 500, 8
@@ -242,7 +243,10 @@ def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: A
         draw = model(target) if identified else model(target)._replace(local_scales={})
         return draw, log_density(model, (target,), {}, {})[0] - log_q if checked else None
 
-    at_once = 1 if not identified else _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
+    if identified:
+        at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
+    else:
+        at_once = gcd(len(keys), ABREAST) if runs_vectorized(find_device()) else 1
     groups = jax.lax.map(jax.vmap(one), keys.reshape(-1, at_once))
     draws = jax.tree.map(lambda array: array.reshape(len(keys), *array.shape[2:]), groups)
     moments = None if identified else descent.method.moments(params)

@@ -1,6 +1,7 @@
 """A Flax NNX module as a model."""
 
 import hashlib
+import re
 import sys
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -13,6 +14,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Layer, Layout, Model
 from shrinkzoo.models.embedding import Matrix
 from shrinkzoo.models.priors.base import Shape, Tree
+from shrinkzoo.runtime import computing_on
 
 
 def is_module(model: object) -> bool:
@@ -30,8 +32,9 @@ class Module(Model):
     default_prior = "ard"
     identified = False
     kind: str
-    digest: str  # of its graph and its values, which are compiled in
     outputs: int = 0
+    program: str = ""  # a digest of what it computes, the same in every process
+    first_values: str = field(repr=False)  # a digest too, as they are compiled in
     graph: Any = field(compare=False, repr=False)
     parameters: Any = field(compare=False, repr=False)
     constants: Any = field(compare=False, repr=False)
@@ -42,13 +45,9 @@ class Module(Model):
 
         (module := nnx.clone(module)).eval()
         graph, parameters, constants = nnx.split(module, nnx.Param, ...)
-        digest = hashlib.sha256(str(hash(graph)).encode())
-        for leaf in jax.tree.leaves((parameters, constants)):
-            if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-                digest.update(np.asarray(leaf).tobytes())
         return cls(
             kind=type(module).__name__,
-            digest=digest.hexdigest(),
+            first_values=_digest("", parameters),
             graph=graph,
             parameters=jax.device_get(parameters),
             constants=constants,
@@ -65,15 +64,17 @@ class Module(Model):
         rows = jax.ShapeDtypeStruct((7, layout.num_inputs), np.float32)
         wanted = f"{self.kind} must map (rows, {layout.num_inputs}) to (rows, {layout.num_outputs})"
         try:
-            shape = jax.eval_shape(self.apply, self.start(), rows).shape
+            with computing_on(double=False):
+                traced = jax.make_jaxpr(self.apply)(self.start(), rows)
         except Exception as error:  # the user's code may fail in any way
             raise InputError(f"{wanted}, but fails: {error}") from error
-        if shape != (7, layout.num_outputs):
+        if (shape := traced.out_avals[0].shape) != (7, layout.num_outputs):
             raise InputError(
                 f"{wanted}, but gives {shape} for 7 rows. Only the categorical likelihood takes "
                 "several outputs, one for each label."
             )
-        return replace(self, outputs=layout.num_outputs)
+        text = re.sub(r"0x[0-9a-f]+", "", str(traced))
+        return replace(self, outputs=shape[1], program=_digest(text, traced.consts))
 
     @property
     def layers(self) -> list[Layer]:
@@ -112,3 +113,11 @@ class Module(Model):
         parameters = jax.tree.unflatten(structure, values)
         predictor = nnx.merge(self.graph, parameters, self.constants, copy=True)(inputs)
         return predictor[:, None] if predictor.ndim == 1 else predictor
+
+
+def _digest(text: str, arrays: Any) -> str:
+    digest = hashlib.sha256(text.encode())
+    for leaf in jax.tree.leaves(arrays):
+        if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()

@@ -7,7 +7,7 @@ from scipy import stats
 
 import shrinkzoo as sz
 from shrinkzoo.models.priors import PRIORS
-from tests.problems import CONJUGATE
+from tests.problems import CONJUGATE, bag_problem, curved_problem
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def _registered(monkeypatch):
 
 
 @pytest.mark.usefixtures("_registered")
-@pytest.mark.parametrize("method", ["nuts", "gibbs", "cavi", "vadam"])
+@pytest.mark.parametrize("method", ["nuts", "svi", "vadam", "gibbs", "cavi"])
 def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
     # With shape 1 the normal-gamma is a Laplace of scale τ/√2.
     grid = np.linspace(-2, 4, 6001)
@@ -31,6 +31,30 @@ def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
     summary = sz.load(tmp_path / "fit.nc").summary().loc["x0"]
     assert abs(summary["mean"] - mean) < 0.15 * sd
     assert summary["sd"] == pytest.approx(sd, rel=0.15)
+
+
+@pytest.mark.usefixtures("_registered")
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "method",
+    [
+        "nuts(chains=1, warmup=100, draws=100, max_tree_depth=6)",
+        "svi(steps=1500)",
+        "vadam(steps=1500)",
+    ],
+)
+@pytest.mark.parametrize("model", ["mlp(hidden=[6])", "mil(instance=[3], bag=[3])"])
+def test_a_registered_prior_serves_networks(model, method):
+    (X, y, bags), (new_X, new_y, new_bags) = (
+        bag_problem(seed=seed)
+        if "mil" in model
+        else (*curved_problem("bernoulli", seed=seed), None)
+        for seed in (0, 1)
+    )
+    choices = {"model": model, "method": method, "likelihood_weight": 1}
+    fit = sz.fit(X, y, bags=bags, prior="normal-gamma", **choices)
+    assert -fit.log_density(new_X, new_y, new_bags).mean() < 0.4  # guessing gives 0.69
+    assert fit.summary()["relevance"].idxmax() == "x0"
 
 
 def test_built_in_names_are_protected():

@@ -5,6 +5,7 @@ variance d is (1 + dS)^−½ · exp(Q²d / 2(1 + dS)). Changing d is a rank-one 
 inside a block of columns, and passed on to the large matrix by one product per block.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -141,5 +142,9 @@ def _visit(
         )
 
     table = jnp.column_stack([matrix, jnp.eye(size), vector])
-    table, chosen, gains = jax.lax.fori_loop(0, size, step, (table, part.current, jnp.zeros(size)))
+    steps = partial(jax.lax.fori_loop, 0, size, step)
+    # On a GPU each turn of a loop costs more than so small a step.
+    table, chosen, gains = jax.lax.platform_dependent(
+        (table, part.current, jnp.zeros(size)), cpu=steps, default=partial(steps, unroll=True)
+    )
     return chosen, table[:, size:-1], gains

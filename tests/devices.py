@@ -1,0 +1,69 @@
+"""Every method, model and likelihood at least once, for the checks that concern a device."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Case(NamedTuple):
+    model: str
+    method: str
+    prior: str
+    likelihood: str
+
+    def __str__(self):
+        return " ".join(self)
+
+    def arguments(self, rows=150, columns=3, seed=0):
+        """For `fit`. Only the first column matters."""
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(rows, columns))
+        signal = 1.5 * X[:, 0]
+        y = {
+            "bernoulli": signal + rng.logistic(size=rows) > 0,
+            "categorical": np.digitize(signal + rng.logistic(size=rows), [-1, 1]),
+            "poisson": rng.poisson(np.exp(signal / 2)),
+            "negative-binomial": rng.poisson(np.exp(signal / 2) * rng.gamma(2, 0.5, rows)),
+        }.get(self.likelihood, signal + rng.normal(size=rows))
+        found = self._asdict() | {"X": X, "y": y, "likelihood_weight": 1}
+        if self.model == "mil":
+            found["bags"] = np.arange(rows)
+        if self.model == "flax":
+            found["model"] = _module(columns)
+        return found
+
+
+def _module(columns):
+    from flax import nnx
+
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(
+        lambda rows: rows[..., None],
+        nnx.Conv(1, 2, (2,), rngs=rngs),
+        lambda maps: nnx.tanh(maps).reshape(len(maps), -1),
+        nnx.Linear(2 * columns, 1, rngs=rngs),
+    )
+
+
+CASES = [
+    Case("linear", "nuts", "spike-and-slab", "categorical"),
+    Case("linear", "gibbs", "r2d2", "categorical"),
+    Case("linear", "gibbs", "horseshoe", "student-t"),
+    Case("linear", "gibbs", "spike-and-slab", "negative-binomial"),
+    Case("linear", "exact", "normal(scale=1)", "normal(noise=1)"),
+    Case("linear", "cavi", "horseshoe", "normal"),
+    Case("linear", "svi(batch_size=32)", "spike-and-slab", "bernoulli"),
+    Case("linear", "svi(guide=full-rank)", "r2d2", "poisson"),
+    Case("linear", "vprop", "spike-and-slab", "categorical"),
+    Case("linear", "von", "ridge", "bernoulli"),
+    Case("linear", "constant-sgd", "ard", "normal"),
+    Case("mlp", "vogn(batch_size=32)", "ard", "categorical"),
+    Case("mlp", "map", "laplace(scale=1)", "categorical"),
+    Case("mlp", "ensemble", "normal(scale=1)", "normal"),
+    Case("mlp", "sgld(batch_size=32)", "horseshoe", "bernoulli"),
+    Case("mlp", "variational-dropout", "normal-jeffreys", "normal"),
+    Case("mil", "mc-dropout", "normal(scale=1)", "bernoulli"),
+    Case("mil", "nuts(warmup=300, draws=300)", "spike-and-slab", "bernoulli"),
+    Case("mil", "ivon(batch_size=32)", "ard", "categorical"),
+    Case("flax", "vadam", "ard", "normal"),
+]

@@ -1,0 +1,68 @@
+"""What a machine without a GPU can check: that each method's code lowers for CUDA."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from shrinkzoo.analysis.prediction import Predictive
+from shrinkzoo.inference import METHODS, exact, loop
+from shrinkzoo.inference.regression import num_normals, summarize
+from shrinkzoo.models import Mlp, NormalLikelihood
+from shrinkzoo.models.base import Layout
+from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.registry import MODELS
+from shrinkzoo.problem import pose
+from shrinkzoo.runtime import ABREAST, computing_on
+from tests.devices import CASES
+from tests.problems import random_weights
+
+
+def for_cuda(function):
+    exported = jax.export.export(jax.jit(function), platforms=["cuda"])()
+    text = exported.mlir_module()
+    assert exported.platforms == ("cuda",)
+    assert "callback" not in text
+    assert "precision = [DEFAULT" not in text
+    return text
+
+
+def test_the_cases_leave_out_no_choice():
+    for kind, known in {"model": MODELS, "method": METHODS, "likelihood": LIKELIHOODS}.items():
+        assert {getattr(case, kind).partition("(")[0] for case in CASES} >= set(known)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_a_method_lowers_for_cuda_without_host_calls(case):
+    wide = case.method == "gibbs" and case.prior != "r2d2"  # which has kernels of its own
+    arguments = case.arguments(50, 60) if wide else case.arguments()
+    method, target = METHODS.resolve(arguments.pop("method")), pose(**arguments).target
+    vectorized = bool({"chains", "members"} & method.options().keys())
+    if method.name == "constant-sgd":  # which first runs vadam
+        method = replace(method, steps=8)
+
+    def whole_loop():
+        key, placed = jax.random.key(0), jax.device_put(inputs)
+        if vectorized:
+            state = jax.vmap(algorithm.init, (0, None))(jax.random.split(key, 4), placed)
+        else:
+            state = algorithm.init(key, placed)
+        return jax.tree.leaves(loop.advance(algorithm, vectorized, state, placed, 10)[1])
+
+    with computing_on(double=method.in_double(target)):
+        if method.name == "exact":
+            rows = summarize(target)
+            noise = np.zeros((4, num_normals(rows)))
+            assert "cholesky" in for_cuda(lambda: exact._draw(target, rows, noise).weights)
+        else:
+            algorithm, inputs = method.prepare(jax.device_put(target), jax.random.key(0))
+            assert "stablehlo.while" in for_cuda(whole_loop)
+
+
+def test_a_gpu_applies_several_draws_of_a_network_at_once():
+    model = Mlp(hidden=(7,))
+    weights = jax.tree.map(lambda x: np.stack([x] * 64), random_weights(model, Layout(3, 1)))
+    predictive = Predictive(model, NormalLikelihood(noise=1), weights, {})
+    with computing_on():
+        assert f"<{ABREAST}x3x7xf64>" in for_cuda(lambda: predictive.predictor(np.ones((5, 3))))
