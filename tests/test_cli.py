@@ -222,7 +222,7 @@ def test_a_later_file_is_read_as_the_first_was(run):
     rows = [f"{x},5\t{(x % 3) or -99}\t1.1{'0' * (x % 2)}\t{x + 9 * (x % 2)}" for x in range(30)]
     Path("de.tsv").write_text("\n".join(["x\tz\tv\ty", *rows]))
     assert run(f"fit de.tsv --target y --gaps=-99 --category v {EXACT}")[0] == 0
-    Path("new.tsv").write_text("x\tz\tv\n5.200\t-99.0\t1.10\n")
+    Path("new.tsv").write_text("x\tz\tv\n5.200\t-099\t1.10\n")
     expected = sz.load("fit.nc").predict(pd.DataFrame({"x": [5200], "z": np.nan, "v": "1.10"}))
     pd.testing.assert_frame_equal(
         pd.read_csv(io.StringIO(run("predict fit.nc new.tsv")[1])), expected
@@ -244,6 +244,8 @@ def test_update_adds_the_rows_of_a_file(run):
     frame = pd.read_csv("data.csv")
     frame[:50].to_csv("first.csv", index=False)
     frame[50:].to_csv("second.csv", index=False)
-    at_once = run(f"fit data.csv --target y {EXACT}")[1]
+    run(f"fit data.csv --target y {EXACT}")
+    at_once = sz.load("fit.nc").summary()[["mean", "sd"]]
     run(f"fit first.csv --target y {EXACT}")
-    assert run("update fit.nc second.csv --target y --out more.nc")[:2] == (0, at_once)
+    assert run("update fit.nc second.csv --target y --out more.nc")[0] == 0
+    pd.testing.assert_frame_equal(sz.load("more.nc").summary()[["mean", "sd"]], at_once)

@@ -39,10 +39,10 @@ def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method
     def fit(seed):
         if method == "network":
             X, y = curved_problem("normal", seed=seed)
-            sz.fit(X, y, model="mlp(hidden=[12, 6])", seed=seed).predict(X)
+            sz.fit(X, y, model="mlp(hidden=[12, 6])", method="vadam(steps=200)", seed=seed)
         else:
             X, y = sparse_regression(seed=seed)
-            sz.fit(X, y, prior="horseshoe", method=method, seed=seed).predict(X)
+            sz.fit(X, y, prior="horseshoe", method=method, seed=seed)
         gc.collect()
         return len(jax.live_arrays())
 

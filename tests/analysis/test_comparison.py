@@ -86,7 +86,7 @@ def test_loo_prefers_the_columns_that_carry_the_signal():
     comparison = sz.compare({"blind": fit(blind, "nuts"), "all": fit(X, "nuts")})
     assert list(comparison.table["elpd_rank"]) == [2, 1]
     findings = write_findings(comparison._assessments)
-    assert "all predicts best, and clearly better than blind" in findings.trust[-1]
+    assert "all predicts best, and clearly better than blind" in findings.trust[-2]
     assert "dose (matters only in all)" in findings.columns[1]
 
 

@@ -56,7 +56,7 @@ def test_refits_replace_an_unreliable_leave_one_out():
     fits["narrow"] = sz.fit(X, y, **CONJUGATE | {"prior": "normal(scale=0.01)"})
     by_reweighting = sz.compare(fits)
     assert np.isnan(by_reweighting.table.loc["wide", "elpd_rank"])
-    assert "unreliable for wide" in write_findings(by_reweighting._assessments).trust[-1]
+    assert "unreliable for wide" in write_findings(by_reweighting._assessments).trust[-2]
 
     by_refitting = sz.compare(fits | {"cut": fits["wide"].prune(keep=2)}, folds=12)
     table = by_refitting.table
