@@ -44,6 +44,7 @@ def test_the_instance_that_drove_a_bag_is_found(mil_fit):
     assert effects.loc[row, "alone"] == pytest.approx(alone.loc["it", "yes"])
 
 
+@pytest.mark.slow
 def test_minibatches_of_bags_learn_with_attention():
     table, labels, bags = bag_problem()
     choices = {"model": "mil(pooling=attention)", "method": "ivon(steps=1500, batch_size=16)"}

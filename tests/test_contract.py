@@ -36,10 +36,11 @@ def check_fit(prior, method, likelihood, **options):
 
 
 def combinations():
-    """The quick ones hold every pair of a prior, a method and a likelihood."""
+    """The quick ones hold every prior twice, and every pair of a method and a likelihood."""
     for indices in np.ndindex(len(PROPER), len(SHORT), len(EFFECT)):
         names = [list(x)[index] for x, index in zip((PROPER, SHORT, EFFECT), indices, strict=True)]
-        yield pytest.param(*names, marks=[pytest.mark.slow] * bool(sum(indices) % 3))
+        quick = sum(indices) % 3 == 0 and indices[1] != indices[0] // 3 % 3
+        yield pytest.param(*names, marks=[] if quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize(("prior", "method", "likelihood"), list(combinations()))

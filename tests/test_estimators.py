@@ -25,7 +25,10 @@ X, y = sparse_regression()
     "estimator",
     [
         sz.ShrinkageRegressor(**QUICK),
-        sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
+        pytest.param(
+            sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["regressor", "classifier"],
 )
@@ -57,6 +60,14 @@ def test_selection_keeps_whole_columns_whatever_their_kind_and_units(frame):
     table = frame(X.assign(dose=np.where(X["dose"] > 0, "high", "low")))
     selector = SelectFromModel(sz.ShrinkageRegressor(**QUICK)).fit(table, y)
     assert list(selector.get_feature_names_out()) == ["dose", "age"]
+
+
+def test_the_classifier_gives_the_labels_of_y():
+    labels = np.where(y > 10, "high", "low")
+    classifier = sz.ShrinkageClassifier(prior="normal(scale=1)", method="map").fit(X, labels)
+    assert list(classifier.classes_) == ["high", "low"]
+    np.testing.assert_allclose(classifier.predict_proba(X).sum(1), 1)
+    assert classifier.score(X, labels) > 0.85
 
 
 def test_a_likelihood_of_the_other_kind_is_refused():

@@ -1,5 +1,3 @@
-"""The long experiments run in benchmarks/experiments.py."""
-
 import ast
 from pathlib import Path
 
@@ -15,6 +13,15 @@ def test_a_page_has_its_figures_and_the_papers_claims(tmp_path):
     assert "<td>0.0797</td>" in page  # P(|θ| < 0.1) under a standard normal
     with pytest.raises(sz.InputError, match="polynomial"):
         experiments.reproduce("polynomal", tmp_path, progress=False)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("name", experiments.NAMES)
+def test_every_experiment_sets_its_result_beside_the_papers(name, tmp_path):
+    page = experiments.reproduce(name, tmp_path, progress=False).read_text("utf-8")
+    assert "<img " in page
+    assert "The paper." in page
 
 
 @pytest.mark.parametrize("name", [*experiments.NAMES, "plots"])

@@ -34,7 +34,9 @@ assert jax.numpy.ones(1).dtype == "float32"
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts", "vadam", "network"])
+@pytest.mark.parametrize(
+    "method", ["gibbs", "nuts", "vadam", pytest.param("network", marks=pytest.mark.slow)]
+)
 def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method):
     def fit(seed):
         if method == "network":

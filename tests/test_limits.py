@@ -41,6 +41,7 @@ def test_too_many_draws_are_refused():
         sz.prior_predictive(np.arange(9.0), draws=10**8)
 
 
+@pytest.mark.slow
 def test_a_long_table_is_never_held_as_rows_by_draws(tmp_path, monkeypatch):
     """That would take 6.4 GB. NumPy's arrays are traced, and JAX's all pass through `blocks`."""
     X, sizes, real = rng.normal(size=(200_000, 2)), [], Predictive.blocks

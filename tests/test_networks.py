@@ -19,13 +19,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
     ("prior", "method", "likelihood"),
     [
         ("spike-and-slab(per=unit)", "nuts", "normal"),
-        ("spike-and-slab", "svi", "categorical"),
-        ("horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli"),
+        pytest.param("spike-and-slab", "svi", "categorical", marks=pytest.mark.slow),
+        pytest.param(
+            "horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli", marks=pytest.mark.slow
+        ),
         ("spike-and-slab(per=unit)", "ivon", "bernoulli"),
         ("laplace", "vadam(batch_size=64)", "categorical"),
         ("regularized-horseshoe", "vogn", "normal"),
         ("r2d2", "von", "bernoulli"),
-        ("ridge", "von(hessian=full)", "categorical"),
+        pytest.param("ridge", "von(hessian=full)", "categorical", marks=pytest.mark.slow),
         ("student-t(scale=1, per=unit)", "map", "categorical"),
     ],
 )
@@ -38,7 +40,13 @@ def test_a_network_finds_what_no_linear_model_can(prior, method, likelihood):
     assert fit.log_density(*held_out).mean() > GUESSING[likelihood] + 0.3
 
 
-@pytest.mark.parametrize("method", ["vadam", "vprop", "vogn", "von", "ivon", "svi"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "vadam",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("vprop", "vogn", "von", "ivon", "svi")),
+    ],
+)
 def test_every_optimizer_comes_close_to_adam_on_an_easy_problem(method, adam_loss):
     fit = sz.fit(*curved_problem("bernoulli"), model="mlp(hidden=[8])", method=method)
     assert fit.diagnostics.converged
@@ -54,6 +62,7 @@ def adam_loss():
     return loss
 
 
+@pytest.mark.slow
 def test_networks_are_judged_by_their_predictions():
     X, y = curved_problem("normal", rows=40)
     choices = {"model": "mlp(hidden=[6], activation=tanh)", "prior": "normal(scale=0.5)"}

@@ -41,7 +41,7 @@ def run() -> Iterator[Section]:
     for axes, (name, (kind, prior)) in zip(panels, contenders.items(), strict=True):
         methods = [kind(steps=steps, batch_size=16, learning_rate=rate) for steps in budgets]
         fits = [sz.fit(X, y, prior=prior, method=method, standardize=False) for method in methods]
-        means = np.array([fit.summary()["mean"] for fit in fits])
+        means = np.array([fit.summary()["mean"].drop("noise") for fit in fits])
         axes.semilogx(budgets, means)
         axes.hlines(least_squares, budgets[0], budgets[-1], "0.6", ":", linewidth=0.7)
         axes.set(title=name, xlabel="steps")

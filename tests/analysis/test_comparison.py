@@ -115,6 +115,7 @@ def test_counts_score_like_repeated_rows():
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_many_classes_do_not_make_noise_matter():
     rng, found = np.random.default_rng(0), []
     for _ in range(10):

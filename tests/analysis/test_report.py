@@ -105,6 +105,7 @@ def test_classes_are_reported(show, iris_fit):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_1500_columns_stay_readable(show):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 1500))

@@ -65,6 +65,7 @@ def test_elsewhere_it_comes_close_and_says_that_it_is_approximate():
     assert sz.compare({"all": refitted, "updated": updated}).table["verdict"]["updated"] == "agrees"
 
 
+@pytest.mark.slow
 def test_a_network_that_would_forget_is_refitted(mlp_fit):
     (X, y), (old_X, old_y) = curved_problem("normal", 300, seed=1), curved_problem("normal", seed=2)
     assert "approximate" in (similar := mlp_fit.update(X, y)).notices[-1]

@@ -20,6 +20,7 @@ def test_a_walk_matches_the_conjugate_posterior(method):
     assert (fit.diagnostics.converged, fit.diagnostics.trusted) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_scalar_step_gives_every_weight_the_same_variance():
     """Mandt et al.: where the gradient's covariance is the Hessian A, Σ = dim / tr A · I."""
     X, y = correlated(1000, 2, 0)

@@ -95,6 +95,7 @@ def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
     np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
 
 
+@pytest.mark.slow
 def test_the_chain_crosses_between_twins_among_many_columns():
     X = np.random.default_rng(0).normal(size=(30, 100))
     X[:, 77] = -X[:, 3]

@@ -43,7 +43,9 @@ def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
         "vadam(steps=1500)",
     ],
 )
-@pytest.mark.parametrize("model", ["mlp(hidden=[6])", "mil(instance=[3], bag=[3])"])
+@pytest.mark.parametrize(
+    "model", ["mlp(hidden=[6])", pytest.param("mil(instance=[3], bag=[3])", marks=pytest.mark.slow)]
+)
 def test_a_registered_prior_serves_networks(model, method):
     (X, y, bags), (new_X, new_y, new_bags) = (
         bag_problem(seed=seed)
