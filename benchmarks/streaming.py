@@ -47,6 +47,7 @@ def measure(folder: Path, parquet: bool, exact: np.ndarray) -> dict[str, Any]:
         "seconds": seconds,
         "GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
         "steps": fit.diagnostics.steps,
+        "ms per step": 1000 * seconds / fit.diagnostics.steps,
         "converged": fit.diagnostics.converged,
         "worst mean error, sds": (abs(summary["mean"] - exact) / summary["sd"]).max(),
         "median sd": summary["sd"].median(),

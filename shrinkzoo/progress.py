@@ -1,6 +1,7 @@
 """Progress bars and notices, on standard error."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -27,13 +28,14 @@ def progress_bar(title: str, show: bool | None) -> Iterator[Callable[[str, int, 
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Give no notices."""
+    """Give no notices from this thread."""
+    own = threading.get_ident()
 
-    def nothing(record: logging.LogRecord) -> bool:
-        return False
+    def of_others(record: logging.LogRecord) -> bool:
+        return threading.get_ident() != own
 
-    (logger := logging.getLogger("shrinkzoo")).addFilter(nothing)
+    (logger := logging.getLogger("shrinkzoo")).addFilter(of_others)
     try:
         yield
     finally:
-        logger.removeFilter(nothing)
+        logger.removeFilter(of_others)

@@ -1,6 +1,7 @@
 """A problem whose rows stay on disk. Only a sample of them is posed, and kept in the fit."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from shrinkzoo.models.spread import Stream
 from shrinkzoo.problem import Problem, is_auto, pose
 from shrinkzoo.progress import muted
 
-CHUNK_ROWS, _CHUNK_CELLS = 65_536, 7_000_000
+CHUNK_ROWS, _CHUNK_CELLS = 65_536, 3_500_000  # under 32 MB, which malloc can use again
 _FEWEST_CHUNKS = 4  # below which a table is read whole
 _ORDERED = 0.1  # the share of the variance of y that lies between the chunks
 
@@ -75,8 +76,18 @@ class _Reader:
         self._table, self._sample, self._size, self._chunks = table, sample, size, chunks
         self._parts: Iterator[Any] = iter(())
         self._next = 0
+        self._ahead: dict[int, Future[dict[str, Any]]] = {}
 
     def __call__(self, number: int) -> dict[str, Any]:
+        """The chunk after it is read meanwhile, so that the device need not wait."""
+        wait(self._ahead.values())
+        chunk = self._ahead[number].result() if number in self._ahead else self._read(number)
+        helper = ThreadPoolExecutor(1)
+        self._ahead = {number + 1: helper.submit(self._read, number + 1)}
+        helper.shutdown(wait=False)
+        return chunk
+
+    def _read(self, number: int) -> dict[str, Any]:
         epoch, place = divmod(number, self._chunks)
         if number != self._next or not place:
             self._parts = self._table.parts(self._size, np.random.default_rng(epoch))

@@ -42,15 +42,15 @@ def run() -> Iterator[Section]:
         methods = [kind(steps=steps, batch_size=16, learning_rate=rate) for steps in budgets]
         fits = [sz.fit(X, y, prior=prior, method=method, standardize=False) for method in methods]
         means = np.array([fit.summary()["mean"].drop("noise") for fit in fits])
-        axes.semilogx(budgets, means)
-        axes.hlines(least_squares, budgets[0], budgets[-1], "0.6", ":", linewidth=0.7)
+        axes.semilogx(budgets, means - least_squares)
+        axes.axhline(0, color="0.6", linewidth=0.7)
         axes.set(title=name, xlabel="steps")
         gaps.append(f"{np.abs(means[-1] - least_squares).max():.2g} for {name}")
-    panels[0].set(ylabel="coefficient")
+    panels[0].set(ylabel="estimate − least squares")
     yield Section(
         "Convergence",
         "The estimate after a given number of steps on batches of 16, at a constant learning "
-        "rate and with the noise learned. Dotted lines are the least-squares solution.",
+        "rate and with the noise learned. Each line is one coefficient.",
         figure,
         paper="All three reach the least-squares solution (Figs. 3.2, 3.7 and 3.10), and ARD gets "
         "there considerably sooner.",

@@ -34,7 +34,7 @@ def window_ends(steps: int | None, batches: Batches) -> list[int]:
         -(-FIRST_WINDOW // batches.per_epoch) * batches.per_epoch
     )  # whole epochs cancel their noise
     ends = [end, 2 * end, 4 * end]
-    while ends[-1] < MAX_STEPS or len(ends) < 5:
+    while ends[-1] < MAX_STEPS or len(ends) < 7:
         ends.append(2 * ends[-1])
     return ends
 
