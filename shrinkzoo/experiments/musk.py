@@ -63,7 +63,7 @@ def run() -> Iterator[Section]:
         "best loss is 0.68 (Figs. 3.26 and 3.27).",
         ours=f"The published recipe has a loss of {theirs['loss']:.2f} with "
         f"{theirs['parameters']:.0f} parameters, and our defaults {ours['loss']:.2f} with "
-        f"{ours['parameters']:.0f}. That split is small and lucky; the benchmarks have ten folds. A "
+        f"{ours['parameters']:.0f}. That split is small and lucky; our benchmarks use ten. A "
         "coin toss has ln 2 = 0.69, so the thesis' network had learned next to nothing. Each "
         "weight that a mean-field posterior keeps costs several nats, which 73 labels can pay for "
         "only a few times. Even our run of the recipe holds the prior back at first, which saves "
