@@ -71,7 +71,7 @@ def _find_separator(lines: list[str]) -> str:
         except csv.Error:
             return 0
         counts = Counter(len(cells) for cells in rows if len(cells) > 1)
-        if separator == " " and (not counts or _has_other_separator(rows[len(rows) // 2])):
+        if separator == " " and (not counts or _is_split_otherwise(rows)):
             return 0
         # Rows that end early agree less than those of the same length, but more than none.
         agreeing = max(counts.values(), default=0)
@@ -81,6 +81,12 @@ def _find_separator(lines: list[str]) -> str:
     if 2 * scores[" "] < 3 * sum(bool(line.strip()) for line in lines):  # mere words with spaces
         scores[" "] = 0
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+
+
+def _is_split_otherwise(rows: list[list[str]]) -> bool:
+    """From rows split at spaces. If all are as wide as a clean first one, a mark is just text."""
+    even = len(rows[0]) > 2 and all(len(cells) == len(rows[0]) for cells in rows)
+    return _has_other_separator(rows[0 if even else len(rows) // 2])
 
 
 def _has_other_separator(cells: list[str]) -> bool:
