@@ -62,7 +62,7 @@ class Checkpoint:
     def _entries(self, parts: int, last_states: list[np.ndarray]) -> Iterator[Entry]:
         for part in range(parts):
             arrays = _read(self._part(part))
-            for number, steps in enumerate(arrays["steps"], start=0):
+            for number, steps in enumerate(arrays["steps"]):
                 last = (part, number) == (parts - 1, len(arrays["steps"]) - 1)
                 states = last_states if last else _leaves(arrays, f"{number} states")
                 yield Entry(int(steps), _leaves(arrays, f"{number} outputs"), states)

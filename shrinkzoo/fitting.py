@@ -1,16 +1,18 @@
 """`fit`, `fit_each` and `path`."""
 
 import inspect
-import warnings
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL
 from shrinkzoo.analysis.fit import Fit
 from shrinkzoo.data.disk import on_disk
-from shrinkzoo.errors import ConvergenceWarning, InputError, positive, suggestion
+from shrinkzoo.errors import InputError, positive, suggestion
 from shrinkzoo.files import PathLike
 from shrinkzoo.inference.map import path_scales
 from shrinkzoo.job import Job
@@ -94,7 +96,7 @@ def fit(
         **columns,
         **encoding,
     )
-    (result,) = _run([job], progress, checkpoint=checkpoint)
+    (result,) = _run([job], progress, folders=[_folder(checkpoint)])
     if not result._has_signal:
         notify(NO_SIGNAL)
     return result
@@ -107,13 +109,14 @@ def fit_each(
     *,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
     **common: Any,
 ) -> dict[str, Fit]:
     """A fit for each of {"label": {"prior": ..., "method": ...}, ...}, ready for `compare`.
 
     All are checked before any is run. They run through joblib: `n_jobs` at a time, or as
-    `joblib.parallel_config` says, which may name a Dask or Ray cluster. Other arguments are as for
-    `fit`, and hold for all.
+    `joblib.parallel_config` says, which may name a Dask or Ray cluster. Each fit has its own folder
+    under `checkpoint`. Other arguments are as for `fit`, and hold for all.
     """
     if not (
         isinstance(choices, Mapping)
@@ -124,7 +127,8 @@ def fit_each(
     for own in choices.values():
         _require_known("fit_each", [*common, *own], "method", "seed", "device")
     jobs = [_plan(X, y, **{**common, **own}) for own in choices.values()]
-    return dict(zip(choices, _run(jobs, progress, n_jobs), strict=True))
+    folders = [_folder(checkpoint, str(place)) for place in range(len(jobs))]
+    return dict(zip(choices, _run(jobs, progress, n_jobs, folders), strict=True))
 
 
 def path(
@@ -152,14 +156,14 @@ def path(
             f"path needs a prior whose scale is left open, such as laplace; not {prior}."
         )
     if scales is None:
-        scales = path_scales(pose(X, y, prior=prior, **options).target, per_decade=3)
+        scales = path_scales(_pose(X, y, method, prior=prior, **options).target, per_decade=3)
     if not isinstance(scales, Iterable) or not (
         scales := [positive("Each scale", x) for x in scales]
     ):
         raise InputError("scales must be a list of positive numbers.")
     problems: list[Problem] = []
     for scale in scales:
-        problem = pose(X, y, prior=replace(prior, scale=scale), **options)
+        problem = _pose(X, y, method, prior=replace(prior, scale=scale), **options)
         problems.append(problem.sharing_rows(problems[0]) if problems else problem)
     return _run(
         [Job.check(problem, method, seed, device) for problem in problems], progress, n_jobs
@@ -167,26 +171,29 @@ def path(
 
 
 def _plan(
-    X: Any,
-    y: Any,
-    *,
-    method: Any = "auto",
-    prior: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    seed: int = 0,
-    device: Any = None,
-    **options: Any,
+    X: Any, y: Any, *, method: Any = "auto", seed: int = 0, device: Any = None, **options: Any
 ) -> Job:
-    options["prior"] = prior_for(method, prior)
+    options["prior"] = prior_for(method, options.get("prior"))
+    return Job.check(_pose(X, y, method, **options), method, seed, device)
+
+
+def _pose(
+    X: Any, y: Any, method: Any, *, weights: Any = None, offset: Any = None, **options: Any
+) -> Problem:
     if table := on_disk(X, y, weights, offset):
-        return Job.check(pose_from_disk(table, method, **options), method, seed, device)
-    return Job.check(pose(X, y, weights=weights, offset=offset, **options), method, seed, device)
+        return pose_from_disk(table, method, **options)
+    return pose(X, y, weights=weights, offset=offset, **options)
+
+
+def _folder(checkpoint: PathLike | None, *inner: str) -> Path | None:
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise InputError(f"checkpoint must be the path of a folder, but is {checkpoint!r}.")
+    return None if checkpoint is None else Path(checkpoint, *inner)
 
 
 def _require_known(function: str, options: Iterable[str], *more: str) -> None:
     known = [*inspect.signature(pose).parameters, *more][2:]
-    for name in sorted(set(options) - set(known)):
+    if name := min(set(options) - set(known), default=None):
         raise InputError(f"{function} has no argument {name!r}. {suggestion(name, known)}")
 
 
@@ -194,15 +201,12 @@ def _run(
     jobs: list[Job],
     progress: bool | None,
     n_jobs: int | None = 1,
-    checkpoint: PathLike | None = None,
+    folders: list[Path | None] | None = None,
 ) -> list[Fit]:
     for notice in dict.fromkeys(x for job in jobs for x in job.problem.setup.notices):
         notify(notice)
-    fits = list(
-        run_all([partial(job.run, checkpoint=checkpoint) for job in jobs], n_jobs, progress)
-    )
+    pairs = zip(jobs, folders or repeat(None), strict=False)
+    fits = list(run_all([partial(job.run, checkpoint=x) for job, x in pairs], n_jobs, progress))
     for result in fits:
-        if not result.diagnostics.converged:
-            message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        result._warn_unless_converged()
     return fits

@@ -22,7 +22,7 @@ from shrinkzoo.inference.tempering import Tempering, choose_tempering
 from shrinkzoo.problem import Problem, is_auto
 from shrinkzoo.progress import notify, progress_bar
 from shrinkzoo.room import require_room
-from shrinkzoo.runtime import computing_on, find_device, find_mesh, random_key
+from shrinkzoo.runtime import computing_on, find_device, find_mesh, name_of, random_key
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Job:
     problem: Problem
     method: Method
     seed: int
-    device: Any  # as it was given, since a name can be sent to another process
+    device: Any  # by name if it has one, as that can be sent to another process
 
     @classmethod
     def check(cls, problem: Problem, method: Any, seed: int, device: Any) -> "Job":
@@ -43,6 +43,7 @@ class Job:
         method = METHODS.resolve(method)
         method.validate(problem.target)
         require_room(method, problem.target)
+        device = name_of(device) if isinstance(device, jax.Device) else device
         find_device(device)
         if find_mesh(device) is not None and (
             problem.target.model.bagged or not method.takes_batches
@@ -104,7 +105,11 @@ class Job:
         if find_mesh(self.device) is not None and jax.process_count() > 1:
             raise InputError("A fit over several hosts cannot keep a checkpoint.")
         choices = self.problem.may_temper, str(self.method), self.seed, self.platform, __version__
-        return Checkpoint(folder, f"{self.problem.setup.fingerprint} {choices}")
+        # No text shows a module's first values, or a schedule's.
+        values = [float(array.sum()) for array in self.problem.setup.model.start().values()]
+        if callable(schedule := self.method.options().get("learning_rate")):
+            values += [float(schedule(jax.numpy.asarray(2**power - 1))) for power in range(21)]
+        return Checkpoint(folder, f"{self.problem.setup.fingerprint} {choices} {values}")
 
 
 def _noting(setup: Setup, tempering: Tempering) -> Setup:

@@ -46,13 +46,13 @@ def find_mesh(device: Any) -> Mesh | None:
     return Mesh(device.devices.ravel(), "rows") if isinstance(device, Mesh) else None
 
 
+def name_of(device: Device) -> str:
+    return f"{device.platform}:{jax.local_devices(backend=device.platform).index(device)}"
+
+
 def device_names() -> list[str]:
     platforms = dict.fromkeys([jax.default_backend(), "cpu"])
-    return [
-        f"{platform}:{index}"
-        for platform in platforms
-        for index in range(len(jax.local_devices(backend=platform)))
-    ]
+    return [name_of(x) for platform in platforms for x in jax.local_devices(backend=platform)]
 
 
 @contextmanager

@@ -7,10 +7,12 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.stats import chi2
 
 from shrinkzoo.analysis.posing import build_target
 from shrinkzoo.analysis.rows import encode_training
 from shrinkzoo.data.disk import DiskTable
+from shrinkzoo.data.rarities import revealing_sample
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference import METHODS
 from shrinkzoo.memory import require_memory
@@ -21,7 +23,12 @@ from shrinkzoo.progress import muted
 
 CHUNK_ROWS, _CHUNK_CELLS = 65_536, 3_500_000  # under 32 MB, which malloc can use again
 _FEWEST_CHUNKS = 4  # below which a table is read whole
-_ORDERED = 0.1  # the share of the variance of y that lies between the chunks
+_SORTED = 0.1  # the share of the variance of y that lies between the chunks
+_BY_CHANCE = 1e-6
+_DRIFTS = (
+    "y drifts from one part of the file to the next, and an optimizer follows that. Shuffle the "
+    "rows, or give a memory-mapped array, which is read in any order."
+)
 
 
 def streams(table: DiskTable, method: Any) -> bool:
@@ -43,26 +50,21 @@ def pose_from_disk(table: DiskTable, method: Any, **options: Any) -> Problem:
     if options.get("bags") is not None or options.get("missing") == "drop":
         raise InputError("Rows that are streamed from disk take neither bags nor missing='drop'.")
     size = -(-table.num_rows // (chunks := _count_chunks(table)))
-    X, y, weights, offset = table.sample(size)
-    sample = pose(X, y, weights=weights, offset=offset, **options)
-    if table.reads_in_order and _is_ordered(np.asarray(sample.target.outcome), chunks):
-        raise InputError(
-            "y drifts from one part of the file to the next, and an optimizer would follow it. "
-            "Shuffle the rows, or give a memory-mapped array, which is read in any order."
-        )
-    factor, notice = (
-        table.num_rows / size,
-        (
-            f"Streaming {table.num_rows:,} rows from disk. The encoding is learned from {size:,} "
-            "of them, which are all that the fit keeps."
-        ),
+    X, y, weights, offset = revealing_sample(table, size)
+    sample = pose(X if table.named else X.to_numpy(), y, weights=weights, offset=offset, **options)
+    drift = _drift(np.asarray(sample.target.outcome), chunks) if table.reads_in_order else []
+    notice = (
+        f"Streaming {table.num_rows:,} rows from disk. The encoding is learned from {size:,} of "
+        "them, which are all that the fit keeps."
     )
     setup = replace(
         sample.setup,
         streamed=table.num_rows,
         fingerprint=f"{sample.setup.fingerprint} of {table.num_rows}",
-        notices=[*sample.setup.notices, notice],
+        notices=[*sample.setup.notices, notice, *drift],
+        caveats=[*sample.setup.caveats, *drift],
     )
+    factor = table.num_rows / size
     training = sample.training._replace(weights=factor * sample.training.weights)
     target = build_target(setup, training, sample.target.prior)
     stream = Stream(chunks, _Reader(table, sample, size, chunks))
@@ -93,18 +95,25 @@ class _Reader:
             self._parts = self._table.parts(self._size, np.random.default_rng(epoch))
             for _ in range(place):
                 next(self._parts)
-        (X, y, weights, offset), self._next = next(self._parts), number + 1
-        setup, prior = self._sample.setup, self._sample.target.prior
+        part, self._next = next(self._parts), number + 1
+        if not part.counted.any():
+            return jax.tree.map(np.zeros_like, _padded(self._sample.target, self._size))
+        (X, y, weights, offset), setup, prior = part, self._sample.setup, self._sample.target.prior
         with muted():
             rows = encode_training(setup, self._sample.training, X, y, None, weights, offset)
         target = build_target(setup, rows._replace(weights=self._chunks * rows.weights), prior)
         return _padded(target, self._size)
 
 
-def _is_ordered(outcome: np.ndarray, chunks: int) -> bool:
-    """From a sample in the order of the file."""
-    means = [part.mean() for part in np.array_split(outcome, min(chunks, len(outcome) // 100 + 1))]
-    return bool(np.var(means) > _ORDERED * outcome.var())
+def _drift(outcome: np.ndarray, chunks: int) -> list[str]:
+    """From a sample in the file's order: a caveat if y drifts, and an error if it is sorted."""
+    parts = np.array_split(outcome, min(chunks, len(outcome) // 100 + 1))
+    share = np.var([part.mean() for part in parts]) / (outcome.var() + 1e-300)
+    if len(parts) < 2 or chi2.sf(share * len(outcome), len(parts) - 1) > _BY_CHANCE:
+        return []
+    if share > _SORTED or not all(map(np.ptp, parts)):
+        raise InputError(_DRIFTS)
+    return [_DRIFTS]
 
 
 def _padded(target: Target, size: int) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import optax
 import pytest
 from flax import nnx
 from numpyro import handlers
+from numpyro.infer import Predictive
 
 import shrinkzoo as sz
 from shrinkzoo.inference import Ivon, Vadam, Von
-from shrinkzoo.models import Normal
+from shrinkzoo.models import ARD, Normal
 from shrinkzoo.models.priors import PRIORS
 from tests.problems import conjugate_posterior, correlated
 
@@ -48,6 +49,40 @@ def test_svi_finds_the_exact_mean_field_posterior(method):
     means, _, sds = conjugate_posterior(X, y)
     assert (abs(params["weight_loc"]["beta.standard"] - means) < 0.25 * sds).all()
     np.testing.assert_allclose(params["weight_precision"]["beta.standard"] ** -0.5, sds, rtol=0.25)
+
+
+def test_svi_follows_moving_supports_distant_means_and_names_like_a_priors():
+    X, y = correlated(100, 2, 0)
+
+    def model():
+        inner = numpyro.sample("inner", dist.Uniform(0, numpyro.sample("top", dist.Uniform(0, 10))))
+        numpyro.sample("near 8", dist.Normal(inner, 0.1), obs=8.0)
+        level = numpyro.sample("b.level", dist.Normal(170, 50))
+        numpyro.sample("y", dist.Normal(level + X @ ARD().sample("b", 2)), obs=y + 172)
+
+    svi = Vadam(steps=4000).svi(model)
+    params = svi.run(jax.random.key(0), 4000, progress_bar=False).params
+    draws = Predictive(svi.guide, params=params, num_samples=1000)(jax.random.key(1))
+    assert draws["inner"].mean() == pytest.approx(8, abs=0.05)
+    assert (draws["top"] > draws["inner"]).all()
+    assert draws["b.level"].mean() == pytest.approx(172, abs=0.3)
+
+
+def test_what_would_mislead_is_refused():
+    params = {"weight": {"a": jnp.ones(2), "b": jnp.ones(2)}, "bias": jnp.ones(())}
+    optimizer = Vadam().optax(9, mask={"weight": True, "bias": False})
+    with pytest.raises(sz.InputError, match="batch_size"):
+        optimizer.update(params, optimizer.init(params), params)
+    with pytest.raises(sz.InputError, match="structure"):
+        Vadam().optax(9, mask={"W": True, "b": False}).init(params)
+    with pytest.raises(sz.InputError, match="cannot honour batch_size"):
+        Vadam(batch_size=3).svi(print)
+    with (
+        pytest.raises(sz.InputError, match="plate"),
+        handlers.seed(rng_seed=0),
+        numpyro.plate("p", 2),
+    ):
+        ARD().sample("b", 5)
 
 
 def test_a_training_loop_prunes():

@@ -11,7 +11,6 @@ import shrinkzoo as sz
 from shrinkzoo.analysis.diagnostics import Diagnostics
 from shrinkzoo.choices import Choice
 from shrinkzoo.cli import app
-from shrinkzoo.inference.natural.transformation import Transformation
 
 # The other methods of a choice are for the engines.
 OF_CHOICES = {"sample", "local_scale", "shared", "resolve", "svi", "optax"}
@@ -51,7 +50,6 @@ def public_names():
         for name in module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     yield from describe("Fit.diagnostics", Diagnostics)
-    yield from describe("Vadam.optax()", Transformation)
     for name, command in typer.main.get_command(app).commands.items():
         flags = ("/".join(x.opts + x.secondary_opts) for x in command.params)
         yield f"$ shrinkzoo {name} {' '.join(flags)}".strip()

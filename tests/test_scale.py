@@ -1,3 +1,4 @@
+import pickle
 import socket
 import subprocess
 import sys
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 
@@ -57,11 +59,58 @@ def test_a_streamed_fit_has_the_posterior_of_all_the_rows(on_disk, source, monke
         fit.update(*on_disk["arrays"])
 
 
-def test_a_sorted_parquet_file_is_refused(on_disk, monkeypatch, tmp_path):
+@pytest.fixture
+def rows(on_disk):
+    return pd.read_parquet(on_disk["parquet"][0])
+
+
+@pytest.fixture
+def stream(monkeypatch, tmp_path):
+    """Poses a frame as a streamed problem, which has been through another process' hands."""
     monkeypatch.setattr(streaming, "CHUNK_ROWS", 5003)
-    pd.read_parquet(on_disk["parquet"][0]).sort_values("y").to_parquet(tmp_path / "sorted.parquet")
-    with pytest.raises(sz.InputError, match="Shuffle"):
-        sz.fit(tmp_path / "sorted.parquet", "y", method="vadam")
+
+    def stream(frame):
+        frame.to_parquet(path := tmp_path / "rows.parquet", row_group_size=3000)
+        return pickle.loads(pickle.dumps(streaming.pose_from_disk(Parquet(path, "y"), "vadam")))
+
+    return stream
+
+
+def test_a_sorted_parquet_file_is_refused_and_one_that_drifts_is_not_trusted(rows, stream):
+    for y in (rows["y"], rows["y"] > rows["y"].quantile(0.99)):
+        with pytest.raises(sz.InputError, match="Shuffle"):
+            stream(rows.assign(y=y).sort_values("y"))
+    drift = np.linspace(0, rows["y"].std() / 2, len(rows))
+    assert "Shuffle" in stream(rows.assign(y=rows["y"] + drift)).setup.caveats[0]
+    assert stream(rows).setup.caveats == []
+
+
+def test_what_one_row_has_is_encoded_and_rows_without_a_y_count_for_nothing(rows, stream):
+    rows = rows.assign(flag=0.0, site=np.where(rows["x0"] > 0, "a", "b"))
+    rows.loc[7, "flag"], rows.loc[8, "site"], rows.loc[9, "x1"] = 1, "c", np.nan
+    rows.loc[8000:, "y"] = np.nan
+    problem = stream(rows)
+    assert {"flag", "site[c]", "x1[missing]"} < set(problem.setup.features.names)
+    totals = [problem.target.stream.read(x)["row_weights"].sum() / 4 for x in range(12)]
+    assert np.reshape(totals, (3, 4)).sum(1).tolist() == [8000] * 3
+    assert 0 in totals
+
+
+def test_an_error_names_the_row_in_the_file(rows, stream):
+    rows.loc[15_001, "x2"] = np.inf
+    with pytest.raises(sz.InputError, match="row 15001"):
+        list(map(stream(rows).target.stream.read, range(4)))
+
+
+def test_a_checkpoint_knows_its_schedule(regression, tmp_path, monkeypatch):
+    def fit(rate):
+        method = sz.inference.Map(steps=300, learning_rate=optax.constant_schedule(rate))
+        sz.fit_each(*regression, {"a": {"method": method}}, prior="flat", checkpoint=tmp_path)
+
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    fit(0.1)
+    with pytest.raises(sz.InputError, match="other data, choices or seed"):
+        fit(0.2)
 
 
 @pytest.mark.parametrize("method", ["gibbs", "vadam"])

@@ -109,6 +109,8 @@ def _models(
     for label in sorted(labels, key=lambda x: not fits[x].diagnostics.converged):
         if same_footing(fits[label], fits[labels[0]]):
             speakers.setdefault(posteriors[label], references.get(posteriors[label], label))
+    if len(speakers) == 1 and len(labels) < len(fits):  # its 100% would read as a win
+        return {}
     return {label: fits[label] for label in labels if label in speakers.values()}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis.assessment import Assessment, assess
+from shrinkzoo.analysis.assessment import Assessment, assess, same_footing
 from shrinkzoo.analysis.averaging import Average
 from shrinkzoo.analysis.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.analysis.fit import Fit
@@ -79,6 +79,7 @@ class Comparison:
         known = [fit for fit in fits.values() if fit.log_evidence is not None]
         if by == "auto":
             fair = len(known) == len(fits) and not is_arbitrary(known)
+            fair = fair and all(same_footing(fit, known[0]) for fit in known)
             by = "evidence" if fair and not held_out else "stacking"
         if by == "stacking":
             return Average(fits, by_stacking(items, held_out), by)
@@ -159,7 +160,9 @@ def _validate(
         return {label: leave_one_out(fit) for label, fit in fits.items()}
     for fit in fits.values():
         folds = check_folds(fit._training, folds)
-    choices = {label: recall(label, fit) for label, fit in fits.items() if not fit._source.pruning}
+    choices = {
+        label: recall(repr(label), fit) for label, fit in fits.items() if not fit._source.pruning
+    }
     validations = {label: Validation.blank(fits[label]) for label in fits.keys() - choices}
     for label in choices:
         with progress_bar(label, progress) as report:

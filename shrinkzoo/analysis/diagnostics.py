@@ -107,13 +107,13 @@ def diagnose_optimizer(
             "A point estimate knows no uncertainty in its weights, so its predictions are "
             "overconfident. Use vadam or nuts for intervals."
         )
+    elif source.run.caveat:
+        problems.append(source.run.caveat)
     elif setup.streamed:
         problems.append(
             "The rows were streamed, so there is no PSIS k-hat check, and a mean-field posterior "
             "is too narrow for correlated columns. Compare with a sampler on a part of the rows."
         )
-    elif source.run.caveat:
-        problems.append(source.run.caveat)
     elif k_hat is None and not source.run.exact:
         problems.append(
             "The network is too large for the PSIS k-hat check, and a mean-field posterior of "

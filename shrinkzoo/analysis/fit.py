@@ -22,7 +22,7 @@ from shrinkzoo.analysis.setup import Provenance, Setup, Training
 from shrinkzoo.analysis.summary import Coefficients, gather, summarize, watch
 from shrinkzoo.analysis.units import ONE_NETWORK, to_predictive
 from shrinkzoo.choices import among
-from shrinkzoo.errors import InputError, flag, positive, whole
+from shrinkzoo.errors import ConvergenceWarning, InputError, flag, positive, whole
 from shrinkzoo.files import PathLike
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.inference.mixing import Mixing, measure_mixing
@@ -55,7 +55,10 @@ class Fit:
 
     @property
     def model(self) -> str:
-        """Like `likelihood`, `prior` and `method`: resolved, as text that `fit` accepts."""
+        """Like `likelihood`, `prior` and `method`: resolved, as text.
+
+        `fit` accepts that text, unless it stands for a Flax module or an Optax schedule.
+        """
         return str(self._setup.model)
 
     @property
@@ -204,7 +207,8 @@ class Fit:
         from shrinkzoo.analysis.updating import update
 
         more = encode_training(self._setup, self._training, X, y, bags, weights, offset)
-        return update(self, more, flag("refit", refit), progress)
+        unseen = self._setup.features.unseen(X)
+        return update(self, more, unseen, flag("refit", refit), progress)
 
     def prune(
         self,
@@ -269,6 +273,12 @@ class Fit:
         return f"<Fit {', '.join(choice.partition('(')[0] for choice in choices)}: {state}>"
 
     # The rest of this package's analysis builds on what follows; users do not.
+
+    def _warn_unless_converged(self) -> None:
+        """On behalf of a public function, from the helper that it called."""
+        if not self.diagnostics.converged:
+            message = " ".join(["This fit has not converged.", *self.diagnostics.problems])
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _encode(self, X: Any, bags: Any, offset: Any) -> Rows:
         rows = encode_rows(self._setup, self._training, X, bags)

@@ -28,12 +28,12 @@ def check_folds(training: Training, folds: object) -> int:
 def recall(label: str, fit: Fit) -> tuple[Prior, Method]:
     """The objects behind a fit's choices."""
     if fit._setup.streamed:
-        raise InputError(f"{label!r} was streamed from disk, and lacks the rows to be refitted.")
+        raise InputError(f"{label} was streamed from disk, and lacks the rows to be refitted.")
     try:
         return PRIORS.resolve(fit.prior), METHODS.resolve(fit.method)
     except InputError as error:
         raise InputError(
-            f"{label!r} cannot be refitted from its stored prior and method. Register its prior, "
+            f"{label} cannot be refitted from its stored prior and method. Register its prior, "
             f"or give it a number for a learning rate. {error}"
         ) from None
 

@@ -1,6 +1,6 @@
 """What a fit remembers besides its draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class Setup:
     standardize: bool = True
     streamed: int = 0  # the rows on disk, of which the training rows are a weighted sample
     updates: int = 0  # how often it has learned from more rows
+    unseen: list[str] = field(default_factory=list)  # columns in which those had new values
 
     @property
     def layout(self) -> Layout:

@@ -1,7 +1,6 @@
 """Incremental learning: a fit, and more rows."""
 
 import time
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +15,10 @@ from shrinkzoo.analysis.prediction import log_density
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.units import has_many_networks, to_predictive
 from shrinkzoo.data.encoding import locate
-from shrinkzoo.errors import ConvergenceWarning, InputError
-from shrinkzoo.inference import Gibbs, Nuts, Vadam
+from shrinkzoo.errors import InputError, listing
+from shrinkzoo.inference import Nuts, Vadam
 from shrinkzoo.inference.base import Arrays, Method, Progress
+from shrinkzoo.inference.sampler import Sampler
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.changes import Carried
 from shrinkzoo.models.joint import Target
@@ -31,13 +31,17 @@ from shrinkzoo.runtime import find_device
 _DRAWS_PER_WEIGHT = 10  # that a full covariance needs
 _FORGETTING = 0.2  # a rise in the loss on the earlier rows, in nats per row
 _UPDATED = "Updated with"
+_BLIND = (
+    "In {}, later rows have values that the first ones lacked. The fit has no weight for those, so "
+    "any effect of theirs distorts the others. Fit all the rows anew."
+)
 _APPROXIMATE = (
     "The update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
     "had shrunk away can hardly come back. Update with refit=True for the posterior itself."
 )
 
 
-def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
+def update(fit: Fit, more: Training, unseen: list[str], refit: bool, progress: bool | None) -> Fit:
     if fit._source.pruning:
         raise InputError("A pruned fit cannot learn more. Update the whole fit, then prune that.")
     started, (prior, method) = time.perf_counter(), recall("This fit", fit)
@@ -45,9 +49,13 @@ def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
     if setup.model.identified:
         setup, training = _restandardized(setup, training)
     setup, target = settle(replace(setup, updates=setup.updates + 1), training, prior)
+    if blind := list(dict.fromkeys([*setup.unseen, *unseen])):
+        notify(caveat := _BLIND.format(listing(map(repr, blind))))
+        setup = replace(setup, unseen=blind, caveats=[*setup.caveats, caveat])
     planned, result = Fit(setup, fit._source, training, {}, {}), None
     conjugate = setup.model.identified and setup.likelihood.gaussian
-    how = "exactly" if conjugate else "by fitting them together with the rows that the fit holds"
+    exact = conjugate and not blind
+    how = "exactly" if exact else "by fitting them together with the rows that the fit holds"
     with progress_bar("update", progress) as report:
         if not (conjugate or refit) and _is_gaussian_enough(fit):
             carried = _carried(fit, planned, _method_for_gaussian(method), report)
@@ -56,15 +64,14 @@ def update(fit: Fit, more: Training, refit: bool, progress: bool | None) -> Fit:
             else:
                 result, how = carried, f"without the earlier ones. {_APPROXIMATE.removesuffix('.')}"
         result = result or _solve(planned, method, target, report)
-    notice = f"{_UPDATED} {len(more.y):,} more {'bags' if setup.model.bagged else 'rows'}, {how}."
+    noun = ("bag" if setup.model.bagged else "row") + "s" * (len(more.y) != 1)
+    notice = f"{_UPDATED} {len(more.y):,} more {noun}, {how}."
     notify(notice)
     earlier = [text for text in setup.notices if not text.startswith(_UPDATED)]
     result._setup = replace(result._setup, notices=[*earlier, notice])
     seconds, device = time.perf_counter() - started, find_device().platform
     result._source = replace(result._source, seconds=seconds, device=device, version=__version__)
-    if not result.diagnostics.converged:
-        message = " ".join(["This fit has not converged.", *result.diagnostics.problems])
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    result._warn_unless_converged()
     return result
 
 
@@ -133,7 +140,7 @@ def _is_gaussian_enough(fit: Fit) -> bool:
 
 
 def _method_for_gaussian(method: Method) -> Method:
-    if isinstance(method, Gibbs):
+    if isinstance(method, Sampler) and not isinstance(method, Nuts):  # which takes any density
         return Nuts(chains=method.chains, warmup=method.warmup, draws=method.draws)
     return Vadam() if method.own_prior else method
 

@@ -32,22 +32,33 @@ class Category:
 
     def indicate(self, column: pd.Series, warn: bool) -> np.ndarray:
         """As (rows, levels). A gap or a new level gets the shares, so the average effect."""
-        codes, found = _factorize(column)
-        place = {level: index for index, level in enumerate(self.levels)}
-        # Another file may show 1 as 01, or have no other level to keep "yes" from being True.
-        loosely = {_rank(level)[:-1]: index for level, index in place.items()}
-        loosely = loosely if len(loosely) == len(place) else {}
-        places = np.array([place.get(x, loosely.get(_rank(x)[:-1], -1)) for x in found] + [-1])
-        if warn and (new := [x for x, at in zip(found, places, strict=False) if x and at < 0]):
+        if warn and (new := self.new_levels(column)):
             warnings.warn(
                 f"Column {column.name!r} holds {listing(map(repr, new))}, which no training row "
                 "had. Those rows get the average of the known categories.",
                 stacklevel=7,
             )
-        places = places[codes]
+        codes, found = _factorize(column)
+        places = np.array([*self._places(found), -1])[codes]
         indicators = (places[:, None] == np.arange(len(self.levels))).astype(float)
         indicators[places < 0] = self.shares
         return indicators
+
+    def new_levels(self, column: pd.Series) -> list[str]:
+        found = levels(column)
+        return [x for x, place in zip(found, self._places(found), strict=True) if place < 0]
+
+    def _places(self, found: list[str]) -> list[int]:
+        place = {level: index for index, level in enumerate(self.levels)}
+        # Another file may show 1 as 01, or have no other level to keep "yes" from being True.
+        loosely = {_rank(level)[:-1]: index for level, index in place.items()}
+        loosely = loosely if len(loosely) == len(place) else {}
+        return [place.get(x, loosely.get(_rank(x)[:-1], -1)) for x in found]
+
+
+def levels(column: pd.Series) -> list[str]:
+    """Its distinct values, as text."""
+    return [text for text in _factorize(column)[1] if text]
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:

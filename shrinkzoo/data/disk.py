@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,20 +14,36 @@ import pandas as pd
 
 from shrinkzoo.errors import InputError, suggestion
 
+_ROW = "__index_level_row__"  # no column that is read has such a name
 _RUN = 256  # neighbouring rows that are read together
 
 
 class Part(NamedTuple):
+    """Unless it is the whole table, it is in pandas, indexed by position in the table."""
+
     X: Any
     y: Any
     weights: Any
     offset: Any
+
+    def take(self, rows: Any) -> "Part":
+        return Part(*(x.iloc[rows] if np.ndim(x) else x for x in self))
+
+    def plus(self, other: "Part") -> "Part":
+        pairs = zip(self, other, strict=True)
+        return Part(*(pd.concat([x, more]) if np.ndim(x) else x for x, more in pairs))
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Which rows have a y and a weight."""
+        return np.asarray(self.y.notna() & (self.weights is None or self.weights != 0))
 
 
 class DiskTable(ABC):
     num_rows: int
     num_columns: int
     reads_in_order: bool
+    named: bool  # whether its columns have names
 
     @abstractmethod
     def whole(self) -> Part: ...
@@ -47,7 +64,7 @@ def on_disk(X: Any, y: Any, weights: Any, offset: Any) -> DiskTable | None:
 
 
 class Mapped(DiskTable):
-    reads_in_order = False
+    reads_in_order = named = False
 
     def __init__(self, X: np.memmap, *columns: Any) -> None:
         self.num_rows, self.num_columns = X.shape
@@ -58,6 +75,8 @@ class Mapped(DiskTable):
         for name, array in zip(Part._fields, self._arrays, strict=True):
             if np.ndim(array) and len(array) != len(X):
                 raise InputError(f"X has {len(X):,} rows, but {name} has {len(array):,}.")
+        if np.ndim(self._arrays[1]) == 0 or any(np.size(x) > len(X) for x in self._arrays[1:]):
+            raise InputError("y, and any weights and offset, must each be one column.")
 
     def whole(self) -> Part:
         return Part(*self._arrays)
@@ -76,7 +95,9 @@ class Mapped(DiskTable):
             )
 
     def _take(self, rows: np.ndarray) -> Part:
-        return Part(*(_gather(x, rows) if np.ndim(x) else x for x in self._arrays))
+        X, *columns = (_gather(x, rows) if np.ndim(x) else x for x in self._arrays)
+        frame = pd.DataFrame(X, rows, [f"x{place}" for place in range(X.shape[1])], copy=False)
+        return Part(frame, *(pd.Series(x.ravel(), rows) if np.ndim(x) else x for x in columns))
 
 
 def _gather(array: Any, rows: np.ndarray) -> np.ndarray:
@@ -97,24 +118,30 @@ def _gather(array: Any, rows: np.ndarray) -> np.ndarray:
 class Parquet(DiskTable):
     """y, and any weights and offset, are names of its columns."""
 
-    reads_in_order = True
+    reads_in_order = named = True
     path: Any
     y: Any
     weights: Any = None
     offset: Any = None
     drop: Iterable[str] = ()
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _file(self) -> Any:
         import pyarrow.parquet as pq
 
         try:
-            self._file = pq.ParquetFile(
-                Path(self.path).expanduser(), buffer_size=2**18, pre_buffer=False
-            )
+            return pq.ParquetFile(self.path, buffer_size=2**18, pre_buffer=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"As a path, X must be a Parquet file; read any other with read_table. {error}"
             ) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process opens the file for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_file"}
+
+    def __post_init__(self) -> None:
+        self.path = Path(self.path).expanduser().absolute()
         names = [x for x in self._file.schema_arrow.names if not x.startswith("__index_level_")]
         for name in (
             self.y,
@@ -151,13 +178,24 @@ class Parquet(DiskTable):
             yield self._part(held)
 
     def _batches(self, size: int, groups: Iterable[int]) -> Iterator[Any]:
-        for group in groups:
-            yield from self._file.iter_batches(size, [int(group)], self._columns, use_threads=False)
+        import pyarrow as pa
+
+        layout = self._file.metadata
+        starts = np.cumsum(
+            [0, *(layout.row_group(x).num_rows for x in range(layout.num_row_groups))]
+        )
+        for group in map(int, groups):
+            start = starts[group]
+            for batch in self._file.iter_batches(size, [group], self._columns, use_threads=False):
+                yield batch.append_column(_ROW, pa.array(start + np.arange(len(batch))))
+                start += len(batch)
 
     def _part(self, batches: list[Any]) -> Part:
         import pyarrow as pa
 
         frame: pd.DataFrame = pa.Table.from_batches(batches).to_pandas(ignore_metadata=True)
+        if _ROW in frame:
+            frame.index = pd.Index(frame.pop(_ROW).to_numpy())
         names = self.y, self.weights, self.offset
         columns = (None if name is None else frame[name] for name in names)
         return Part(frame.drop(columns=[name for name in names if name]), *columns)

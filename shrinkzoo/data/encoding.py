@@ -1,11 +1,12 @@
 """What is learned from the training table, and applied again at prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.data.categories import levels
 from shrinkzoo.data.checks import as_table, find_gaps, has_names
 from shrinkzoo.data.recipe import Recipe, count_gaps
 from shrinkzoo.errors import InputError, listing, suggestion
@@ -31,6 +32,7 @@ class Features:
     terms: list[int]  # the recipe's term behind each
     centre: list[float]
     scale: list[float]
+    constants: dict[str, list[str]] = field(default_factory=dict)  # each one's value, if it had any
 
     @classmethod
     def learn(
@@ -62,11 +64,17 @@ class Features:
             renumbered.tolist(),
             centre[used].tolist(),
             (size[used] if standardize else np.ones(used.sum())).tolist(),
+            {}
+            if used.all() and not recipe.categories
+            else _constants(table.loc[weights > 0, recipe.columns]),
         )
         return features, features._standardize(values if used.all() else values[:, used])
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns in use: matched by name if both tables have names, else by position."""
+        return self._named(X)[self.recipe.columns]
+
+    def _named(self, X: Any) -> pd.DataFrame:
         if not has_names(X) and len(self.columns) > 1 and _is_one_row(X):
             X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
         frame = as_table(X)
@@ -79,7 +87,14 @@ class Features:
                     f"X has {frame.shape[1]} columns, but the fit had {len(self.columns)}."
                 )
             frame = frame.set_axis(self.columns, axis=1)
-        return frame[self.recipe.columns]
+        return frame
+
+    def unseen(self, X: Any) -> list[str]:
+        """The columns in which X has what no input stands for: a first change, or a new level."""
+        frame, constants = self._named(X), self.constants.items()
+        changed = [x for x, seen in constants if x in frame and {*levels(frame[x])} - {*seen}]
+        grown = [x for x, known in self.recipe.categories.items() if known.new_levels(frame[x])]
+        return list(dict.fromkeys(changed + grown))
 
     def expand(self, selected: pd.DataFrame) -> np.ndarray:
         """The inputs in their own units."""
@@ -129,6 +144,10 @@ class Features:
         values -= np.array(self.centre)
         values /= np.array(self.scale)
         return values
+
+
+def _constants(table: pd.DataFrame) -> dict[str, list[str]]:
+    return {name: levels(column) for name, column in table.items() if column.nunique() <= 1}
 
 
 def _is_one_row(X: Any) -> bool:

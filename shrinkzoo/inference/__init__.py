@@ -8,6 +8,7 @@ from shrinkzoo.inference.exact import Exact
 from shrinkzoo.inference.gibbs import Gibbs
 from shrinkzoo.inference.map import Map
 from shrinkzoo.inference.natural import Ivon, Vadam, Vogn, Von, Vprop
+from shrinkzoo.inference.natural.transformation import Transformation
 from shrinkzoo.inference.nuts import Nuts
 from shrinkzoo.inference.svi import Svi
 
@@ -23,6 +24,7 @@ __all__ = [
     "Nuts",
     "Sgld",
     "Svi",
+    "Transformation",
     "Vadam",
     "VariationalDropout",
     "Vogn",

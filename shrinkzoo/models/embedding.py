@@ -12,7 +12,9 @@ from shrinkzoo.errors import InputError, whole
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import Context, Prior
 
-SHRUNK = "shrinkzoo"  # the key in a site's `infer` that holds its prior, if that has factors
+# Keys in a site's `infer`, under a prior with factors.
+SHRUNK = "shrinkzoo_prior"  # of the weights: that prior
+SCALE_OF = "shrinkzoo_weights"  # of its scales: the name of those weights
 
 
 class Matrix(NamedTuple):
@@ -46,9 +48,16 @@ def sample_weights(prior: Prior, name: str, shape: Any, noise: Any, num_rows: An
     matrix = Matrix(tuple(whole("Each size in shape", size) for size in sizes))
     scale_shape = prior.scale_shape(matrix.rows_and_columns)
     prior = prior.resolve(prod(scale_shape))
-    with numpyro.handlers.scope(prefix=name, divider="."):
-        shared = prior.shared(Context(noise, num_rows, prod(scale_shape)))
-    local = prior.local_scales({name: matrix.rows_and_columns}, shared)[name]
+    mark = {SCALE_OF: name} if has_factors(prior) else {}
+    with numpyro.handlers.infer_config(config_fn=lambda _: mark):
+        with numpyro.handlers.scope(prefix=name, divider="."):
+            shared = prior.shared(Context(noise, num_rows, prod(scale_shape)))
+        try:
+            local = prior.local_scales({name: matrix.rows_and_columns}, shared)[name]
+        except AssertionError as error:  # NumPyro's, when two plates ask for one axis
+            raise InputError(
+                f"Declare {name!r} outside any plate, with all its axes in shape."
+            ) from error
     if prior.point_mass:
         indicators = dist.Bernoulli(jnp.full(scale_shape, shared["inclusion"])).to_event()
         local *= numpyro.sample(f"{name}.included", indicators)

@@ -1,6 +1,7 @@
 """The models by name."""
 
 from shrinkzoo.choices import Registry
+from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.linear import Linear
 from shrinkzoo.models.mil import Mil
@@ -11,4 +12,9 @@ MODELS: Registry[Model] = Registry("model", Model, Linear, Mlp, Mil)
 
 
 def resolve_model(choice: object) -> Model:
-    return Module.of(choice) if is_module(choice) else MODELS.resolve(choice)
+    if is_module(choice):
+        return Module.of(choice)
+    kind = choice if isinstance(choice, type) else type(choice)
+    if any(base.__module__.startswith("flax.") for base in kind.__mro__):
+        raise InputError("A Flax model must be an instance of nnx.Module, not a class or Linen's.")
+    return MODELS.resolve(choice)

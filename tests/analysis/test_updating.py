@@ -87,3 +87,15 @@ def test_bags_are_added(mil_fit):
     assert len(updated.to_arviz(pointwise=False)["observed_data"]["y"]) == 86 + 8
     X, y, bags = bag_problem(seed=2)
     assert updated.log_density(X, y, bags).mean() > -0.15
+
+
+@pytest.mark.filterwarnings("ignore:Column .* which no training row had")
+@pytest.mark.parametrize(("before", "after"), [(0, 1), ("a", "b"), (["a", "b"] * 30, "c")])
+def test_a_value_that_the_first_rows_lacked_ends_the_trust(regression, before, after):
+    X, y = regression[0][:60], regression[1][:60]
+    first = sz.fit(X.assign(t=before), y, likelihood="normal(noise=1)", prior="normal(scale=1)")
+    assert first.update(X.assign(t=before), y).diagnostics.trusted
+    updated = first.update(X.assign(t=after), y + 20).update(X.assign(t=before), y)
+    assert not updated.diagnostics.trusted
+    assert "In 't', later rows" in updated.diagnostics.problems[0]
+    assert "exactly" not in updated.notices[-1]

@@ -23,7 +23,7 @@ from shrinkzoo.errors import InputError, flag, positive
 from shrinkzoo.inference.minibatch import Batches
 from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
-from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
+from shrinkzoo.inference.natural.optimizer import NEVER, Settings, natural_gradient
 from shrinkzoo.inference.natural.own_model import build_svi
 from shrinkzoo.inference.natural.transformation import Transformation
 from shrinkzoo.inference.optimizer import Inputs
@@ -32,7 +32,6 @@ from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.priors.base import Tree
 
-_NEVER = 2**30
 _FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
 _EVERY = 4  # steps of a network between updates of all but the means
 
@@ -56,7 +55,7 @@ class Natural(Variational):
     def optax(self, num_rows: float, prior: Any = "ard", mask: Any = None) -> Transformation:
         """This optimizer for a loop of your own, on the mean loss over `num_rows` rows.
 
-        As in Optax, `mask` is a tree of booleans, or a function from the parameters to one. It
+        As in Optax, `mask` is a tree of booleans, a prefix of one, or a function that gives one. It
         says which arrays the prior covers: by default all.
         """
         return Transformation(self, PRIORS.resolve(prior), positive("num_rows", num_rows), mask)
@@ -121,7 +120,7 @@ class Squared(Natural):
 
     def settings(self, inputs: Inputs, batches: Batches) -> Settings:
         settings = super().settings(inputs, batches)
-        return settings if self.corrected else settings._replace(units=None, refine_from=_NEVER)
+        return settings if self.corrected else settings._replace(units=None, refine_from=NEVER)
 
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:
         loss = super().loss(target, batches)
@@ -205,7 +204,7 @@ class Ivon(Natural):
         mirrored = self.num_samples(inputs.target, batches) % 2 == 0
         rate = 0.005 / (1 if mirrored else batches.per_epoch**0.5)
         return settings._replace(
-            refine_from=_NEVER,
+            refine_from=NEVER,
             every=1,
             first_rate=rate,
             prior_rate=settings.prior_rate / settings.every,

@@ -25,6 +25,8 @@ _MAX_LOGIT = 30.0
 _SITES = ("site_loc", "site_log_scale")
 _SITE_ADAM = optax.scale_by_adam(b2=_SQUARE_DECAY)
 
+NEVER = 2**30  # as a step
+
 
 class Settings(NamedTuple):
     learning_rate: Schedule

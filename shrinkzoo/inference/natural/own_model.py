@@ -6,6 +6,7 @@ closed-form factors get the ARD step instead of factors for their scales. The cu
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -14,7 +15,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
+from numpyro.distributions.transforms import IdentityTransform, biject_to
 from numpyro.infer import SVI, init_to_uniform
 from numpyro.infer.util import log_density
 from numpyro.optim import _NumPyroOptim
@@ -29,9 +30,10 @@ from shrinkzoo.inference.natural.standalone import (
     carried,
     factors_of,
     first_params,
+    require_defaults,
     standalone_settings,
 )
-from shrinkzoo.models.embedding import SHRUNK
+from shrinkzoo.models.embedding import SCALE_OF, SHRUNK
 from shrinkzoo.models.priors.base import Factors, Tree
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 
 
 def build_svi(method: "Natural", model: Callable[..., Any]) -> SVI:
+    require_defaults(method, "svi", "batch_size")
+
     def parts(params: Params) -> _NumPyroOptim:
         return natural_gradient(standalone_settings(method, params["weight_loc"], signed=True))
 
@@ -64,26 +68,24 @@ class _Sites:
         self, model: Callable[..., Any], args: Any, kwargs: Any, known: Tree | None = None
     ) -> None:
         self.model, self.args, self.kwargs = model, args, kwargs
-        started = handlers.substitute(
-            handlers.seed(model, 0), substitute_fn=init_to_uniform(radius=0.2)
-        )
+        started = handlers.substitute(handlers.seed(model, 0), substitute_fn=_first_value)
         with handlers.block():
             trace = handlers.trace(started).get_trace(*args, **kwargs)
         latent = {
             name: site
             for name, site in trace.items()
-            if (known is None or {name, name.rpartition(".")[0]} & {*known})
+            if (known is None or {name, site.get("infer", {}).get(SCALE_OF)} & {*known})
             and _is_latent(site, trace)
         }
         self.priors = {
             x: site["infer"][SHRUNK] for x, site in latent.items() if SHRUNK in site["infer"]
         }
-        self.scales = {
-            x: site["value"] for x, site in latent.items() if x.rpartition(".")[0] in self.priors
+        self.scales = {x: site["value"] for x, site in latent.items() if SCALE_OF in site["infer"]}
+        self.start = {
+            name: biject_to(site["fn"].support).inv(site["value"])
+            for name, site in latent.items()
+            if name not in self.scales
         }
-        free = {name: site for name, site in latent.items() if name not in self.scales}
-        self.transforms = {name: biject_to(site["fn"].support) for name, site in free.items()}
-        self.start = {name: self.transforms[name].inv(site["value"]) for name, site in free.items()}
 
     def factors(self, params: Params) -> dict[str, Factors]:
         return {name: factors_of(prior, [name], params) for name, prior in self.priors.items()}
@@ -97,20 +99,51 @@ class _Sites:
         for name, factors in self.factors(params).items():
             for site, law in factors.sites.items():
                 numpyro.sample(site if site in self.scales else f"{name}.{site}", law.to_event())
-        for name, transform in self.transforms.items():
-            gaussian = dist.Normal(
-                params["weight_loc"][name], params["weight_precision"][name] ** -0.5
-            )
-            numpyro.sample(name, dist.TransformedDistribution(gaussian.to_event(), transform))
+        laws = {x: dist.Normal(loc[x], params["weight_precision"][x] ** -0.5) for x in loc}
+        reals = {name: law.sample(numpyro.prng_key()) for name, law in laws.items()}
+        key = numpyro.prng_key()
+        with handlers.block():
+            _, values, stretches = self._run(reals, key)
+        for name, value in values.items():
+            log_q = laws[name].log_prob(reals[name]).sum() - stretches[name]
+            numpyro.sample(name, dist.Delta(value, log_q, jnp.ndim(value)))
 
     def energy(self, reals: Tree, key: Array) -> Array:
         """The negative log density, less the priors that have factors."""
-        values = {name: self.transforms[name](real) for name, real in reals.items()}
-        fixed = handlers.substitute(handlers.seed(self.model, key), values | self.scales)
+        density, _, stretches = self._run(reals, key)
+        return -density - sum(stretches.values())
+
+    def _run(self, reals: Tree, key: Array) -> tuple[Array, Tree, Tree]:
+        """That log density, each site's value, and its log Jacobian.
+
+        A site's support may depend on earlier ones, so it is mapped when the model reaches it.
+        """
+        values, stretches = {}, {}
+
+        def value(site: dict[str, Any]) -> Array | None:
+            if site["type"] != "sample" or (name := site["name"]) not in reals:
+                return self.scales.get(site.get("name"))
+            transform = biject_to(site["fn"].support)
+            values[name] = transform(reals[name])
+            stretches[name] = transform.log_abs_det_jacobian(reals[name], values[name]).sum()
+            return values[name]
+
+        fixed = handlers.substitute(handlers.seed(self.model, key), substitute_fn=value)
         rest = handlers.block(fixed, hide=[*self.priors, *self.scales])
-        return -log_density(rest, self.args, self.kwargs, {})[0] - sum(
-            self.transforms[x].log_abs_det_jacobian(reals[x], values[x]).sum() for x in reals
-        )
+        return log_density(rest, self.args, self.kwargs, {})[0], values, stretches
+
+
+def _first_value(site: dict[str, Any]) -> Array | None:
+    """Near zero on the real line; or if the site is unbounded, near its prior's mean."""
+    value = init_to_uniform(site, radius=0.2)
+    if value is not None and isinstance(_base(biject_to(site["fn"].support)), IdentityTransform):
+        with suppress(NotImplementedError):
+            return value + jnp.nan_to_num(site["fn"].mean, posinf=0, neginf=0)
+    return value
+
+
+def _base(transform: Any) -> Any:
+    return getattr(transform, "base_transform", transform)
 
 
 def _is_latent(site: dict[str, Any], trace: dict[str, Any]) -> bool:

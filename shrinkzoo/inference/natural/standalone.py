@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from shrinkzoo.errors import InputError
 from shrinkzoo.inference.natural.guide import Params
-from shrinkzoo.inference.natural.optimizer import Settings
+from shrinkzoo.inference.natural.optimizer import NEVER, Settings
 from shrinkzoo.inference.optimizer import MIN_BUDGET
 from shrinkzoo.inference.stopping import Schedule
 from shrinkzoo.models.embedding import Matrix
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
 FIRST_SD = 0.03
 WIDE_PRECISION = 1e-6  # for a weight whose prior is part of the loss
 _UNIT = 0.25  # the size of a weight, which is all that can be assumed
+
+
+def require_defaults(method: "Natural", use: str, *unused: str) -> None:
+    """Refuse the options that only `fit` can honour."""
+    options, plain = method.options(), type(method)().options() | {"hessian": "diagonal"}
+    for name in (*unused, "corrected", "hessian"):
+        if options.get(name) not in (None, plain.get(name)):
+            raise InputError(f"{use}() cannot honour {name}={options[name]!r}. Leave it out.")
 
 
 def standalone_settings(method: "Natural", weights: Tree, signed: bool) -> Settings:
@@ -38,7 +47,7 @@ def standalone_settings(method: "Natural", weights: Tree, signed: bool) -> Setti
         method.root,
         dict.fromkeys(weights, jnp.asarray(_UNIT)),
         hold_until=steps // 5,
-        refine_from=2**30,
+        refine_from=NEVER,
         growth=1.0,
         first_rate=min(0.05, 30 / steps),
         prior_rate=min(0.05, 100 / steps),

@@ -17,6 +17,7 @@ from shrinkzoo.inference.natural.standalone import (
     carried,
     factors_of,
     first_params,
+    require_defaults,
     standalone_settings,
 )
 from shrinkzoo.models.embedding import has_factors
@@ -36,6 +37,7 @@ class Transformation:
     mask: Any = None
 
     def __post_init__(self) -> None:
+        require_defaults(self.method, "optax", "mc_samples")
         if not (self.prior.flat or has_factors(self.prior) or self._fixed_sd):
             raise InputError(
                 "A training loop takes ard, ridge, normal-jeffreys, normal(scale=...) or flat, "
@@ -67,7 +69,12 @@ class Transformation:
         if curvature is not None:
             estimate = optax.tree.scale(self.num_rows, _named(curvature))
         elif self.method.estimate is Estimate.SQUARED:
-            share = min(1.0, (self.method.batch_size or self.num_rows) / self.num_rows)
+            if self.method.batch_size is None:
+                raise InputError(
+                    f"{self.method.name} needs its option batch_size, to read the curvature from "
+                    "squared gradients."
+                )
+            share = min(1.0, self.method.batch_size / self.num_rows)
             estimate = {name: share * gradient**2 for name, gradient in total.items()}
         elif self.method.estimate is Estimate.REPARAMETERIZED and sample is not None:
             shifts = optax.tree.sub(_named(sample), weights)
@@ -93,7 +100,10 @@ class Transformation:
 
     def _shrunk(self, params: Any) -> list[str]:
         mask = self.mask(params) if callable(self.mask) else self.mask
-        chosen = [True] * len(_named(params)) if mask is None else jax.tree.leaves(mask)
+        try:
+            chosen = jax.tree.leaves(jax.tree.broadcast(True if mask is None else mask, params))
+        except ValueError as error:
+            raise InputError(f"mask must have the structure of the parameters. {error}") from None
         return [name for name, on in zip(_named(params), chosen, strict=True) if on]
 
 
