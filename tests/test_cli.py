@@ -159,7 +159,8 @@ def test_compare_outlives_a_failure_and_reuses_what_is_unchanged(run, monkeypatc
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_ends_a_call_that_never_returns_to_python_and_keeps_the_old_file(tmp_path):
     program = """
-import hashlib, sys
+import hashlib, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.files import replacing
 with promptly_interruptible(), replacing(sys.argv[1]) as temporary:

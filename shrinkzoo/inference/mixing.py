@@ -49,6 +49,7 @@ def _measure(draws: np.ndarray) -> np.ndarray:
         ess = effective_sample_size(bulk)
     most = 2 * half * len(draws) * np.log10(2 * half * len(draws))  # antithetic chains overshoot
     ess = np.where((ess <= 0) | (ess > most), most, ess)
+    ess = np.nan_to_num(ess)  # where each chain is stuck in a place of its own
     return np.where(np.ptp(split, axis=(0, 1))[None] > 0, np.stack([r_hat, ess]), np.nan)
 
 

@@ -63,7 +63,7 @@ def test_refits_replace_an_unreliable_leave_one_out():
     assert list(table["validation"][:2]) == ["12-fold"] * 2
     assert sorted(table["elpd_rank"][:2]) == [1, 2]
     assert np.isnan(table.loc["cut", "elpd"])
-    assert "By 12-fold" in write_findings(by_refitting._assessments).trust[-1]
+    assert "By 12-fold" in write_findings(by_refitting._assessments).trust[-2]
     precision = np.linalg.inv(X @ X.T + np.eye(12))
     sds = precision.diagonal() ** -0.5
     exact = stats.norm.logpdf(precision @ y * sds**2, scale=sds).sum()

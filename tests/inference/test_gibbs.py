@@ -87,7 +87,7 @@ def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
     choices = {"prior": "horseshoe", "unshrunk": "x2", "weights": np.tile([0, 0.4, 2.6], 50)}
-    methods = "gibbs(chains=1, draws=3000)", "nuts(chains=1, warmup=300, draws=1500)"
+    methods = "gibbs(chains=1, draws=8000)", "nuts(chains=1, warmup=500, draws=5000)"
     ours, theirs = (
         sz.fit(*easy_problem("categorical"), method=x, **choices).summary() for x in methods
     )
