@@ -19,21 +19,19 @@ from shrinkzoo.inference.mixing import measure_mixing
 PLANS = {"100x500": (60, 500), "200x5000": (180, 150), "ovarian": (60, 500)}
 
 
-def with_gibbs(X: Any, y: Any, labelled: bool, draws: int, warmup: int) -> tuple[Chains, float]:
-    """Also the seconds per sweep, if this is the brief run that measures them."""
+def with_gibbs(X: Any, y: Any, labelled: bool, draws: int, warmup: int = 300) -> Chains:
     quieten()
     prior = "regularized-horseshoe" if labelled else "horseshoe"
     method = f"gibbs(chains={CHAINS}, warmup={warmup}, draws={draws})"
-    fits = [
-        sz.fit(X, y, prior=prior, method=method, progress=False) for _ in range(1 if warmup else 2)
-    ]
-    weights, checks = (
-        fits[0].to_arviz(pointwise=False).posterior["weight"].to_numpy(),
-        fits[-1].diagnostics,
-    )
-    return Chains(
-        weights, checks.divergences, fits[0].diagnostics.seconds
-    ), checks.seconds / checks.steps
+    fit = sz.fit(X, y, prior=prior, method=method, progress=False)
+    weights = fit.to_arviz(pointwise=False).posterior["weight"].to_numpy()
+    return Chains(weights, fit.diagnostics.divergences, fit.diagnostics.seconds)
+
+
+def affordable_draws(X: Any, y: Any, labelled: bool, seconds: float) -> int:
+    """From brief runs: one that compiles, and two whose difference is sweeps alone."""
+    first, short, long = (with_gibbs(X, y, labelled, x, 0).seconds for x in (100, 100, 600))
+    return round((seconds - first) / (long - short) * 500) - 200
 
 
 def describe(name: str, chains: Chains, ours: Chains) -> dict[str, Any]:
@@ -68,9 +66,7 @@ def main() -> None:
             else sparse_regression(*map(int, name.split("x")))
         )
         X, y = (X - X.mean(0)) / X.std(0), y if labelled else (y - y.mean()) / y.std()
-        brief, pace = afresh(with_gibbs, X, y, labelled, 100, 0)
-        draws = round((seconds - brief.seconds) / pace) - 200
-        ours = afresh(with_gibbs, X, y, labelled, draws, 300)[0]
+        ours = afresh(with_gibbs, X, y, labelled, afresh(affordable_draws, X, y, labelled, seconds))
         rows = [describe("gibbs", ours, ours)] + [
             describe(
                 f"{peer}, {accept}",
