@@ -49,6 +49,7 @@ def test_every_combination_finds_the_signal(prior, method, likelihood):
 
 
 @pytest.mark.parametrize("method", SHORT)
+@pytest.mark.slow
 def test_a_unit_is_included_for_all_classes_or_none(method):
     fit = check_fit("spike-and-slab(per='unit')", method, "categorical", unshrunk=["x2"])
     included = fit.to_arviz(pointwise=False).posterior["weight"] != 0

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
         ("spike-and-slab(per=unit)", "ivon", "bernoulli"),
         ("laplace", "vadam(batch_size=64)", "categorical"),
         ("regularized-horseshoe", "vogn", "normal"),
-        ("r2d2", "von", "bernoulli"),
+        pytest.param("r2d2", "von", "bernoulli", marks=pytest.mark.slow),
         pytest.param("ridge", "von(hessian=full)", "categorical", marks=pytest.mark.slow),
         ("student-t(scale=1, per=unit)", "map", "categorical"),
     ],
@@ -75,6 +75,7 @@ def test_networks_are_judged_by_their_predictions():
     assert fits["cut"].diagnostics.r_hat == fits["nuts 0"].diagnostics.r_hat
 
 
+@pytest.mark.slow
 def test_few_labels_are_tempered_only_if_that_validates_and_it_is_said():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(440, 60))

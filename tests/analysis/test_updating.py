@@ -81,6 +81,7 @@ def test_a_network_that_would_forget_is_refitted(mlp_fit):
         mlp_fit.prune(keep=9).update(X, y)
 
 
+@pytest.mark.slow
 def test_bags_are_added(mil_fit):
     X, y, bags = bag_problem(7, seed=1, empty=1)
     updated = mil_fit.update(X, y, "new " + bags)

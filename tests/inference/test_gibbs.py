@@ -63,8 +63,10 @@ def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
     ("prior", "likelihood", "shape"),
     [
         ("regularized-horseshoe", "bernoulli", (8, 12)),
-        ("r2d2", "normal", (8, 12)),
-        ("laplace(scale=0.7, per=unit)", "categorical", (20, 3)),
+        pytest.param("r2d2", "normal", (8, 12), marks=pytest.mark.slow),
+        pytest.param(
+            "laplace(scale=0.7, per=unit)", "categorical", (20, 3), marks=pytest.mark.slow
+        ),
         ("student-t(global_scale=0.3)", "student-t", (20, 3)),
         ("ridge(shape=3, rate=0.5)", "negative-binomial", (20, 3)),
     ],
@@ -85,6 +87,7 @@ def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
     choices = {"prior": "horseshoe", "unshrunk": "x2", "weights": np.tile([0, 0.4, 2.6], 50)}
     methods = "gibbs(chains=1, draws=8000)", "nuts(chains=1, warmup=500, draws=5000)"
