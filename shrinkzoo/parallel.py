@@ -1,9 +1,16 @@
-"""Independent fits, run through joblib."""
+"""Work side by side: independent fits through joblib, and chains in threads."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any
 
 from shrinkzoo.errors import InputError, whole
+
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
 
 
 def run_all[T](
@@ -18,3 +25,32 @@ def run_all[T](
 
     shown = progress if effective_n_jobs(n_jobs) == 1 else False
     return Parallel(n_jobs, return_as="generator")(delayed(partial(x, shown))() for x in tasks)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For chains in threads, whose speed is halved by spare BLAS threads that spin between calls.
+
+    The limit holds for the whole process, so it is lifted only when its last user leaves.
+    """
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users and _thread_pools():
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
+
+
+@cache
+def _thread_pools() -> Any:
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:  # a bare GPU host
+        return None
+    return ThreadpoolController()

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from jax import Array
 
 from shrinkzoo.inference import journal
 from shrinkzoo.models.spread import copy_to_all, keep_whole
+from shrinkzoo.parallel import one_blas_thread
 from shrinkzoo.runtime import Device, computing_on, find_device
 
 _SHARED_CHUNK = 100  # steps; all hosts must take the same, so no clock can size it
@@ -96,7 +97,7 @@ class Loop:
         start, threads, inputs = self._taken, len(self.states), self._placed(inputs)
         with (
             ThreadPoolExecutor(threads) as pool,
-            _one_lapack_thread() if threads > 1 else nullcontext(),
+            one_blas_thread() if threads > 1 else nullcontext(),
         ):
             while left := start + steps - self._taken:
                 count, outputs = self._replay() or self._compute(pool, inputs, left)
@@ -158,21 +159,6 @@ class Loop:
             (lambda rows: rows.swapaxes(0, 1)) if self.vectorized else (lambda rows: rows[None])
         )
         return results[0], jax.tree.map(lambda rows: arrange(np.asarray(rows)[:count]), results[1])
-
-
-def _one_lapack_thread() -> AbstractContextManager[Any]:
-    """Its spare threads spin between calls, which halves the speed of the replicas beside them."""
-    pools = _thread_pools()
-    return pools.limit(limits=1, user_api="blas") if pools else nullcontext()
-
-
-@cache
-def _thread_pools() -> Any:
-    try:
-        from threadpoolctl import ThreadpoolController
-    except ImportError:  # a bare GPU host
-        return None
-    return ThreadpoolController()
 
 
 def runs_vectorized(device: Device) -> bool:

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from shrinkzoo.models import handler_stack
 from shrinkzoo.models.likelihoods import (
     BernoulliLikelihood,
     CategoricalLikelihood,
@@ -61,3 +62,5 @@ __all__ = [
 for _name in ("constraints", "distribution", "transforms"):
     _submodule = import_module(f"numpyro.distributions.{_name}")
     setattr(import_module("numpyro.distributions"), _name, _submodule)
+
+handler_stack.give_each_thread_its_own()
