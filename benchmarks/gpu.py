@@ -9,7 +9,7 @@ import jax
 import shrinkzoo as sz
 from benchmarks.scoring import quieten
 from shrinkzoo.inference import METHODS
-from shrinkzoo.runtime import find_device
+from shrinkzoo.runtime.devices import find_device
 from tests.devices import CASES
 
 # The work is fixed, to compare like with like.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import shrinkzoo as sz
 from benchmarks.scoring import quieten
-from shrinkzoo.problem import pose
+from shrinkzoo.workflow.problem import pose
 from tests.saving import WAYS
 
 FILES = {"penguins.csv": "auto", "nmes1988.csv.gz": "negative-binomial"}

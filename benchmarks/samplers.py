@@ -13,7 +13,7 @@ import shrinkzoo as sz
 from benchmarks.peers import CHAINS, PEERS, Chains
 from benchmarks.scoring import afresh, quieten, show
 from benchmarks.simulations import sparse_regression, table
-from shrinkzoo.inference.mixing import measure_mixing
+from shrinkzoo.inference.engine.mixing import measure_mixing
 
 # The seconds that each run gets, and a peer's warm-up, which must leave it time to draw.
 PLANS = {"100x500": (60, 500), "200x5000": (180, 150), "ovarian": (60, 500)}

@@ -10,9 +10,10 @@ import numpy as np
 
 from benchmarks.scoring import afresh, show
 from benchmarks.simulations import as_outcome, sparse_regression
-from shrinkzoo.inference import Gibbs, loop
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.inference import Gibbs
+from shrinkzoo.inference.engine import loop
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.workflow.problem import pose
 
 # Each has its first shape, then ten times the rows, then ten times the columns.
 CASES = {

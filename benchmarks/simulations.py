@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import shrinkzoo as sz
-from shrinkzoo.data.bundled import BUNDLED
+from shrinkzoo.data.io.bundled import BUNDLED
 
 EFFECTS = np.array([2, -1.5, 1, -1, 0.7, -0.5, 0.4, 0.3])
 

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS
 
 import shrinkzoo as sz
-from shrinkzoo.inference.mixing import measure_mixing
+from shrinkzoo.inference.engine.mixing import measure_mixing
 
 DEMO = (
     "compare diabetes --target y --prior horseshoe --prior ard "

@@ -11,9 +11,10 @@ import optax
 from numpyro.infer import SVI, Trace_ELBO, init_to_feasible
 from numpyro.infer.autoguide import AutoNormal
 
-from shrinkzoo.inference import Vadam, loop
+from shrinkzoo.inference import Vadam
+from shrinkzoo.inference.engine import loop
 from shrinkzoo.models.joint import Target, joint
-from shrinkzoo.problem import pose
+from shrinkzoo.workflow.problem import pose
 
 ROWS, BATCH, STEPS = 60_000, 256, 240
 

@@ -14,8 +14,8 @@ import shrinkzoo as sz
 from benchmarks.scoring import afresh, quieten, show
 from benchmarks.simulations import as_outcome, sparse_regression
 from shrinkzoo.inference import METHODS
-from shrinkzoo.problem import pose
-from shrinkzoo.room import peak_memory
+from shrinkzoo.workflow.memory_estimate import peak_memory
+from shrinkzoo.workflow.problem import pose
 
 FITS = (
     (50, 10_000, {"method": "gibbs(warmup=10, draws=1000)"}),

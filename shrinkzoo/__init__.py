@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shrinkzoo.errors import ConvergenceWarning, InputError
+from shrinkzoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from shrinkzoo.analysis.averaging import Average
-    from shrinkzoo.analysis.comparison import Comparison, compare
-    from shrinkzoo.analysis.fit import Fit, load
-    from shrinkzoo.analysis.frontier import Frontier, frontier
-    from shrinkzoo.data.reading import read_table
+    from shrinkzoo.data.io.reading import read_table
     from shrinkzoo.estimators import ShrinkageClassifier, ShrinkageRegressor
-    from shrinkzoo.fitting import fit, fit_each, path
     from shrinkzoo.models import register_prior
-    from shrinkzoo.simulation import prior_predictive
+    from shrinkzoo.workflow.averaging import Average
+    from shrinkzoo.workflow.comparison import Comparison, compare
+    from shrinkzoo.workflow.fit import Fit, load
+    from shrinkzoo.workflow.fitting import fit, fit_each, path
+    from shrinkzoo.workflow.frontier import Frontier, frontier
+    from shrinkzoo.workflow.prior_predictive import prior_predictive
 
-__version__ = "0.1.0"
 __all__ = [
     "Average",
     "Comparison",
@@ -39,20 +39,20 @@ __all__ = [
 
 # JAX and pandas take seconds to import, so each name is fetched on first use.
 _HOMES = {
-    "Average": "analysis.averaging",
-    "Comparison": "analysis.comparison",
-    "Fit": "analysis.fit",
-    "Frontier": "analysis.frontier",
+    "Average": "workflow.averaging",
+    "Comparison": "workflow.comparison",
+    "Fit": "workflow.fit",
+    "Frontier": "workflow.frontier",
     "ShrinkageClassifier": "estimators",
     "ShrinkageRegressor": "estimators",
-    "compare": "analysis.comparison",
-    "fit": "fitting",
-    "fit_each": "fitting",
-    "frontier": "analysis.frontier",
-    "load": "analysis.fit",
-    "path": "fitting",
-    "prior_predictive": "simulation",
-    "read_table": "data.reading",
+    "compare": "workflow.comparison",
+    "fit": "workflow.fitting",
+    "fit_each": "workflow.fitting",
+    "frontier": "workflow.frontier",
+    "load": "workflow.fit",
+    "path": "workflow.fitting",
+    "prior_predictive": "workflow.prior_predictive",
+    "read_table": "data.io.reading",
     "register_prior": "models",
 }
 

@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from shrinkzoo.analysis.selection import importances
+from shrinkzoo.analysis.selection.predictors import importances
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
 from shrinkzoo.errors import InputError
-from shrinkzoo.fitting import fit
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.problem import is_auto
+from shrinkzoo.workflow.fitting import fit
+from shrinkzoo.workflow.problem import is_auto
 
 _MOST_REPEATS = 5  # on average, up to which a whole weight repeats its row
 

@@ -13,8 +13,8 @@ from scipy.stats import kstest, norm
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.base import Observer
 from shrinkzoo.models.joint import joint
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.workflow.problem import pose
 from tests.problems import correlated
 
 

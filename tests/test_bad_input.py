@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.job import Job
+from shrinkzoo.workflow.job import Job
 from tests.problems import sparse_regression
 
 X, y = sparse_regression(rows=30)

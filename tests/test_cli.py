@@ -15,7 +15,7 @@ import pytest
 import shrinkzoo as sz
 from shrinkzoo.analysis.report.gallery import Picture
 from shrinkzoo.cli import main
-from shrinkzoo.job import Job
+from shrinkzoo.workflow.job import Job
 from tests.problems import bag_problem
 
 pytestmark = pytest.mark.xdist_group("shared fits")

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.analysis.selection import select
-from shrinkzoo.job import Job
-from shrinkzoo.problem import pose
+from shrinkzoo.analysis.selection.predictors import select
+from shrinkzoo.workflow.job import Job
+from shrinkzoo.workflow.problem import pose
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.xdist_group("shared fits")

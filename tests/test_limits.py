@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.analysis.prediction import Predictive
-from shrinkzoo.job import Job
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.workflow.job import Job
 
 rng = np.random.default_rng(0)
 

@@ -6,15 +6,17 @@ import jax
 import numpy as np
 import pytest
 
-from shrinkzoo.analysis.prediction import Predictive
-from shrinkzoo.inference import METHODS, exact, loop
-from shrinkzoo.inference.regression import num_normals, summarize
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.inference import METHODS
+from shrinkzoo.inference.engine import loop
+from shrinkzoo.inference.gaussian import exact
+from shrinkzoo.inference.gaussian.linalg import num_normals, summarize
 from shrinkzoo.models import Mlp, NormalLikelihood
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import ABREAST, computing_on
+from shrinkzoo.runtime.devices import ABREAST, computing_on
+from shrinkzoo.workflow.problem import pose
 from tests.devices import CASES
 from tests.problems import random_weights
 

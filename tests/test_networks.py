@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit
 
 import shrinkzoo as sz
-from shrinkzoo.inference.tempering import Tempering
+from shrinkzoo.inference.tuning.tempering import Tempering
 from shrinkzoo.models.joint import Draw
-from shrinkzoo.problem import pose
+from shrinkzoo.workflow.problem import pose
 from tests.problems import bag_problem, curved_problem
 
 GUESSING = {"normal": -3.9, "bernoulli": -np.log(2), "categorical": -np.log(3)}

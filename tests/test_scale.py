@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo import checkpoint, streaming
-from shrinkzoo.data.disk import Mapped, Parquet
-from shrinkzoo.inference.loop import Loop
+from shrinkzoo.data.io.disk import Mapped, Parquet
+from shrinkzoo.inference.engine.loop import Loop
+from shrinkzoo.workflow import checkpoint, streaming
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 pytestmark = pytest.mark.xdist_group("shared fits")
@@ -158,7 +158,7 @@ def test_a_dask_cluster_gives_the_serial_table():
     }
     with Client(**cluster) as client, joblib.parallel_config(backend="dask"):
         shared = table()
-        assert all(client.run(lambda: "shrinkzoo.analysis.folds" in sys.modules).values())
+        assert all(client.run(lambda: "shrinkzoo.workflow.refit" in sys.modules).values())
     pd.testing.assert_frame_equal(shared, table())
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import shrinkzoo as sz
 from shrinkzoo.models import Horseshoe
-from shrinkzoo.parallel import one_blas_thread
+from shrinkzoo.runtime.parallel import one_blas_thread
 from tests.problems import easy_problem
 
 

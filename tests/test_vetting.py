@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shrinkzoo as sz
-from shrinkzoo.data.separation import is_separable
-from shrinkzoo.problem import pose
+from shrinkzoo.workflow.problem import pose
+from shrinkzoo.workflow.separation import is_separable
 from tests.problems import easy_problem
 
 

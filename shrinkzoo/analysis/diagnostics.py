@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import genpareto
 
-from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis.predict import predictive as prediction
 from shrinkzoo.analysis.setup import Provenance, Setup
 from shrinkzoo.inference.base import Arrays
-from shrinkzoo.inference.mixing import MAX_DIVERGENT_SHARE, MAX_R_HAT, MIN_ESS, Mixing
+from shrinkzoo.inference.engine.mixing import MAX_DIVERGENT_SHARE, MAX_R_HAT, MIN_ESS, Mixing
 
 if TYPE_CHECKING:
-    from shrinkzoo.analysis.fit import Fit
+    from shrinkzoo.workflow.fit import Fit
 
 MAX_K_HAT = 0.7
 NO_SIGNAL = (

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shrinkzoo.analysis.prediction import Shifted
-from shrinkzoo.data.encoding import Features
+from shrinkzoo.analysis.predict.predictive import Shifted
+from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.outcome import Outcome
 from shrinkzoo.inference.base import Run
 from shrinkzoo.models.bags import Inputs, instances_of

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis.predict import predictive as prediction
 from shrinkzoo.analysis.setup import Setup, Training
 from shrinkzoo.analysis.units import to_predictive
 from shrinkzoo.inference.base import Arrays
-from shrinkzoo.inference.mixing import Mixing
+from shrinkzoo.inference.engine.mixing import Mixing
 from shrinkzoo.models.likelihoods.base import PARAMETERS
 
 _WATCHED_ROWS = 30

@@ -7,7 +7,7 @@ only. A network's weights mean nothing one by one, and stay as the model applies
 
 import numpy as np
 
-from shrinkzoo.analysis.prediction import Predictive
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.setup import Provenance, Setup
 from shrinkzoo.inference.base import Arrays
 from shrinkzoo.models.joint import Draw

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from shrinkzoo import __version__
 from shrinkzoo.cli import options
 from shrinkzoo.cli.cache import keep_compiled_code
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.errors import InputError
+from shrinkzoo.version import __version__
 
 app = typer.Typer(
     add_completion=False,

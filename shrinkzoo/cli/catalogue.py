@@ -6,12 +6,12 @@ from dataclasses import fields
 from typing import Any
 
 from shrinkzoo.choices import Registry
-from shrinkzoo.data.bundled import BUNDLED
+from shrinkzoo.data.io.bundled import BUNDLED
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.runtime import device_names
+from shrinkzoo.runtime.devices import device_names
 
 _COMBINING = """Combining
   Every model, likelihood, prior and method combines with every other, except that

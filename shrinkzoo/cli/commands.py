@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from shrinkzoo.analysis.fit import Fit, load
-from shrinkzoo.analysis.survivors import survivors
+from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.cli.task import Table, Task
-from shrinkzoo.data.dialect import Dialect
-from shrinkzoo.data.writing import to_csv, write_csv
-from shrinkzoo.files import require_new
-from shrinkzoo.job import Job
-from shrinkzoo.problem import prior_for
-from shrinkzoo.progress import notify
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.data.io.writing import to_csv, write_csv
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.runtime.files import require_new
+from shrinkzoo.runtime.progress import notify
+from shrinkzoo.workflow.fit import Fit, load
+from shrinkzoo.workflow.job import Job
+from shrinkzoo.workflow.problem import prior_for
 
 
 def fit(

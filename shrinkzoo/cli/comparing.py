@@ -8,22 +8,22 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from shrinkzoo.analysis import comparison
-from shrinkzoo.analysis.fit import Fit, load
-from shrinkzoo.analysis.folds import check_folds
+from shrinkzoo.analysis.predict.new_rows import encode_rows
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.analysis.rows import encode_rows
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.cli.task import Table, Task
-from shrinkzoo.data.dialect import Dialect
+from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.errors import InputError
-from shrinkzoo.files import require_new
 from shrinkzoo.inference import METHODS
-from shrinkzoo.job import Job
-from shrinkzoo.parallel import run_all
-from shrinkzoo.problem import Problem, is_auto, prior_for
-from shrinkzoo.progress import notify, progress_bar
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.runtime.files import require_new
+from shrinkzoo.runtime.parallel import run_all
+from shrinkzoo.runtime.progress import notify, progress_bar
+from shrinkzoo.workflow import comparison
+from shrinkzoo.workflow.fit import Fit, load
+from shrinkzoo.workflow.folds import check_folds
+from shrinkzoo.workflow.job import Job
+from shrinkzoo.workflow.problem import Problem, is_auto, prior_for
 
 _OUTPUTS = "report.html", "comparison.csv"
 _SHOWN = {

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shrinkzoo.files import discard_unfinished
+from shrinkzoo.runtime.files import discard_unfinished
 
 _PATIENCE = 1.5  # seconds in which the usual KeyboardInterrupt may end the process
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from shrinkzoo.analysis.setup import Setup
-from shrinkzoo.data.dialect import Dialect
-from shrinkzoo.data.disk import Parquet
-from shrinkzoo.data.reading import read
+from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.data.io.disk import Parquet
+from shrinkzoo.data.io.reading import read
 from shrinkzoo.errors import InputError, listing, suggestion
-from shrinkzoo.problem import Problem, pose
-from shrinkzoo.streaming import pose_from_disk, streams
+from shrinkzoo.workflow.problem import Problem, pose
+from shrinkzoo.workflow.streaming import pose_from_disk, streams
 
 
 def gather[T](kind: type[T], options: Mapping[str, Any]) -> T:

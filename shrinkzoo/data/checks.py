@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, listing
-from shrinkzoo.memory import require_memory
+from shrinkzoo.runtime.memory import require_memory
 
 _LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.disk import DiskTable, Part
-from shrinkzoo.data.survey import MAX_LEVELS
+from shrinkzoo.data.design.column_types import MAX_LEVELS
+from shrinkzoo.data.io.disk import DiskTable, Part
 
 _MOST_LABELS = 100
 

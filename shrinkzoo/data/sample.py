@@ -8,8 +8,8 @@ import pandas as pd
 from shrinkzoo.choices import among
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps
-from shrinkzoo.data.recipe import count_gaps
-from shrinkzoo.data.survey import Survey, survey
+from shrinkzoo.data.design.column_types import Survey, survey
+from shrinkzoo.data.design.terms import count_gaps
 from shrinkzoo.errors import InputError
 
 

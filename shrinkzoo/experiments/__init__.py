@@ -9,8 +9,8 @@ from pathlib import Path
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import ConvergenceWarning
-from shrinkzoo.files import replacing, require_writable
-from shrinkzoo.progress import muted, progress_bar
+from shrinkzoo.runtime.files import replacing, require_writable
+from shrinkzoo.runtime.progress import muted, progress_bar
 
 NAMES = ("priors", "linear", "iris", "musk", "polynomial", "uncertainty")
 
@@ -21,7 +21,7 @@ def reproduce(name: str, folder: Path, progress: bool | None) -> Path:
     path = require_writable(folder / f"{name}.html")
     from matplotlib import rc_context
 
-    from shrinkzoo.analysis.report.drawing import drawing
+    from shrinkzoo.analysis.plots.style import drawing
     from shrinkzoo.experiments.page import render
 
     script, sections = import_module(f"{__name__}.{name}"), []

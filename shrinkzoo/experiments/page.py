@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shrinkzoo import __version__
-from shrinkzoo.analysis.report.drawing import embed
+from shrinkzoo.analysis.plots.style import embed
 from shrinkzoo.analysis.report.page import template
+from shrinkzoo.version import __version__
 
 
 class Section(NamedTuple):

@@ -1,16 +1,16 @@
 """From a model and arrays to a posterior: the methods behind the names."""
 
 from shrinkzoo.choices import Registry
+from shrinkzoo.inference.approx.cavi import Cavi
+from shrinkzoo.inference.approx.svi import Svi
 from shrinkzoo.inference.base import Method
-from shrinkzoo.inference.cavi import Cavi
 from shrinkzoo.inference.deep import ConstantSgd, Ensemble, McDropout, Sgld, VariationalDropout
-from shrinkzoo.inference.exact import Exact
-from shrinkzoo.inference.gibbs import Gibbs
-from shrinkzoo.inference.map import Map
+from shrinkzoo.inference.gaussian.exact import Exact
+from shrinkzoo.inference.mcmc.gibbs import Gibbs
+from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.natural import Ivon, Vadam, Vogn, Von, Vprop
 from shrinkzoo.inference.natural.transformation import Transformation
-from shrinkzoo.inference.nuts import Nuts
-from shrinkzoo.inference.svi import Svi
+from shrinkzoo.inference.optim.map import Map
 
 __all__ = [
     "Cavi",

@@ -4,10 +4,10 @@ import numpy as np
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method
-from shrinkzoo.inference.exact import Exact
-from shrinkzoo.inference.gibbs import Gibbs
+from shrinkzoo.inference.gaussian.exact import Exact
+from shrinkzoo.inference.mcmc.gibbs import Gibbs
+from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.natural import Vadam
-from shrinkzoo.inference.nuts import Nuts
 from shrinkzoo.models.joint import Target
 
 _WIDE = 500  # columns

@@ -10,7 +10,7 @@ from jax import Array
 
 from shrinkzoo.choices import Choice
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.mixing import Mixing
+from shrinkzoo.inference.engine.mixing import Mixing
 from shrinkzoo.models.joint import Draw, Target
 
 type Arrays = dict[str, np.ndarray]

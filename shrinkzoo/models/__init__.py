@@ -12,8 +12,8 @@ from shrinkzoo.models.likelihoods import (
     StudentTLikelihood,
 )
 from shrinkzoo.models.linear import Linear
-from shrinkzoo.models.mil import Mil
-from shrinkzoo.models.network import Mlp
+from shrinkzoo.models.networks.mil import Mil
+from shrinkzoo.models.networks.mlp import Mlp
 from shrinkzoo.models.priors import (
     ARD,
     R2D2,

@@ -12,13 +12,13 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.sharding import Mesh
 
+from shrinkzoo.inference.engine.sharding import Stream
 from shrinkzoo.models.bags import Inputs
 from shrinkzoo.models.base import Layout, Model
 from shrinkzoo.models.changes import Change
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
-from shrinkzoo.models.spread import Stream
 
 
 @jax.tree_util.register_dataclass

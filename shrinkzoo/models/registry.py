@@ -4,9 +4,9 @@ from shrinkzoo.choices import Registry
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.linear import Linear
-from shrinkzoo.models.mil import Mil
-from shrinkzoo.models.module import Module, is_module
-from shrinkzoo.models.network import Mlp
+from shrinkzoo.models.networks.flax_module import Module, is_module
+from shrinkzoo.models.networks.mil import Mil
+from shrinkzoo.models.networks.mlp import Mlp
 
 MODELS: Registry[Model] = Registry("model", Model, Linear, Mlp, Mil)
 

@@ -7,8 +7,9 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 import shrinkzoo as sz
-from shrinkzoo.analysis import loo, prediction
+from shrinkzoo.analysis.comparison import loo
 from shrinkzoo.analysis.diagnostics import pareto_k
+from shrinkzoo.analysis.predict import predictive as prediction
 from tests.problems import CONJUGATE, correlated
 
 pytestmark = pytest.mark.xdist_group("shared fits")

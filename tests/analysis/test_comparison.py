@@ -3,7 +3,7 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.analysis.selection import select, shrinkage
+from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.xdist_group("comparison")

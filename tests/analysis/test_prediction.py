@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import shrinkzoo as sz
-from shrinkzoo.analysis import prediction
+from shrinkzoo.analysis.predict import predictive as prediction
 from tests.problems import easy_problem, sparse_regression
 
 pytestmark = pytest.mark.xdist_group("shared fits")

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 import shrinkzoo as sz
-from shrinkzoo.analysis import structure
+from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layout
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
 from tests.problems import bag_problem, curved_problem, random_weights
 
 pytestmark = pytest.mark.xdist_group("shared fits")

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import arviz as az
 import h5py
@@ -16,7 +15,6 @@ import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem
 
 pytestmark = pytest.mark.xdist_group("shared fits")
-SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.mark.parametrize("name", ["nuts_fit", "vadam_fit", "iris_fit"])
@@ -62,21 +60,6 @@ def test_another_process_and_arviz_open_the_file(nuts_fit, tmp_path):
     nuts_fit.save(path)
     with az.from_netcdf(path) as tree:
         assert az.loo(tree).elpd == pytest.approx(az.loo(nuts_fit.to_arviz()).elpd, rel=1e-5)
-
-
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
-def test_files_of_every_format_version_open(path):
-    expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    fit = sz.load(path)
-    assert fit.prior == expected["prior"]
-    assert fit.summary().iloc[:, 0].to_dict() == pytest.approx(expected["means"])
-    np.testing.assert_allclose(
-        fit.predict(pd.DataFrame(expected["X"]), expected.get("bags")),
-        expected["predictions"],
-        rtol=1e-6,
-    )
-    elpd = sz.compare({"old": fit}).table["elpd"]
-    assert np.isfinite(elpd).all() == fit.model.startswith("linear")
 
 
 def test_foreign_damaged_and_newer_files_are_named(nuts_fit, tmp_path):

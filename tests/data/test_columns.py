@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shrinkzoo as sz
-from shrinkzoo.problem import pose
+from shrinkzoo.workflow.problem import pose
 from tests.problems import bag_problem
 
 rng = np.random.default_rng(0)

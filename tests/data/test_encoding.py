@@ -7,10 +7,10 @@ from hypothesis.extra.numpy import arrays
 
 from shrinkzoo import InputError
 from shrinkzoo.data.checks import as_table, has_names
-from shrinkzoo.data.encoding import Features
+from shrinkzoo.data.design.column_types import survey
+from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.data.outcome import Outcome
-from shrinkzoo.data.recipe import Recipe
-from shrinkzoo.data.survey import survey
 
 tables = arrays(float, st.tuples(st.integers(2, 8), st.integers(1, 4)), elements=st.integers(-9, 9))
 

@@ -1,7 +1,7 @@
 import pandas as pd
 
 import shrinkzoo as sz
-from shrinkzoo.data.writing import to_csv, write_csv
+from shrinkzoo.data.io.writing import to_csv, write_csv
 
 
 def test_bundled_tables():

@@ -6,9 +6,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
 
 import shrinkzoo as sz
-from shrinkzoo.inference.evidence import log_evidence
-from shrinkzoo.inference.ridge import Path
-from shrinkzoo.problem import pose
+from shrinkzoo.inference.gaussian.evidence import log_evidence
+from shrinkzoo.inference.tuning.ridge import Path
+from shrinkzoo.workflow.problem import pose
 from tests.problems import CONJUGATE, correlated
 
 LOGS = np.linspace(-16, 12, 1401)

@@ -12,13 +12,13 @@ from scipy import stats
 from scipy.special import softmax
 
 import shrinkzoo as sz
-from shrinkzoo.inference import gibbs
-from shrinkzoo.inference.gibbs.scan import Menu, scan
-from shrinkzoo.inference.gibbs.sparse import Sparse
-from shrinkzoo.inference.regression import Tall, Wide
+from shrinkzoo.inference.gaussian.linalg import Tall, Wide
+from shrinkzoo.inference.mcmc import gibbs
+from shrinkzoo.inference.mcmc.gibbs.scan import Menu, scan
+from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
 from shrinkzoo.models.likelihoods.base import Augmented
 from shrinkzoo.models.priors.horseshoe import Horseshoe
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
 from tests.calibration import calibrate
 from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
 

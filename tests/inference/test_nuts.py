@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.inference import loop, nuts, sampler
-from shrinkzoo.inference.mixing import measure_mixing
+from shrinkzoo.inference.engine import loop
+from shrinkzoo.inference.engine.mixing import measure_mixing
+from shrinkzoo.inference.mcmc import nuts, sampler
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 pytestmark = pytest.mark.xdist_group("nuts")

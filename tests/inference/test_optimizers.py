@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import shrinkzoo as sz
 from shrinkzoo.inference import Vadam
-from shrinkzoo.inference.factors import standard_noise
-from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.weight_factor import standard_noise
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.workflow.problem import pose
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 X, y = correlated(200, 6, 0.5)

@@ -7,13 +7,13 @@ from scipy import special, stats
 from sklearn.linear_model import PoissonRegressor
 
 import shrinkzoo as sz
-from shrinkzoo.analysis import intervals
-from shrinkzoo.analysis.prediction import Predictive
+from shrinkzoo.analysis.predict import intervals
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.models import Linear
 from shrinkzoo.models.likelihoods import LIKELIHOODS
-from shrinkzoo.models.likelihoods.gamma import sample_gamma
+from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
 
 pytestmark = pytest.mark.xdist_group("counts")
 RNG = np.random.default_rng(0)

@@ -6,9 +6,9 @@ from scipy.special import softmax
 from shrinkzoo.models import Mil
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layout
-from shrinkzoo.models.pooling import POOLINGS
+from shrinkzoo.models.networks.pooling import POOLINGS
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
 from tests.problems import random_weights
 
 SIZES = np.array([3, 0, 1, 5, 2])

@@ -8,8 +8,8 @@ from scipy import integrate, special, stats
 
 import shrinkzoo as sz
 from shrinkzoo.models.joint import joint
-from shrinkzoo.problem import pose
-from shrinkzoo.runtime import computing_on
+from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.workflow.problem import pose
 from tests.problems import easy_problem
 
 DRAWS = 20_000

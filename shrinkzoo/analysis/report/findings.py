@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkzoo.analysis.assessment import Assessment
-from shrinkzoo.analysis.evidence import ARBITRARY, is_arbitrary
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.comparison.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.errors import listing
 
 _MOST = 12

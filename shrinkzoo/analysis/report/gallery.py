@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from shrinkzoo.analysis.assessment import Assessment
-from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.frontier import Frontier, Scored
-from shrinkzoo.analysis.report import check_plots, coefficient_plots, sparsity_plots
-from shrinkzoo.analysis.report.drawing import drawing, embed, palette
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.plots import checks as check_plots
+from shrinkzoo.analysis.plots import coefficients as coefficient_plots
+from shrinkzoo.analysis.plots import sparsity as sparsity_plots
+from shrinkzoo.analysis.plots.style import drawing, embed, palette
+from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.workflow.frontier import Frontier, Scored
 
 _SCORED_ROWS = 2000
 

@@ -6,13 +6,13 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from shrinkzoo import __version__
-from shrinkzoo.analysis.assessment import Assessment
-from shrinkzoo.analysis.fit import Fit
-from shrinkzoo.analysis.frontier import Scored
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
 from shrinkzoo.analysis.report.findings import witnesses, write_findings
-from shrinkzoo.analysis.survivors import survivors
+from shrinkzoo.version import __version__
+from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.workflow.frontier import Scored
 
 _MAX_ROWS = 18  # of a plot with a row per coefficient
 _MAX_TABLE_ROWS = 60

@@ -25,11 +25,11 @@ from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Observer, Posterior, Progress
 from shrinkzoo.inference.deep.walk import Walk
-from shrinkzoo.inference.factors import standard_noise
-from shrinkzoo.inference.loop import concatenate
-from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.inference.engine.loop import concatenate
+from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural import Vadam
-from shrinkzoo.inference.optimizer import default_budget
+from shrinkzoo.inference.optim.optimizer import default_budget
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors.base import Tree
 

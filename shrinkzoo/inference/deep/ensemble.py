@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import whole
+from shrinkzoo.inference.approx.variational import NETWORK_DRAWS
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
-from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.optimizer import Inputs, working_memory
-from shrinkzoo.inference.pilot import Pilot, random_network
-from shrinkzoo.inference.variational import NETWORK_DRAWS
+from shrinkzoo.inference.engine.initialization import Pilot, random_network
+from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.optim.optimizer import Inputs, working_memory
 from shrinkzoo.models.joint import Target
 
 _CAVEAT = (

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError, positive
+from shrinkzoo.inference.approx.variational import count_draws
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
-from shrinkzoo.inference.optimizer import Inputs, working_memory
-from shrinkzoo.inference.variational import count_draws
+from shrinkzoo.inference.optim.optimizer import Inputs, working_memory
 from shrinkzoo.models.changes import Dropout
 from shrinkzoo.models.joint import Target
 

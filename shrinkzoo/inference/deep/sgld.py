@@ -20,11 +20,11 @@ from jax import Array
 
 from shrinkzoo.inference.base import Observer, Posterior
 from shrinkzoo.inference.deep.walk import Walk
-from shrinkzoo.inference.factors import standard_noise
-from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.optimizer import MAX_BUDGET, Inputs, default_budget
-from shrinkzoo.inference.pilot import fit_pilot
-from shrinkzoo.inference.whitening import Space, pilot_for_whitening
+from shrinkzoo.inference.engine.initialization import fit_pilot
+from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.reparameterization import Space, pilot_for_whitening
+from shrinkzoo.inference.engine.weight_factor import standard_noise
+from shrinkzoo.inference.optim.optimizer import MAX_BUDGET, Inputs, default_budget
 from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.map import Map
 from shrinkzoo.inference.natural import Vadam
-from shrinkzoo.inference.optimizer import Optimizer, Stepped
+from shrinkzoo.inference.optim.map import Map
+from shrinkzoo.inference.optim.optimizer import Optimizer, Stepped
 from shrinkzoo.models.joint import Target
 
 

@@ -18,11 +18,11 @@ from numpyro import handlers
 from numpyro.infer import SVI
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.factors import WeightFactor, standard_noise
-from shrinkzoo.inference.minibatch import Batches
-from shrinkzoo.inference.optimizer import Inputs
-from shrinkzoo.inference.sites import gaussian_scales, starting_sites
-from shrinkzoo.inference.variational import Approximation, Variational
+from shrinkzoo.inference.approx.variational import Approximation, Variational
+from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.sites import gaussian_scales, starting_sites
+from shrinkzoo.inference.engine.weight_factor import WeightFactor, standard_noise
+from shrinkzoo.inference.optim.optimizer import Inputs
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 from shrinkzoo.models.priors import Flat, NormalJeffreys
 

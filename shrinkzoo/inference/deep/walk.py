@@ -11,11 +11,11 @@ from jax import Array
 from numpyro.diagnostics import split_gelman_rubin
 
 from shrinkzoo.errors import InputError, whole
+from shrinkzoo.inference.approx.variational import count_draws
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
-from shrinkzoo.inference.loop import Loop
-from shrinkzoo.inference.optimizer import Stepped, working_memory
-from shrinkzoo.inference.stopping import Losses
-from shrinkzoo.inference.variational import count_draws
+from shrinkzoo.inference.engine.loop import Loop
+from shrinkzoo.inference.optim.optimizer import Stepped, working_memory
+from shrinkzoo.inference.optim.stopping import Losses
 from shrinkzoo.models.joint import Draw, Target
 
 MAX_R_HAT = 1.1

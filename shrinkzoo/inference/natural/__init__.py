@@ -20,14 +20,14 @@ from numpyro.infer.svi import SVIState
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, flag, positive
-from shrinkzoo.inference.minibatch import Batches
+from shrinkzoo.inference.approx.variational import Approximation, Variational
+from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import NEVER, Settings, natural_gradient
 from shrinkzoo.inference.natural.own_model import build_svi
 from shrinkzoo.inference.natural.transformation import Transformation
-from shrinkzoo.inference.optimizer import Inputs
-from shrinkzoo.inference.variational import Approximation, Variational
+from shrinkzoo.inference.optim.optimizer import Inputs
 from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.priors.base import Tree

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from shrinkzoo.inference.factors import WeightFactor, starting_logit
+from shrinkzoo.inference.engine.initialization import Pilot
+from shrinkzoo.inference.engine.sites import scales_at, starting_sites
+from shrinkzoo.inference.engine.weight_factor import WeightFactor, starting_logit
 from shrinkzoo.inference.natural.coupling import Coupled
-from shrinkzoo.inference.pilot import Pilot
-from shrinkzoo.inference.sites import scales_at, starting_sites
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Factors
 

@@ -21,11 +21,11 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
 
-from shrinkzoo.inference.curvature import Pass, curvature_matrix
-from shrinkzoo.inference.factors import standard_noise
+from shrinkzoo.inference.engine.curvature import Pass, curvature_matrix
+from shrinkzoo.inference.engine.sites import constrain, gaussian_scales
+from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural.coupling import Coupled
 from shrinkzoo.inference.natural.guide import Params, closed_form, weight_factors
-from shrinkzoo.inference.sites import constrain, gaussian_scales
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Tree
 

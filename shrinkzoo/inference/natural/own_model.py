@@ -21,7 +21,7 @@ from numpyro.infer.util import log_density
 from numpyro.optim import _NumPyroOptim
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.factors import standard_noise
+from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural.guide import Params
 from shrinkzoo.inference.natural.loss import carry
 from shrinkzoo.inference.natural.optimizer import State, natural_gradient
@@ -33,8 +33,8 @@ from shrinkzoo.inference.natural.standalone import (
     require_defaults,
     standalone_settings,
 )
-from shrinkzoo.models.embedding import SCALE_OF, SHRUNK
 from shrinkzoo.models.priors.base import Factors, Tree
+from shrinkzoo.models.priors.standalone import SCALE_OF, SHRUNK
 
 if TYPE_CHECKING:
     from shrinkzoo.inference.natural import Natural

@@ -10,11 +10,11 @@ from jax import Array
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.natural.guide import Params
 from shrinkzoo.inference.natural.optimizer import NEVER, Settings
-from shrinkzoo.inference.optimizer import MIN_BUDGET
-from shrinkzoo.inference.stopping import Schedule
-from shrinkzoo.models.embedding import Matrix
+from shrinkzoo.inference.optim.optimizer import MIN_BUDGET
+from shrinkzoo.inference.optim.stopping import Schedule
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import Factors, Prior, Tree
+from shrinkzoo.models.priors.standalone import Matrix
 
 if TYPE_CHECKING:
     from shrinkzoo.inference.natural import Natural

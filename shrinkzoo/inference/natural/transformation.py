@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.factors import standard_noise
+from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural.loss import Estimate
 from shrinkzoo.inference.natural.optimizer import natural_gradient
 from shrinkzoo.inference.natural.standalone import (
@@ -20,8 +20,8 @@ from shrinkzoo.inference.natural.standalone import (
     require_defaults,
     standalone_settings,
 )
-from shrinkzoo.models.embedding import has_factors
 from shrinkzoo.models.priors.base import Prior, Tree
+from shrinkzoo.models.priors.standalone import has_factors
 
 if TYPE_CHECKING:
     from shrinkzoo.inference.natural import Natural

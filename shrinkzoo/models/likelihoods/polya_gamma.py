@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.models.likelihoods.base import Augmented
-from shrinkzoo.models.likelihoods.gamma import sample_gamma
+from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 
 _TERMS = 4
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.likelihoods.base import Augmented, Observed
-from shrinkzoo.models.likelihoods.gamma import sample_gamma
+from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 from shrinkzoo.models.likelihoods.normal import NoiseLikelihood
 from shrinkzoo.models.priors.base import Tree
 

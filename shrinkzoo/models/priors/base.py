@@ -93,7 +93,7 @@ class Prior(Choice):
 
         The horseshoes and r2d2 scale with the `noise` sd, and the horseshoes with `num_rows` too.
         """
-        from shrinkzoo.models.embedding import sample_weights
+        from shrinkzoo.models.priors.standalone import sample_weights
 
         return sample_weights(self, name, shape, noise, num_rows)
 

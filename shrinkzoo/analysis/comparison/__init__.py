@@ -1,0 +1,1 @@
+"""Fits side by side: agreement with a reference posterior, and predictive scores."""

@@ -1,0 +1,1 @@
+"""A result as a netCDF file, an ArviZ tree or an ONNX model."""

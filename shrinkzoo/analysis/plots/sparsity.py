@@ -1,0 +1,57 @@
+"""Plots of what pruning leaves, and of what a network has learned."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
+
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
+from shrinkzoo.workflow.frontier import Frontier
+
+
+def frontier(found: Frontier, colors: dict[str, Any]) -> Figure:
+    figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
+    table, level = found.table.sort_values("parameters", kind="stable"), found.no_information
+    # One wild loss would flatten the rest, so it is drawn as an arrow on the top edge.
+    low, high = table["loss"].min(), max(table["loss"].median(), np.nan_to_num(level, posinf=0))
+    top = high + 0.6 * (high - low)
+    for label, points in table.groupby("fit", sort=False):
+        size, loss, wild = (
+            points["parameters"],
+            points["loss"].clip(upper=top),
+            points["loss"] > top,
+        )
+        axes.plot(size, loss, "o-", ms=4, linewidth=1, color=colors[label], markevery=list(~wild))
+        axes.plot(size[wild], loss[wild], "^", color=colors[label])
+    best = table[table["non_dominated"] & (table["loss"] <= top)]
+    axes.plot(
+        best["parameters"], best["loss"], "o", ms=10, mfc="none", mec="0.2", label="non-dominated"
+    )
+    axes.axhline(level, color="0.4", linestyle="--", linewidth=1, label="no information")
+    axes.set_xscale("symlog", linthresh=1, linscale=0.2)
+    axes.set(xlabel="parameters", ylabel="loss, in nats per row")
+    axes.xaxis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(10), [1, 3]).flat]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_xlim(left=max(-0.5, 0.8 * table["parameters"].min() - 0.5))
+    axes.legend()
+    add_legend(figure, {label: colors[label] for label in found.table["fit"].unique()})
+    return figure
+
+
+def relevance(items: list[Assessment], columns: list[str], colors: dict[str, Any]) -> Figure:
+    figure, axes = plt.subplots(figsize=(WIDTH, 1.3 + len(columns) * (0.14 + 0.06 * len(items))))
+    height = 0.8 / len(items)
+    for index, item in enumerate(items):
+        sizes = [item.selection.sizes.get(name, np.nan) for name in columns]
+        places = np.arange(len(columns)) - 0.4 + (index + 0.5) * height
+        axes.barh(places, sizes, height, color=colors[item.label])
+    axes.set_yticks(range(len(columns)), [shorten(name) for name in columns])
+    unit = "probability" if items[0].fit._setup.likelihood.labelled else "y"
+    axes.set(
+        ylim=(len(columns) - 0.5, -0.5), xlabel=f"typical change in {unit} for one sd of the input"
+    )
+    add_legend(figure, {item.label: colors[item.label] for item in items})
+    return figure

@@ -1,0 +1,1 @@
+"""Which weights a fit can do without."""

@@ -1,0 +1,126 @@
+"""The fewest columns that predict as well as a linear fit, by a forward search that is validated.
+
+The search is least squares on the fit's predictor, with each row weighted by its curvature.
+That is the Kullback-Leibler divergence to second order, and for Gaussian noise exactly.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import softmax
+
+from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.analysis.predict.predictive import Predictive
+
+if TYPE_CHECKING:
+    from shrinkzoo.workflow.fit import Fit
+
+GROUPS = 100  # of rows, each left out of one search; a row apiece if they are no more
+SLACK = 1.0  # nats that are no loss, however small their standard error
+_SPENT = 1e-10  # a column with this share of its length left adds nothing to those chosen
+
+
+class Reference:
+    """A fit on the rows that count. The intercept is a last column."""
+
+    def __init__(self, fit: "Fit") -> None:
+        self.predictive, training = fit._predictive, fit._training
+        rows, arrays = np.flatnonzero(training.weights), self.predictive.weights
+        self.design, self.draws = training.inputs[rows], arrays["weight"]
+        self.forced = list(fit._setup.layout.unshrunk)
+        if "intercept" in arrays:
+            self.forced.append(self.design.shape[1])
+            self.design = np.column_stack([self.design, np.ones(len(rows))])
+            self.draws = np.concatenate([self.draws, arrays["intercept"][:, None]], axis=1)
+        self.weights, self.outcome = training.weights[rows], fit._outcome[rows]
+        self.offset = np.zeros(len(rows)) if training.offset is None else training.offset[rows]
+        bend = self.predictive.thinned(200).over(prediction.curvature, training.rows[rows]).mean(1)
+        self.bend = self.weights * np.maximum(bend, 1e-6 * bend.max())
+        self._basis, self.root = np.linalg.qr(self.design * np.sqrt(self.bend)[:, None])
+        self._rows, self._tempering = training.rows[rows], fit._setup.likelihood_weight
+
+    def first(self, count: int) -> list[int]:
+        """The forced columns, then the best others: `count` in all, or as many as add anything."""
+        search = _forward(self.root, self.draws.mean(0, keepdims=True), self.forced)
+        return [int(chosen[0]) for chosen, _ in islice(search, count)]
+
+    def enough(self) -> int:
+        """The least count whose held-out log density is within a standard error of the whole's.
+
+        Each group of rows is predicted by a search on the posterior without it. Otherwise a few of
+        very many columns would match the training rows by chance.
+        """
+        groups = np.random.default_rng(0).permutation(len(self.outcome)) % GROUPS
+        means = self._left_out(groups)
+        basis = self._basis / np.sqrt(self.bend)[:, None]
+        members = [np.flatnonzero(groups == group) for group in range(len(means))]
+        parts, plug_in = [basis[rows] for rows in members], self.predictive.mean()
+
+        def score(fitted: np.ndarray) -> np.ndarray:
+            predictor = np.empty((len(groups), fitted.shape[-1]))
+            for rows, part, values in zip(members, parts, fitted, strict=True):
+                predictor[rows] = part @ values + self.offset[rows, None]
+            return plug_in.once(_log_probability, predictor, self.outcome)
+
+        whole, count = score(self.root @ means), 0
+        if not self.forced and self._matches(score(0 * (self.root @ means)) - whole):
+            return 0
+        for count, (_, fitted) in enumerate(_forward(self.root, means, self.forced), start=1):
+            if count >= len(self.forced) and self._matches(score(fitted) - whole):
+                break
+        return count
+
+    def _matches(self, gains: np.ndarray) -> bool:
+        total = self.weights @ gains
+        squares = (gains - total / self.weights.sum()) ** 2
+        error = np.sqrt(self.weights * np.minimum(self.weights, 1) @ squares)
+        return bool(total >= -max(error, SLACK))
+
+    def _left_out(self, groups: np.ndarray) -> np.ndarray:
+        """The posterior mean without each group, by truncated importance sampling."""
+        log_ratios, start = np.zeros((groups.max() + 1, len(self.draws))), 0
+        shares = np.minimum(self.weights, 1) * self._tempering
+        for block in self.predictive.blocks(prediction.log_likelihood, self._rows, self.outcome):
+            rows, start = slice(start, start + len(block)), start + len(block)
+            log_ratios -= (
+                (np.arange(len(log_ratios))[:, None] == groups[rows]) * shares[rows] @ block
+            )
+        ratios = np.minimum(softmax(log_ratios, axis=1), len(self.draws) ** -0.5)
+        return np.tensordot(ratios / ratios.sum(1, keepdims=True), self.draws, 1)
+
+
+@jax.jit
+def _log_probability(plug_in: Predictive, predictor: Array, outcome: Array) -> Array:
+    law = plug_in.likelihood.distribution(predictor[None], plug_in.by_draw())
+    return law.log_prob(outcome[None])[0]
+
+
+def _forward(
+    root: np.ndarray, means: np.ndarray, forced: list[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of several sets of weights at once, the next column and the fit by those so far."""
+    wanted, lengths = root @ means, np.sum(root**2, axis=0)
+    # A softmax cannot see a shift common to all classes, so no column is spent on one.
+    residuals = wanted - wanted.mean(2, keepdims=True) * (wanted.shape[2] > 1)
+    left, basis = np.tile(lengths, (len(means), 1)), np.zeros((len(means), 0, len(root)))
+    for step in range(max(len(forced), len(root))):
+        free = left > _SPENT * lengths
+        if step >= len(forced) and not free.any(1).all():
+            return
+        pulls = np.tensordot(residuals, root, (1, 0))
+        gains = np.where(free, np.sum(pulls**2, axis=1) / np.where(free, left, 1), -1)
+        chosen = np.full(len(means), forced[step]) if step < len(forced) else gains.argmax(1)
+        direction = root.T[chosen][:, None]
+        for _ in range(2):  # twice is enough to stay orthogonal
+            direction = direction - (direction @ basis.mT) @ basis
+        size = np.linalg.norm(direction, axis=2, keepdims=True)
+        direction = direction / np.where(
+            size**2 > _SPENT * lengths[chosen, None, None], size, np.inf
+        )
+        residuals = residuals - direction.mT @ (direction @ residuals)
+        left, basis = left - (direction[:, 0] @ root) ** 2, np.concatenate([basis, direction], 1)
+        yield chosen, wanted - residuals

@@ -1,0 +1,95 @@
+"""A linear fit's draws, projected onto a few columns (Piironen, Paasiniemi & Vehtari 2020)."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.optimize import minimize
+
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.pruning.forward_search import Reference
+from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.runtime.devices import computing_on
+
+if TYPE_CHECKING:
+    from shrinkzoo.inference.base import Arrays
+
+_ROWS = 4000  # on which the divergence is minimized, unless least squares does that
+_CELLS = 2_000_000  # draws × rows × outputs held at once
+_ANCHOR = 1e-3  # toward the least-squares answer, which keeps that of separable classes finite
+
+
+def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Predictive:
+    """For each picked draw, the weights on these columns that diverge from it least."""
+    whole, draws = reference.predictive.take(picked), reference.draws[picked]
+    basis, triangle = np.linalg.qr(reference.root[:, columns])
+    unmix = np.linalg.pinv(triangle)
+    coordinates = (basis.T @ reference.root) @ draws
+    parameters: Arrays = dict(whole.parameters)
+    gaps = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
+    lost = np.sum(gaps**2, 1) / reference.bend.sum()  # the variance that is no longer explained
+    if "noise" in parameters:
+        parameters["noise"] = np.sqrt(parameters["noise"] ** 2 + lost)
+    if "dispersion" in parameters:  # it multiplies the mean by a log-normal factor
+        parameters["dispersion"] = (1 + parameters["dispersion"]) * np.exp(lost) - 1
+    if whole.likelihood.kind != "numbers" and columns:
+        coordinates = _refine(reference, columns, unmix, coordinates, picked)
+    projected = np.zeros_like(draws)
+    projected[:, columns] = unmix @ coordinates
+    count = whole.weights["weight"].shape[1]
+    weights = {"weight": projected[:, :count]}
+    weights |= {"intercept": projected[:, count]} if "intercept" in whole.weights else {}
+    return replace(whole, weights=weights, parameters=parameters)
+
+
+def _refine(
+    reference: Reference,
+    columns: list[int],
+    unmix: np.ndarray,
+    start: np.ndarray,
+    picked: np.ndarray,
+) -> np.ndarray:
+    """By L-BFGS, in coordinates where the Hessian is close to the identity."""
+    count, whole = len(reference.design), reference.predictive
+    rows = np.linspace(0, count - 1, min(count, max(_ROWS, 40 * len(columns)))).astype(int)
+    design, offset = reference.design[rows], reference.offset[rows, None]
+    weights = reference.weights[rows] * (reference.weights.sum() / reference.weights[rows].sum())
+    basis = design[:, columns] @ unmix
+
+    def refine(draws: np.ndarray) -> np.ndarray:
+        first, wanted = start[draws], design @ reference.draws[picked[draws]] + offset
+        parameters = whole.take(picked[draws]).by_draw()
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            shift = flat.reshape(first.shape)
+            predictor = basis @ (first + shift) + offset
+            value, slope = _divergence(predictor, wanted, weights, whole.likelihood, parameters)
+            gradient = basis.T @ np.asarray(slope) + _ANCHOR * shift
+            return float(value) + _ANCHOR * flat @ flat / 2, gradient.ravel()
+
+        options = {"gtol": 0.02, "ftol": 0, "maxiter": 100}
+        found = minimize(
+            objective, np.zeros(first.size), jac=True, method="L-BFGS-B", options=options
+        )
+        return first + found.x.reshape(first.shape)
+
+    blocks = -(-len(start) * len(rows) * start.shape[-1] // _CELLS)
+    with computing_on():
+        return np.concatenate(
+            [*map(refine, np.array_split(np.arange(len(start)), min(blocks, len(start))))]
+        )
+
+
+@jax.jit
+@jax.value_and_grad
+def _divergence(
+    predictor: Array,
+    wanted: Array,
+    weights: Array,
+    likelihood: Likelihood,
+    parameters: dict[str, Array],
+) -> Array:
+    return jnp.sum(likelihood.cross_entropy(predictor, wanted, parameters) @ weights)

@@ -1,0 +1,61 @@
+"""What is left of a network once some weights are zero. Arrays lead with an axis of draws."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from shrinkzoo.inference.base import Arrays
+from shrinkzoo.models.base import Layer, Model
+from shrinkzoo.models.networks.mil import ATTENTION, EMPTY
+from shrinkzoo.models.networks.mlp import ACTIVATIONS
+from shrinkzoo.runtime.devices import computing_on
+
+
+def nonzero(weights: Arrays) -> Arrays:
+    return {name: array.any(0) for name, array in weights.items()}
+
+
+def count(weights: Arrays) -> int:
+    return sum(int(mask.sum()) for mask in nonzero(weights).values())
+
+
+def masked(weights: Arrays, kept: Arrays) -> Arrays:
+    return {name: np.where(kept[name][None], array, 0) for name, array in weights.items()}
+
+
+def tidy(model: Model, weights: Arrays, empty_bags: bool) -> Arrays:
+    """The same function, less its constant units and those with no path to the output."""
+    weights = {name: array.copy() for name, array in weights.items()}
+    pairs = list(pairwise(model.layers))
+    for before, layer in pairs:
+        if not (layer.pooling and empty_bags):  # else a constant unit still tells if a bag is empty
+            _fold_constants(before, layer, weights)
+    for before, layer in reversed(pairs):
+        if layer.pooling:
+            weights[EMPTY][:, ~weights[layer.weight].any((0, 2))] = 0
+            if ATTENTION in weights and not weights[layer.weight].any():
+                weights[ATTENTION][:] = 0
+        unused = ~units_in_use(layer, weights)
+        weights[before.weight][..., unused] = weights[str(before.bias)][:, unused] = 0
+    return weights
+
+
+def units_in_use(layer: Layer, weights: Arrays) -> np.ndarray:
+    """Which inputs, or units of the layer before, this layer reads."""
+    used = weights[layer.weight].any((0, 2)).reshape(max(1, len(layer.pooling)), -1).any(0)
+    if layer.pooling and ATTENTION in weights:
+        used |= weights[ATTENTION].any((0, 2))
+    return used
+
+
+def _fold_constants(before: Layer, layer: Layer, weights: Arrays) -> None:
+    constant, copies = ~weights[before.weight].any((0, 1)), max(1, len(layer.pooling))
+    with computing_on():
+        values = np.array(ACTIVATIONS[before.activation](weights[str(before.bias)]))  # type: ignore[arg-type]
+    rows, outgoing = np.tile(constant, copies), weights[layer.weight]
+    weights[str(layer.bias)] += np.einsum(
+        "du,duo->do", np.tile(values, copies)[:, rows], outgoing[:, rows]
+    )
+    outgoing[:, rows] = 0
+    if layer.pooling and ATTENTION in weights:
+        weights[ATTENTION][:, constant] = 0  # a softmax cannot see a shift common to all scores

@@ -1,0 +1,123 @@
+"""From the bytes of delimited text to records."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from shrinkzoo.data.io.containers import Record
+from shrinkzoo.data.io.dialect import Dialect, option
+from shrinkzoo.data.spellings import looks_like_number
+from shrinkzoo.errors import InputError, listing
+from shrinkzoo.runtime.progress import notify
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is less often inside a cell
+_LINES = 100
+
+
+def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
+    """Also the separator."""
+    stream = io.TextIOWrapper(io.BytesIO(data), _encoding(data, dialect.encoding), newline="")
+    first, skip = stream.readline().removeprefix("\ufeff"), dialect.skip or 0
+    hint = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first)  # which Excel obeys, and hides
+    lines = chain([] if hint else [first], stream)
+    head = list(islice(lines, skip + _LINES))
+    separator = dialect.separator or (hint[1] if hint else _find_separator(head[skip:]))
+    return _records(chain(head, lines), separator), separator
+
+
+def _encoding(data: bytes, given: str | None) -> str:
+    found = given or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    if found is None and data[:200].count(0) > len(data[:200]) / 4:
+        found = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
+    for encoding in [found] if found else ["utf-8", "windows-1252"]:
+        with suppress(UnicodeError):
+            if "\0" in (text := data.decode(encoding)):
+                raise InputError("It is not delimited text, Excel or Parquet.")
+            if encoding != found and encoding != "utf-8" and (odd := re.search("[^\0-~]", text)):
+                notify(
+                    f"Read the file as Windows-1252, in which it has {odd[0]!r}. If that is wrong, "
+                    f"give another encoding, such as {option('encoding', 'cp1250')}."
+                )
+            return encoding
+    raise InputError(
+        f"It is not text in {found or 'UTF-8, UTF-16 or Windows-1252'}. Give its encoding, such as "
+        f"{option('encoding', 'shift-jis')}."
+    )
+
+
+def _split(lines: Iterable[str], separator: str) -> "csv.Reader":  # type: ignore[name-defined]
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that splits the most lines into the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        try:
+            rows = [cells for cells in _split(lines, separator) if cells]
+        except csv.Error:
+            return 0
+        counts = Counter(len(cells) for cells in rows if len(cells) > 1)
+        if separator == " " and (not counts or _is_split_otherwise(rows)):
+            return 0
+        # Rows that end early agree less than those of the same length, but more than none.
+        agreeing = max(counts.values(), default=0)
+        return agreeing + counts.total() if 2 * counts.total() >= len(rows) or agreeing > 1 else 0
+
+    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    if 2 * scores[" "] < 3 * sum(bool(line.strip()) for line in lines):  # mere words with spaces
+        scores[" "] = 0
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+
+
+def _is_split_otherwise(rows: list[list[str]]) -> bool:
+    """From rows split at spaces. If all are as wide as a clean first one, a mark is just text."""
+    even = len(rows[0]) > 2 and all(len(cells) == len(rows[0]) for cells in rows)
+    return _has_other_separator(rows[0 if even else len(rows) // 2])
+
+
+def _has_other_separator(cells: list[str]) -> bool:
+    return any(re.search("[;|,]", cell) and not looks_like_number(cell) for cell in cells)
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    reader, number, line, widest = _split(lines, separator), 0, 0, 1
+    doubtful = []
+    try:
+        for number, cells in enumerate(reader, start=1):
+            widest = max(widest, len(cells))
+            if reader.line_num > line + 1 and _swallows_rows(cells, separator, widest):
+                raise InputError(f"A quotation mark in row {number} is never closed.")
+            if (extra := reader.line_num - line - 1) and widest > 1:
+                inside = sum(cell.count(separator) for cell in cells)
+                doubtful += [number] * (inside == extra * (widest - 1))
+            line = reader.line_num
+            yield number, cells
+    except csv.Error as error:
+        raise InputError(f"Row {number + 1} may have an unclosed quotation mark: {error}") from None
+    if doubtful:
+        notify(
+            f"In row {listing(doubtful)}, quotation marks join lines that could be rows of their "
+            "own. If they are ditto or inch marks, remove them."
+        )
+
+
+def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
+    """Whether a cell of several lines has cut its row short, or holds what could be whole rows."""
+    if len(cells) < width:
+        return True
+    later = [line for cell in cells for line in cell.splitlines()[1:]]
+    return len(later) > 1 < width and all(line.count(separator) == width - 1 for line in later)

@@ -1,0 +1,113 @@
+"""From records to columns of text, without the titles, notes and blank rows around them."""
+
+import re
+from collections.abc import Iterator
+from itertools import batched, chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shrinkzoo.data.io.containers import Record
+from shrinkzoo.data.io.dialect import Dialect, option
+from shrinkzoo.data.io.heading import Heading, find_heading
+from shrinkzoo.data.spellings import is_gap, looks_like_number
+from shrinkzoo.errors import InputError, listing
+from shrinkzoo.runtime.progress import notify
+
+_SAMPLED_CELLS, _CELLS_AT_ONCE = 100_000, 200_000
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+class Grid(NamedTuple):
+    names: list[str] | None
+    row_numbers: np.ndarray
+    columns: list[pa.Array]
+
+
+def arrange(records: Iterator[Record], dialect: Dialect) -> Grid:
+    filled = (x for x in islice(records, dialect.skip, None) if "".join(x[1]).strip(" \t\xa0\x1a"))
+    head = list(islice(filled, 30))
+    if not any("".join(cells).strip() for _, cells in head):
+        raise InputError("It is empty.")
+    head += islice(filled, min(200, _SAMPLED_CELLS // len(head[-1][1])))
+    head = [record for record in head if "".join(record[1]).strip()]
+    heading = find_heading(head, dialect.header, titled=dialect.skip is None)
+    _tell(head, heading, dialect)
+    body = _even(_without_footer(chain(head[heading.body :], filled), heading.width), heading)
+    numbers, chunks = [np.zeros(0, int)], [pa.array([], pa.large_string())]
+    for batch in batched(body, 1 + _CELLS_AT_ONCE // heading.width):
+        numbers.append(np.array([number for number, _ in batch]))
+        chunks.append(pa.array([x for _, cells in batch for x in cells], pa.large_string()))
+    row_numbers, cells = np.concatenate(numbers), pa.concat_arrays(chunks)
+    del chunks
+    if not len(row_numbers):
+        raise InputError("It has no rows of data.")
+    if len(blanks := row_numbers[:-1][np.diff(row_numbers) > 1] + 1):
+        notify(f"Skipped rows that hold no data, the first of them row {blanks[0]}.")
+    starts = np.arange(len(row_numbers)) * heading.width
+    return Grid(heading.names, row_numbers, [cells.take(starts + x) for x in range(heading.width)])
+
+
+def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
+    if heading.top:
+        notify(
+            f"Took the table to start in row {head[heading.top][0]}, under a title. If not, give "
+            f"the number of rows above it, as in {option('skip', 0)}."
+        )
+    if heading.body > heading.top + 1:
+        notify(f"Skipped row {head[heading.top + 1][0]}, which has words in place of numbers.")
+    if heading.guessed:
+        notify(
+            f"Took row {head[heading.top][0]} to hold the names. If it holds data, give "
+            f"{option('header', False)}."
+        )
+    if heading.names is None and dialect.header is None:
+        notify(
+            f"Found no header, so the columns are x0, x1 and so on. If there is one, give "
+            f"{option('header', True)}."
+        )
+
+
+def _without_footer(records: Iterator[Record], width: int) -> Iterator[Record]:
+    """Less any notes and totals at the end."""
+    held, categories = list[Record](), set[str]()
+    for record in records:
+        held.append(record)
+        if footer := _could_be_footer(record[1], width):
+            # A word that heads a second row is a category, as in a total hip replacement.
+            footer = not _TOTAL.fullmatch(first := record[1][0].strip()) or first not in categories
+            categories.add(first)
+        if not footer:
+            yield from held
+            held = []
+    if held:
+        rows = listing(number for number, _ in held)
+        notify(f"Skipped the notes or totals under the table, in row {rows}.")
+
+
+def _could_be_footer(cells: list[str], width: int) -> bool:
+    if width > 1 and _TOTAL.fullmatch(first := cells[0].strip()):
+        return True
+    if width < 2 or (len(cells) > 1 and cells[1]) or any(cell.strip() for cell in cells[1:]):
+        return False
+    is_note = len(cells) == 1 or (width > 2 and (first.count(" ") > 1 or ":" in first))
+    return is_note and not looks_like_number(first) and not is_gap(first)
+
+
+def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
+    """Each with as many cells as the header, which is left out where it comes again."""
+    width, short = heading.width, []
+    names: list[Any] = heading.names or [None]
+    for number, cells in records:
+        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"Row {number} has more fields than the {width} of the rows above. Quote any cell "
+                f"that holds the separator, or give another, as in {option('separator', ';')}."
+            )
+        if len(cells) < width:
+            short.append(number)
+        if cells[0].strip() != names[0] or [cell.strip() for cell in cells] != names:
+            yield number, cells if len(cells) == width else [*cells, *[""] * width][:width]
+    if short:
+        notify(f"Took the cells that are lacking to be the last ones, in row {listing(short)}.")

@@ -1,0 +1,163 @@
+"""Where a table starts among its first records, and whether it has a header."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkzoo.data.io.containers import Record
+from shrinkzoo.data.io.dialect import option
+from shrinkzoo.data.spellings import is_gap, looks_like_number
+from shrinkzoo.errors import InputError
+
+_EITHER = f"Give {option('header', True)} or {option('header', False)}."
+
+
+class Heading(NamedTuple):
+    top: int  # the position of the first record that is no title
+    body: int  # and of the first that holds data
+    names: list[str] | None
+    width: int
+    guessed: bool = False  # whether the names could as well be data
+
+
+class _Sample:
+    """The first records, and which columns hold numbers further down."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.row_numbers = [number for number, _ in records]
+        self.rows = [[cell.strip() for cell in cells] for _, cells in records]
+        filled = [sum(map(bool, cells)) for cells in self.rows]
+        self.used = int(np.quantile(filled, 0.75, method="higher"))
+        # A header may leave an index without a name.
+        counts = [n + (n > 0 and not cells[0]) for n, cells in zip(filled, self.rows, strict=True)]
+        self.full = [index for index, count in enumerate(counts) if 2 * count > self.used]
+        self.later = [self.rows[index] for index in self.full[len(self.full) // 2 :]]
+        self.width = Counter(map(len, self.later)).most_common(1)[0][0]
+        votes: Counter[int] = Counter()
+        for cells in self.later:
+            for column, cell in enumerate(cells):
+                votes[column] += (
+                    0 if is_gap(cell) else 3 if looks_like_number(cell) else -2
+                )  # 40% will do
+        self.numeric = sorted(column for column, vote in votes.items() if vote > 0)
+
+    def split(self, index: int) -> tuple[list[str], list[str]]:
+        """A record's numbers and words, in the columns of numbers."""
+        row = self.rows[index]
+        cells = [row[x] for x in self.numeric if x < len(row) and not is_gap(row[x])]
+        return [*filter(looks_like_number, cells)], [x for x in cells if not looks_like_number(x)]
+
+    def is_wordy(self, index: int) -> bool:
+        numbers, words = self.split(index)
+        return len(words) >= max(1, len(numbers))
+
+    def follows_a_blank(self, index: int) -> bool:
+        return index > 0 and self.row_numbers[index] > self.row_numbers[index - 1] + 1
+
+
+def find_heading(records: list[Record], header: bool | None, titled: bool) -> Heading:
+    """`titled` says whether there may be rows above the table."""
+    sample = _Sample(records)
+    top = _find_top(sample) if titled else 0
+    guessed = header is None and (not sample.numeric or _has_numerals(sample, top))
+    if header is None:
+        header = _is_header(sample, top)
+        if not header and top and len(sample.rows[top - 1]) == sample.width - 1 == 1:
+            raise InputError(
+                f"Row {sample.row_numbers[top - 1]} has one cell, and the next has two. For one "
+                f"column give another separator, such as {option('separator', ';')}; under a "
+                f"title give {option('skip', sample.row_numbers[top] - 1)}."
+            )
+    if not header:
+        while top and sum(map(bool, sample.rows[top - 1])) > 1 and not sample.split(top - 1)[1]:
+            top -= 1  # a first row with many gaps
+        return Heading(top, top, None, max(map(len, sample.rows[top:])))
+    names, body = sample.rows[top], top + 1
+    if body + 1 < len(records) and len((parts := sample.split(body))[1]) > 1 and not parts[0]:
+        body += 1  # units, or a second line of names
+    if len(names) == sample.width - 1 and _has_row_names(sample.rows[body:], sample.width):
+        names = ["", *names]
+    if names[0] == "#" and len(names) == sample.width + 1:  # as NumPy writes a header
+        names = names[1:]
+    if len(names) > max(map(len, sample.rows[body:]), default=len(names)) and names[-1]:
+        raise InputError(
+            f"Row {sample.row_numbers[top]} has {len(names)} names, but no row has as many cells. "
+            f"Quote any name that holds the separator, or give another, as in "
+            f"{option('separator', ';')}."
+        )
+    return Heading(top, body, names, len(names), guessed)
+
+
+def _has_numerals(sample: _Sample, top: int) -> bool:
+    return any(cell.lstrip("<>~ ")[:1].isdigit() for part in sample.split(top) for cell in part)
+
+
+def _find_top(sample: _Sample) -> int:
+    """Of the wordy records above the data, the one with the most names."""
+    wordy = [index for index in sample.full[:30] if sample.is_wordy(index)]
+    data = next((index for index in sample.full if index not in wordy), len(sample.rows))
+    apart = [
+        index for index in wordy if sample.follows_a_blank(index) and not sample.split(index)[0]
+    ]
+    above = [index for index in wordy if index < data] or apart[:1]
+
+    def merit(index: int) -> tuple[int, bool, int]:
+        names = len(set(sample.rows[index]) - {""})
+        return names, sample.follows_a_blank(index), index if sample.used == 1 else -index
+
+    return max(above, key=merit, default=sample.full[0])
+
+
+def _is_header(sample: _Sample, top: int) -> bool:
+    if sample.is_wordy(top):
+        return True
+    first, rest = sample.rows[top], sample.rows[top + 1 :]
+    recurs = any(
+        cell and column not in sample.numeric and [cell] == row[column : column + 1]
+        for row in rest
+        for column, cell in enumerate(first)
+    )
+    if recurs or not sample.numeric:
+        return not recurs
+    numbers, words = sample.split(top)
+    if not numbers:
+        return all(first[1:])  # such as "NA" for a name
+    # Names may be years, wavelengths or positions, which come in order as data hardly do.
+    below = [_steps(sample.split(index)[0]) for index in range(top + 1, len(sample.rows))[:5]]
+    steps = _steps(numbers)
+    if _ordered(steps) and words and (len(steps) > 1 or steps[0] == 1):
+        return True
+    if len(steps) > 1 and _ordered(steps) and not any(map(_ordered, below)):
+        if np.allclose(steps, steps[0]) or len(steps) > 8:
+            return True
+    elif not words:
+        return False
+    if not words and not _has_lone_label(sample, top):
+        return False
+    raise InputError(f"Row {sample.row_numbers[top]} could hold names or data. {_EITHER}")
+
+
+def _steps(numbers: list[str]) -> np.ndarray:
+    try:
+        values = np.array([float(number.replace(",", ".")) for number in numbers])
+    except ValueError:
+        return np.zeros(1)
+    return np.diff(values.clip(-1e100, 1e100))
+
+
+def _ordered(steps: np.ndarray) -> bool:
+    return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
+
+
+def _has_lone_label(sample: _Sample, top: int) -> bool:
+    return any(x and not looks_like_number(x) and not is_gap(x) for x in sample.rows[top])
+
+
+def _has_row_names(rows: list[list[str]], width: int) -> bool:
+    """As R writes them: a first cell in every row but the header."""
+    names = [row[0] for row in rows]
+    if not any(len(row) == width and row[-1] for row in rows) or len(set(names)) < len(names):
+        return False
+    counted = names == [str(number) for number in range(1, len(names) + 1)]
+    return counted or not any(map(looks_like_number, names))

@@ -1,0 +1,139 @@
+"""Coordinate-ascent variational Bayes (thesis 1.7): q(θ) · q(noise) · q(scales).
+
+q(θ) is a Gaussian with full covariance. Each step maximizes or raises the bound in one factor
+after another, so it never falls.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from shrinkzoo.errors import InputError, whole
+from shrinkzoo.inference.approx.cavi.factors import Expected, Statistics, factors_for
+from shrinkzoo.inference.base import Method, Observer, Posterior
+from shrinkzoo.inference.engine.initialization import rough_sites
+from shrinkzoo.inference.engine.loop import Loop, concatenate
+from shrinkzoo.inference.gaussian.linalg import (
+    Regression,
+    closed_form_memory,
+    num_normals,
+    prior_variances,
+    require_gaussian,
+    split,
+    summarize,
+    unstack,
+)
+from shrinkzoo.inference.optim.stopping import Losses
+from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.priors.base import Tree
+
+MAX_STEPS, WINDOW = 20_000, 50
+TOLERANCE = 1e-3  # on the rise of the bound over a window, in nats
+_GROUPS, _DRAWS_AT_ONCE = 8, 500
+
+
+class Inputs(NamedTuple):
+    target: Target
+    rows: Regression
+    start: Tree
+
+
+class State(NamedTuple):
+    factors: Any  # of the scales and the noise
+    expected: Expected
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cavi(Method):
+    """Coordinate-ascent variational Bayes for a linear model with Gaussian noise."""
+
+    variational = True
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        self.check(whole, "steps")
+
+    def validate(self, target: Target) -> None:
+        require_gaussian(self.name, target)
+        if target.point_masses:
+            raise InputError(
+                f"cavi needs an expected precision, which the point mass of {target.prior.name} "
+                "makes infinite. Use gibbs or vadam; or a prior such as horseshoe or ard."
+            )
+
+    def memory(self, target: Target) -> float:
+        return closed_form_memory(target, _GROUPS * _DRAWS_AT_ONCE)
+
+    def prepare(self, target: Target, key: Array) -> tuple["Ascent", Inputs]:
+        return Ascent(), jax.device_put(Inputs(target, summarize(target), rough_sites(target)))
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        (ascent, inputs), (loop_key, draw_key) = self.prepare(target, key), jax.random.split(key)
+        loop, losses, most = Loop(ascent, inputs, loop_key), Losses(), self.steps or MAX_STEPS
+        for start in range(0, most, WINDOW):
+            for done, chunk in loop.run(inputs, min(WINDOW, most - start)):
+                losses.record(chunk[0])
+                observer.progress("ascending", start + done, self.steps or max(500, 2 * start))
+            if (rise := losses.fall(WINDOW)) < TOLERANCE and not self.steps:
+                break
+        groups = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
+        parts = [jax.device_get(_draw(inputs, loop.states[0], keys)) for keys in groups]
+        draws, log_ratio = jax.tree.map(lambda array: array[None], concatenate(parts, axis=0))
+        run = losses.run(None if rise < TOLERANCE else ": its bound was still rising")
+        return Posterior(draws, {"log_ratio": log_ratio}, run)
+
+
+@dataclass(frozen=True)
+class Ascent:
+    chunk_size: int = WINDOW
+
+    def init(self, key: Array, inputs: Inputs) -> State:
+        target, start = inputs.target, inputs.start
+        precision = {
+            name: jnp.full(shape, target.wide_scales.get(name, start["scale"]) ** -2)
+            for name, shape in target.shapes.items()
+        }
+        noise = start["noise"] if target.likelihood.guess_parameters(start["noise"]) else 1.0
+        return State(factors_for(target).init(start, key), Expected(precision, jnp.asarray(noise)))
+
+    def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
+        """Also gives the negative bound, up to a constant."""
+        statistics, entropy = _weights_given(inputs, state.expected)
+        factors, expected, loss = factors_for(inputs.target).improve(state.factors, statistics)
+        return State(factors, expected), loss - entropy
+
+
+def _weights_given(inputs: Inputs, expected: Expected) -> tuple[Statistics, Array]:
+    """What the other factors need of the best q(θ), and its entropy."""
+    target, rows = inputs.target, inputs.rows
+    variances = prior_variances(target, rows, expected.precision)
+    moments = rows.moments(variances, expected.noise)
+    misfit = rows.misfit(moments.mean) + moments.degrees * expected.noise**2
+    squares = split(target, moments.mean**2 + moments.variance)
+    return Statistics(squares, misfit), jnp.log(variances).sum() / 2 - moments.volume
+
+
+@jax.jit
+def _draw(inputs: Inputs, state: State, keys: Array) -> tuple[Draw, Array]:
+    """Draws from q, and their log p/q up to a constant."""
+    target, rows, noise = inputs.target, inputs.rows, state.expected.noise
+    variances = prior_variances(target, rows, state.expected.precision)
+    draw_weights = partial(rows.draw, rows.kernel(variances), variances, noise)
+    sample = factors_for(target).sampler(state.factors)
+
+    def one(key: Array) -> tuple[Draw, Array]:
+        weight_key, site_key = jax.random.split(key)
+        weights = draw_weights(jax.random.normal(weight_key, (num_normals(rows),)))
+        statistics = Statistics(split(target, weights**2), rows.misfit(weights))
+        scales, log_ratio = sample(site_key)
+        log_q = -(statistics.misfit / noise**2 + jnp.sum(weights**2 / variances)) / 2
+        draw = Draw(
+            unstack(target, weights[:, None]), scales.local, scales.shared, scales.parameters
+        )
+        return draw, log_ratio - statistics.loss(target, scales) - log_q
+
+    return jax.vmap(one)(keys)

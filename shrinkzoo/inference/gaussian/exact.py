@@ -1,0 +1,72 @@
+"""The Gaussian posterior of a linear model with known noise and prior scale (thesis Eq. 1.43)."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.linalg import solve_triangular
+
+from shrinkzoo.errors import InputError, listing
+from shrinkzoo.inference.base import Method, Observer, Posterior, Run
+from shrinkzoo.inference.engine.sites import scales_at, site_shapes
+from shrinkzoo.inference.gaussian.linalg import (
+    Regression,
+    closed_form_memory,
+    num_normals,
+    prior_variances,
+    require_gaussian,
+    summarize,
+    unstack,
+)
+from shrinkzoo.models.joint import Draw, Target
+
+DRAWS = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact(Method):
+    """The closed-form posterior, given the noise and the scale of a normal prior."""
+
+    def validate(self, target: Target) -> None:
+        require_gaussian(self.name, target)
+        learned = [name.removeprefix("weight.") for name in site_shapes(target)]
+        if unknown := learned + ["indicators"] * bool(target.point_masses):
+            raise InputError(
+                f"exact needs a Gaussian posterior, but this one learns its {listing(unknown)}. "
+                "Use gibbs or cavi; or give the noise, with the prior normal(scale=...)."
+            )
+
+    def memory(self, target: Target) -> float:
+        return closed_form_memory(target, DRAWS)
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        rows = summarize(target)
+        half = np.asarray(jax.random.normal(key, (DRAWS // 2, num_normals(rows))))
+        if half.shape[1] <= DRAWS // 4:  # then the draws can have the exact covariance too
+            root = np.linalg.cholesky(2 * half.T @ half / (DRAWS - 1))
+            half = solve_triangular(root, half.T, lower=True).T
+        draws = jax.device_get(_draw(target, rows, np.concatenate([half, -half])))
+        if not np.isfinite(draws.weights["weight"]).all():
+            raise InputError(
+                "The posterior is singular to rounding, as the noise is minute beside the prior's "
+                "scale and some columns repeat others. Raise the noise or lower the scale."
+            )
+        by_chain = jax.tree.map(lambda array: array[None], draws)
+        return Posterior(by_chain, {}, Run(False, 0, precedence=0, exact=True))
+
+
+@jax.jit
+def _draw(target: Target, rows: Regression, standard: Array) -> Draw:
+    scales, noise = scales_at(target, {})[0], jnp.ones(())
+    precision = {name: law.precision for name, law in scales.laws.items()}
+    variances = prior_variances(target, rows, precision)
+    kernel, moments = rows.kernel(variances), rows.moments(variances, noise)
+    shifts = (
+        jax.vmap(lambda x: rows.draw(kernel, variances, noise, x))(standard) - moments.mean[None]
+    )
+    resolved = moments.variance > 1e-9 * variances  # below that, rounding may have taken it
+    stretch = jnp.where(resolved, jnp.sqrt(moments.variance) / shifts.std(0, ddof=1), 1.0)
+    weights = moments.mean[None] + shifts * stretch[None]
+    return jax.vmap(lambda x: Draw(unstack(target, x[:, None]), scales.local, {}, {}))(weights)

@@ -1,0 +1,142 @@
+"""Gibbs sampling for linear models, which are Gaussian given their scales."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+import jax
+import numpy as np
+from jax import Array
+
+from shrinkzoo.errors import InputError
+from shrinkzoo.inference.base import Arrays, Observer, Posterior
+from shrinkzoo.inference.engine.initialization import rough_sites
+from shrinkzoo.inference.engine.mixing import MAX_DIVERGENT_SHARE
+from shrinkzoo.inference.engine.reparameterization import separable_discount
+from shrinkzoo.inference.engine.sites import site_shapes
+from shrinkzoo.inference.gaussian.linalg import design, require_linear, summarize
+from shrinkzoo.inference.mcmc.gibbs.direct import Leads
+from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsKernel, Inputs
+from shrinkzoo.inference.mcmc.indicators import find_neighbours
+from shrinkzoo.inference.mcmc.sampler import Sampler
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.priors.base import Prior
+
+MAX_WORK = 4e12  # multiplications of a chain, after which it does not ask for more draws
+_FIRST_CAPACITY = 16
+
+
+class _Overflow(Exception):
+    """More weights were included than a sparse kernel has room for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Sampler):
+    """A Gibbs sampler with the weights integrated out: the fast ground truth for linear models."""
+
+    max_draws = 32_000
+    growth = 1.25
+    precedence = 2
+    warmup: int = 300
+
+    def validate(self, target: Target) -> None:
+        require_linear(self.name, target)
+        if not target.likelihood.augmentable:
+            raise InputError(
+                f"gibbs cannot serve the {target.likelihood.name} likelihood, which has no exact "
+                "Gaussian form. Use nuts, or the negative-binomial likelihood."
+            )
+        if target.shrunk_shapes and not target.prior.proper:
+            other = "nuts" if target.prior.flat else "vadam"
+            raise InputError(f"gibbs needs a proper prior, not {target.prior.name}. Use {other}.")
+        if target.layout.groups and (target.prior.point_mass or target.prior.tied):
+            raise InputError(
+                f"gibbs cannot give a group of columns one scale under {target.prior.name}. Use "
+                "nuts, or per='weight'."
+            )
+        if not _has_scalar_sites(target):
+            raise InputError(
+                f"gibbs needs the local_scale of {target.prior.name} to declare all its local "
+                "sites, each as one number. Use nuts."
+            )
+        if target.shrunk_shapes and target.prior.tied and not Hierarchy(target).is_exchangeable():
+            raise InputError(
+                f"gibbs trades scales between columns, but {target.prior.name} does not treat "
+                "all columns alike. Use nuts."
+            )
+
+    def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
+        weights, start = np.asarray(target.row_weights), rough_sites(target)
+        inputs, count = Inputs(target, weights.sum(), start, self.warmup), len(target.layout.shrunk)
+        if target.likelihood.gaussian:
+            inputs = inputs._replace(rows=summarize(target))
+        else:
+            columns, noise = (
+                cast(Any, design(target)),
+                np.asarray(target.likelihood.noise_sd(start)),
+            )
+            curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
+            wide = len(weights) < 2 * count and not target.layout.groups
+            leads = Leads.of(target, columns[:count]) if wide else None
+            inputs = inputs._replace(columns=columns, curvature=curvature, leads=leads)
+        if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
+            inputs = inputs._replace(neighbours=find_neighbours(target))
+        capacity = _FIRST_CAPACITY if _can_be_sparse(inputs) else None
+        return _kernel(target, capacity), jax.device_put(inputs)
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        kernel, inputs = self.prepare(target, key)
+        while True:
+            with suppress(_Overflow):
+                posterior = self.sample(kernel, inputs, key, observer)
+                break
+            kernel = _kernel(target, 4 * (kernel.capacity or 0))
+        if not kernel.capacity and self.abandons(posterior, inputs):
+            # The sparse sweep is slower with so many columns, but can judge a very wide slab.
+            room = min(target.layout.num_inputs + 1, 4 * len(target.outcome))
+            with suppress(_Overflow):
+                return self.sample(GibbsKernel(room), inputs, key, observer)
+        return posterior
+
+    def abandons(self, posterior: Posterior, inputs: Inputs) -> bool:
+        sweeps = posterior.statistics["diverging"].size * posterior.run.thin
+        return _can_be_sparse(inputs) and posterior.run.divergences >= MAX_DIVERGENT_SHARE * sweeps
+
+    def memory(self, target: Target) -> float:
+        rows, columns = len(target.outcome), target.layout.num_inputs + 1
+        once = target.likelihood.gaussian and rows >= columns
+        chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
+        return super().memory(target) + 8 * self.chains * chain
+
+    def inspect(self, statistics: Arrays) -> None:
+        if statistics.pop("overflow", np.array(False)).any():
+            raise _Overflow
+
+    def spent(self, statistics: Arrays, inputs: Inputs) -> np.ndarray:
+        return np.array(statistics["diverging"].shape[1] * sweep_cost(inputs.target) / MAX_WORK)
+
+
+def sweep_cost(target: Target) -> float:
+    """Roughly, in multiplications."""
+    rows, columns = len(target.outcome), target.layout.num_inputs + 1
+    side = min(rows, columns)
+    latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
+    return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
+
+
+def _can_be_sparse(inputs: Inputs) -> bool:
+    target = inputs.target
+    return bool(target.point_masses) and not target.prior.tied and inputs.neighbours is None
+
+
+def _kernel(target: Target, capacity: int | None) -> GibbsKernel:
+    side = min(len(target.outcome), target.layout.num_inputs)
+    return GibbsKernel(capacity if capacity and 3 * capacity <= side else None)
+
+
+def _has_scalar_sites(target: Target) -> bool:
+    shapes = {x: shape for x, shape in site_shapes(target).items() if x.startswith("weight.")}
+    wanted = list(target.scale_shapes.values())
+    untied = not target.prior.tied or type(target.prior).local_scale is not Prior.local_scale
+    return untied and all(shape in wanted for shape in shapes.values())

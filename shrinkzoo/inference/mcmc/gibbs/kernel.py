@@ -1,0 +1,197 @@
+"""One sweep: for each output, latent variables, local scales, global scales, then the weights."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from shrinkzoo.inference.gaussian.linalg import Regression, Tall, Wide, num_normals, unstack
+from shrinkzoo.inference.mcmc import indicators
+from shrinkzoo.inference.mcmc.gibbs import rivals
+from shrinkzoo.inference.mcmc.gibbs.direct import Leads, relocate, rescale
+from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
+from shrinkzoo.inference.mcmc.gibbs.local import update_local
+from shrinkzoo.inference.mcmc.gibbs.moves import Walk, collapsed
+from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.likelihoods.base import Observed
+from shrinkzoo.models.priors.base import Tree
+
+_MOVING = 0.6  # the share of local scales that a sweep should change
+
+
+class Inputs(NamedTuple):
+    target: Target
+    total_weight: float
+    start: Tree  # rough values of the global sites
+    warmup: int
+    rows: Regression | None = None  # a Gaussian likelihood's, which never change
+    columns: Array | None = None  # the design, for any other likelihood
+    curvature: Array | None = None  # roughly, of that likelihood in each weight
+    leads: Leads | None = None  # if that likelihood is of wide data
+    neighbours: Array | None = None  # where the classes of a softmax share a point mass
+
+
+class State(NamedTuple):
+    position: Position
+    weights: Array  # (rows of the design, outputs)
+    steps: Array  # of the collapsed walk, and of the two that take the weights along
+    spacing: Array  # of the candidates for a local scale
+    used: Array  # each shrunk column's mean usage in warm-up
+    sweeps: Array
+    key: Array
+
+
+@dataclass(frozen=True)
+class GibbsKernel:
+    capacity: int | None = None  # of the weights that a point mass includes; None for any number
+    chunk_size: int = 250
+
+    def init(self, key: Array, inputs: Inputs) -> State:
+        hierarchy, target = Hierarchy(inputs.target), inputs.target
+        shared = hierarchy.shared_reals(inputs.start)
+        shared += jax.random.uniform(key, shared.shape, minval=-1, maxval=1)
+        position = Position(shared, jnp.zeros((*hierarchy.shape, hierarchy.num_sites)))
+        count = target.layout.num_inputs + ("intercept" in target.shapes)
+        weights, steps = (
+            jnp.zeros((count, target.layout.num_outputs)),
+            jnp.full((3, len(shared)), 0.5),
+        )
+        used = jnp.zeros(len(position.local))
+        return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
+
+    def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
+        hierarchy, outputs = Hierarchy(inputs.target), state.weights.shape[1]
+        keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 5))
+        adaptation = (state.sweeps < inputs.warmup) * (1 + state.sweeps / 5) ** -0.6
+        update: Any = partial(self._update_output, hierarchy, inputs, adaptation)
+        new, (spoiled, included) = jax.lax.scan(update, state, (jnp.arange(outputs), keys[1:]))
+        if inputs.rows is None:
+            new = _update_all(hierarchy, inputs, adaptation, new, keys[0])
+        finite = jnp.isfinite(new.weights).all()
+        state = optax.tree.where(finite, new, state)._replace(sweeps=state.sweeps + 1)
+
+        scales = hierarchy.scales(state.position)[0]
+        draw = Draw(
+            unstack(inputs.target, state.weights), scales.local, scales.shared, scales.parameters
+        )
+        statistics = {"diverging": spoiled.any() | ~finite}
+        if self.capacity:
+            statistics["overflow"] = included.max() > self.capacity
+        return state, (draw, statistics)
+
+    def _update_output(
+        self, hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, plan: Any
+    ) -> tuple[State, tuple[Array, Array]]:
+        (output, keys), position, spacing = plan, state.position, state.spacing
+        rows = self._rows(hierarchy, inputs, state, output, keys[0])
+        held = partial(_held, inputs.total_weight, state.weights, output)
+        included, stuck = jnp.array(0), jnp.array(False)
+        if hierarchy.num_sites and inputs.neighbours is None:
+            position, moved, included, stuck = update_local(
+                hierarchy, rows, held, output, position, state.weights, spacing, keys[1]
+            )
+            spacing = jnp.minimum(spacing * jnp.exp(adaptation * (moved - _MOVING)), 5)
+        walk = Walk(state.steps[0], adaptation)
+        point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
+        used, own_scales = state.used, hierarchy.shape[1] == state.weights.shape[1]
+        if isinstance(rows, Wide) and hierarchy.can_swap and own_scales:
+            rate = (adaptation > 0) * 2 / (2 + state.sweeps)
+            used += rate * (rivals.usage(rows, point, output) - used)
+            point = rivals.trade(rows, point, output, used, keys[4])
+        size = rows.capacity if isinstance(rows, Sparse) else num_normals(rows)
+        standard, level = jax.random.normal(keys[3], (size,)), point.level
+        weights = rows.draw(point.kernel, level.variances[:, output], level.noise, standard)
+        return state._replace(
+            position=point.position,
+            weights=state.weights.at[:, output].set(weights),
+            steps=state.steps.at[0].set(walk.steps),
+            spacing=spacing,
+            used=used,
+        ), (spoiled | stuck, included)
+
+    def _rows(
+        self, hierarchy: Hierarchy, inputs: Inputs, state: State, output: Array, key: Array
+    ) -> Any:
+        target, columns, rows = inputs.target, inputs.columns, inputs.rows
+        if rows is None:
+            assert columns is not None
+            observed = Observed(
+                _predictor(inputs, state.weights), target.outcome, target.row_weights
+            )
+            parameters = hierarchy.level(state.position).parameters
+            latent = target.likelihood.augment(key, observed, parameters, output)
+            latent = latent if target.offset is None else latent.shifted(-target.offset)
+            wide = self.capacity or len(columns) > columns.shape[1]
+            rows = (
+                Wide.of(columns, latent)
+                if wide
+                else Tall.of(columns, latent, state.weights[:, output])
+            )
+        return Sparse(rows, self.capacity) if self.capacity else rows
+
+
+def _predictor(inputs: Inputs, weights: Array) -> Array:
+    assert inputs.columns is not None
+    predictor, offset = (weights.T @ inputs.columns).T, inputs.target.offset
+    return predictor if offset is None else predictor + offset[:, None]
+
+
+def _held(total_weight: float, weights: Array, output: Array, level: Level) -> Array:
+    """What the evidence for one output leaves out: the noise's own factor, and other outputs."""
+    density = -total_weight * jnp.log(level.noise)
+    if weights.shape[1] == 1:
+        return density
+    slab = -(weights**2 / level.variances + jnp.log(level.variances)) / 2
+    each = jnp.where(level.variances > 0, slab, jnp.where(weights == 0, 0.0, -jnp.inf))
+    return density + jnp.sum(each, where=jnp.arange(weights.shape[1])[None] != output)
+
+
+def _update_all(
+    hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, keys: Array
+) -> State:
+    """The moves that need no latent variables."""
+    target, position, weights, steps = inputs.target, state.position, state.weights, state.steps
+    if inputs.neighbours is not None:
+        position, weights = _redraw_units(hierarchy, inputs, position, weights, keys[0])
+    if weights.shape[1] > 1:  # a shift common to all classes is known only to the prior
+        precision = 1 / jnp.maximum(hierarchy.level(position).variances, 1e-200)
+        total, standard = precision.sum(1), jax.random.normal(keys[1], (len(weights),))
+        shift = (standard * jnp.sqrt(total) - jnp.sum(precision * weights, 1)) / total
+        weights += jnp.where(total < 1e199, shift, 0.0)[:, None]
+    if inputs.leads is not None:
+        assert inputs.columns is not None
+        fit = partial(target.log_likelihood, parameters=hierarchy.level(position).parameters)
+        held = position.local, weights, _predictor(inputs, weights)
+        local, weights = relocate(fit, inputs.columns, inputs.leads, held, keys[3])
+        position = position._replace(local=local)
+    if len(position.shared):
+        assert inputs.curvature is not None
+
+        def log_likelihood(weights: Array, level: Level) -> Array:
+            return target.log_likelihood(_predictor(inputs, weights), level.parameters)
+
+        start = position, weights, Walk(steps[1:].ravel(), adaptation)
+        position, weights, walk = rescale(
+            hierarchy, log_likelihood, inputs.curvature, start, keys[2]
+        )
+        steps = steps.at[1:].set(walk.steps.reshape(2, -1))
+    return state._replace(position=position, weights=weights, steps=steps)
+
+
+def _redraw_units(
+    hierarchy: Hierarchy, inputs: Inputs, position: Position, weights: Array, key: Array
+) -> tuple[Position, Array]:
+    """A column comes and goes for all classes at once, which no single class can decide."""
+    assert inputs.neighbours is not None
+    count, everything = len(position.local), position.local.at[..., -1].set(1.0)
+    law = hierarchy.scales(position._replace(local=everything))[0].laws["weight"]
+    included = jnp.broadcast_to(position.local[..., -1], law.shape)
+    selection = indicators.Selection(included, weights[:count], _predictor(inputs, weights))
+    selection = indicators.sweep(inputs.target, law, {}, inputs.neighbours, selection, key)
+    local = position.local.at[..., -1].set(selection.included[:, :1])
+    return position._replace(local=local), weights.at[:count].set(selection.weights)

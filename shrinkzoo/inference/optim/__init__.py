@@ -1,0 +1,1 @@
+"""What optimizers share, and the posterior mode."""

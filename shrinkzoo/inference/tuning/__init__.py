@@ -1,0 +1,1 @@
+"""Settings that are chosen from the training rows."""

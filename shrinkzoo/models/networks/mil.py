@@ -1,0 +1,71 @@
+"""The multi-instance network (thesis 1.9)."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array
+
+from shrinkzoo.choices import among
+from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.base import Layer, Layout
+from shrinkzoo.models.networks.mlp import OUTPUT, Network, run_layers, stack, widths
+from shrinkzoo.models.networks.pooling import POOLINGS, Pool
+from shrinkzoo.models.priors.base import Shape, Tree
+
+ATTENTION = "attention_weight"  # scores an instance by its embedding
+EMPTY = "empty_bag"  # what stands in for the pooled embedding of a bag with no instances
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mil(Network):
+    """Layers on each instance, a pooling over its bag, then layers on the bag."""
+
+    bagged = True
+    instance: tuple[int, ...] = (10,)
+    pooling: str = "mean-max"
+    bag: tuple[int, ...] = (10,)
+    activation: str = "tanh"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(widths, "instance")
+        self.check(widths, "bag", least=0)
+        self.check(among, "pooling", known=tuple(POOLINGS))
+
+    @property
+    def layers(self) -> list[Layer]:
+        first, *rest = *stack("bag", self.bag, self.activation), OUTPUT
+        pooled = first._replace(pooling=POOLINGS[self.pooling])
+        return [*stack("instance", self.instance, self.activation), pooled, *rest]
+
+    @property
+    def arrays(self) -> list[str]:
+        return [*super().arrays, *self._attention, EMPTY]
+
+    @property
+    def _attention(self) -> dict[str, Shape]:
+        return {ATTENTION: (self.instance[-1], 1)} if self.pooling == "attention" else {}
+
+    def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
+        return super().shrunk_shapes(layout) | self._attention
+
+    def wide_shapes(self, layout: Layout) -> dict[str, Shape]:
+        pooled = self.instance[-1] * len(POOLINGS[self.pooling])
+        return super().wide_shapes(layout) | {EMPTY: (pooled,)}
+
+    def apply(self, weights: Tree, inputs: Bags) -> Array:
+        pooled = [pool.average(inputs) for pool in self._pools(weights, inputs)]
+        return self._finish(weights, pooled, inputs.sizes)
+
+    def apply_without_each(self, weights: Tree, inputs: Bags) -> Array:
+        """For each instance, the predictor of its bag if it were left out."""
+        pooled = [pool.without_each(inputs) for pool in self._pools(weights, inputs)]
+        return self._finish(weights, pooled, inputs.sizes[inputs.bag] - 1)
+
+    def _pools(self, weights: Tree, inputs: Bags) -> list[Pool]:
+        values = run_layers(self.layers[: len(self.instance)], weights, inputs.instances)
+        return [Pool.of(kind, values, weights.get(ATTENTION)) for kind in POOLINGS[self.pooling]]
+
+    def _finish(self, weights: Tree, pooled: list[Array], sizes: Array) -> Array:
+        values = jnp.where(sizes[:, None] > 0, jnp.hstack(pooled), weights[EMPTY][None])
+        return run_layers(self.layers[len(self.instance) :], weights, values)

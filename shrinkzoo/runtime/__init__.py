@@ -1,0 +1,1 @@
+"""Devices, memory, files, parallel work and progress."""

@@ -1,0 +1,43 @@
+"""Whether a fit has room in memory, and which method would."""
+
+from dataclasses import replace
+
+from shrinkzoo.errors import InputError
+from shrinkzoo.inference import Gibbs, Map, Nuts, Vadam
+from shrinkzoo.inference.base import Method
+from shrinkzoo.models.bags import instances_of
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.priors import Laplace
+from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
+
+_PROCESS = 0.7e9  # bytes, for the libraries and the compiler
+_COPIES = 6  # of the inputs
+_CHEAPER: dict[str, Method] = {
+    "gibbs(chains=2, draws=500)": Gibbs(chains=2, draws=500),
+    "nuts(chains=2, draws=500)": Nuts(chains=2, draws=500),
+    "vadam": Vadam(),
+    "map with the laplace prior": Map(),
+}
+
+
+def peak_memory(method: Method, target: Target) -> float:
+    """In bytes. docs/limits.md sets it beside measurements."""
+    return _PROCESS + _COPIES * 8 * instances_of(target.inputs).size + method.memory(target)
+
+
+def require_room(method: Method, target: Target) -> None:
+    if (needed := peak_memory(method, target)) > memory_limit():
+        what = f"{method.name} on {len(target.outcome):,} rows and {target.num_weights:,} weights"
+        require_memory(needed, what, _remedy(target))
+
+
+def _remedy(target: Target) -> str:
+    for name, method in _CHEAPER.items():
+        posed = replace(target, prior=Laplace(scale=1)) if isinstance(method, Map) else target
+        try:
+            method.validate(posed)
+        except InputError:
+            continue
+        if (needed := peak_memory(method, posed)) <= memory_limit():
+            return f"The method {name} would need {gigabytes(needed)}."
+    return "Even the cheapest method, map, needs more. Use fewer rows, columns or hidden units."
