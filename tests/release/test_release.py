@@ -1,0 +1,113 @@
+"""What a release saved still opens, and what it computed is still computed."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shrinkzoo as sz
+from tests.release.cases import CASES, SAVED
+
+FILES = sorted(SAVED.glob("*.nc"))
+EARLIER = sorted(Path(__file__).with_name("earlier").glob("*.nc"))
+QUICK = {
+    "exact-offset",
+    "exact-updated",
+    "gibbs-projected",
+    "cavi-ridge",
+    "mlp-pruned",
+    "map-lasso",
+}
+
+
+def name_of(path):
+    return path.stem.partition("-")[2]
+
+
+def recorded(path):
+    return json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+
+
+def load(path):
+    return sz.load(path, **CASES[name_of(path)].module())
+
+
+@cache
+def new_fit(name):
+    return CASES[name].fit()
+
+
+def assert_same_answers(found, expected, rtol):
+    for key in ("choices", "names", "num_parameters"):
+        assert found[key] == expected[key]
+    for key in ("diagnostics", "log_evidence"):
+        assert found[key] == pytest.approx(expected[key], rel=100 * rtol)
+    for key in ("summary", "predict", "uncertainty", "log_density"):
+        sizes = np.nan_to_num(np.abs(expected[key])).max(0) + 1e-6
+        np.testing.assert_allclose(found[key] / sizes, expected[key] / sizes, 0, rtol, err_msg=key)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
+    case, fit = CASES[name_of(path)], load(path)
+    assert_same_answers(case.answers(fit), recorded(path), rtol=1e-6)
+    fit.save(tmp_path / "again.nc")
+    again = sz.load(tmp_path / "again.nc", **case.module())
+    assert (again.diagnostics, again.notices) == (fit.diagnostics, fit.notices)
+    assert_same_answers(case.answers(again), recorded(path), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow])
+        for name, case in CASES.items()
+        if case.repeatable
+    ],
+)
+def test_a_seed_gives_the_answers_that_it_gave(name):
+    fit = new_fit(name)
+    rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
+    assert_same_answers(CASES[name].answers(fit), recorded(SAVED / f"v2-{name}.nc"), rtol)
+
+
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("exact-offset", "exact"),
+        ("exact-updated", "exact"),
+        ("gibbs-formula", "cavi(steps=5)"),
+        ("nuts-bernoulli", "von(steps=40)"),
+    ],
+)
+def test_a_saved_reference_judges_a_new_fit_of_its_posterior_and_no_other(name, method):
+    case = CASES[name]
+
+    def fit(**changes):
+        first = sz.fit(**case.rows(0), **case.choices | {"method": method} | changes)
+        return first.update(**case.rows(1)) if case.update else first
+
+    fits = {"old": load(SAVED / f"v2-{name}.nc"), "new": fit(), "other": fit(likelihood_weight=2)}
+    table = sz.compare(fits).table
+    assert table.loc["old", "verdict"] == "reference"
+    assert table.loc["new", "reference"] == "old"
+    assert table.loc["other", "reference"] != "old"
+
+
+@pytest.mark.parametrize("path", EARLIER, ids=lambda path: path.stem)
+def test_the_first_files_of_each_format_version_open(path):
+    expected = recorded(path)
+    fit = sz.load(path)
+    assert fit.prior == expected["prior"]
+    assert fit.summary().iloc[:, 0].to_dict() == pytest.approx(expected["means"])
+    np.testing.assert_allclose(
+        fit.predict(pd.DataFrame(expected["X"]), expected.get("bags")),
+        expected["predictions"],
+        rtol=1e-6,
+    )
+    elpd = sz.compare({"old": fit}).table["elpd"]
+    assert np.isfinite(elpd).all() == fit.model.startswith("linear")
