@@ -18,6 +18,7 @@ class Choice:
     """A model, likelihood, prior or method. Its fields are its options."""
 
     name: ClassVar[str]
+    limits: ClassVar[str] = ""  # for `shrinkzoo list`: those that depend on options or on the data
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__.lower())
@@ -35,6 +36,13 @@ class Choice:
 
     def options(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def code(self) -> str:
+        """What tells apart a user's own choices with the same text: the class, and any functions."""
+        is_built_in = type(self).__module__.startswith("shrinkzoo.")
+        own = [] if is_built_in else [type(self).__qualname__]
+        return " ".join(own + [repr(x) for x in self.options().values() if callable(x)])
 
     def check(self, rule: Callable[..., object], *options: str, **limits: Any) -> None:
         """Pass each option through `rule`, and keep the canonical value that it returns."""
@@ -84,6 +92,10 @@ class Registry[T: Choice](Mapping[str, type[T]]):
 
 def canonical(name: str) -> str:
     return name.strip().lower().replace("_", "-")
+
+
+def is_auto(choice: object) -> bool:
+    return choice is None or (isinstance(choice, str) and canonical(choice) == "auto")
 
 
 def among(name: str, value: object, known: tuple[str, ...]) -> str:

@@ -11,11 +11,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from shrinkzoo.analysis.selection.predictors import importances
+from shrinkzoo.choices import is_auto
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.workflow.fit import result_of
 from shrinkzoo.workflow.fitting import fit
-from shrinkzoo.workflow.problem import is_auto
 
 _MOST_REPEATS = 5  # on average, up to which a whole weight repeats its row
 
@@ -52,12 +53,12 @@ class _Shrinkage(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's root mean square effect on the predictor, whatever its units."""
         check_is_fitted(self)
-        return importances(self.fit_)
+        return importances(result_of(self.fit_))
 
     @property
     def coef_(self) -> np.ndarray:
         """A linear model's posterior means, if each column is one number."""
-        means, features = self._mean("weight"), self.fit_._setup.features
+        means, features = self._mean("weight"), result_of(self.fit_).setup.features
         if features.recipe.categories or self.formula is not None:
             raise AttributeError("With categories or a formula, see fit_.summary() for coef_.")
         by_name = pd.DataFrame(means, features.names).reindex(features.columns, fill_value=0.0)
@@ -66,14 +67,16 @@ class _Shrinkage(BaseEstimator):
     @property
     def intercept_(self) -> Any:
         outputs = self._mean("weight")[0].size
-        means = self._mean("intercept") if "intercept" in self.fit_._draws else np.zeros(outputs)
+        has_intercept = "intercept" in result_of(self.fit_).draws
+        means = self._mean("intercept") if has_intercept else np.zeros(outputs)
         return np.ravel(means) if isinstance(self, ClassifierMixin) else means.item()
 
     def _mean(self, name: str) -> np.ndarray:
         check_is_fitted(self)
-        if name not in self.fit_._draws:
+        draws = result_of(self.fit_).draws
+        if name not in draws:
             raise AttributeError("A network has no coefficients. See feature_importances_.")
-        return self.fit_._draws[name].mean((0, 1))
+        return draws[name].mean((0, 1))
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """Frames and text stay as they are, since `fit` encodes them."""
@@ -95,7 +98,7 @@ class _Shrinkage(BaseEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, likelihood: Any) -> Self:
         options = self.get_params(deep=False) | {"likelihood": likelihood}
-        if LIKELIHOODS.resolve(likelihood).labelled != isinstance(self, ClassifierMixin):
+        if LIKELIHOODS.resolve(likelihood).classifies != isinstance(self, ClassifierMixin):
             raise InputError(f"{type(self).__name__} cannot take the likelihood {likelihood}.")
         if not isinstance(seed := options.pop("random_state"), int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -114,7 +117,7 @@ class _Shrinkage(BaseEstimator):
         check_is_fitted(self)
         table = as_table(self._validate(X, reset=False))
         return self.fit_.predict(
-            table.set_axis(self.fit_._setup.features.columns, axis=1), **options
+            table.set_axis(result_of(self.fit_).setup.features.columns, axis=1), **options
         )
 
 

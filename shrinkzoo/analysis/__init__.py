@@ -1,1 +1,1 @@
-"""From a posterior to answers."""
+"""From a `FitResult` to answers. Nothing here runs a method."""

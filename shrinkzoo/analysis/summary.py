@@ -5,102 +5,131 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis.predict import predictive as prediction
-from shrinkzoo.analysis.setup import Setup, Training
-from shrinkzoo.analysis.units import to_predictive
-from shrinkzoo.inference.base import Arrays
-from shrinkzoo.inference.engine.mixing import Mixing
-from shrinkzoo.models.likelihoods.base import PARAMETERS
+from shrinkzoo.analysis.predict.explanation import relevance
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.inference.base import Quantities
+from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
 
 _WATCHED_ROWS = 30
 
 
-class Coefficients(NamedTuple):
-    """A linear model's weights and intercepts, or a network's predictions; then the noise."""
+class Estimands(NamedTuple):
+    """The terms' coefficients, or else a network's predictions; then the likelihood's parameters."""
 
     names: list[str]
-    draws: np.ndarray  # (chain, draw, quantity)
-    num_weights: int
+    draws: np.ndarray  # (chain, draw, estimand)
+    inputs: list[str | None]  # for each, the input whose effect it is
+
+    @classmethod
+    def of(cls, result: FitResult) -> "Estimands":
+        return _joined(_estimands(result.draws, result.setup, result.rows))
 
     @property
     def pooled(self) -> np.ndarray:
         return self.draws.reshape(-1, len(self.names))
 
-    def extended(self, names: list[str], draws: np.ndarray) -> "Coefficients":
-        more = draws.reshape(*draws.shape[:2], len(names))
-        return self._replace(names=self.names + names, draws=np.concatenate([self.draws, more], 2))
+
+def watch(draws: Arrays, setup: Setup, rows: Rows) -> Quantities:
+    """The estimands, and then the prior's global variables."""
+    parts = _estimands(draws, setup, rows)
+    others = {*setup.model.arrays, *setup.likelihood.parameter_names, "local_scale"}
+    for name in sorted(draws.keys() - others):
+        names = [f"the prior's {name.removeprefix('prior_')}"] * draws[name][0, 0].size
+        parts.append(_part(names, draws[name]))
+    names, values, _ = _joined(parts)
+    return Quantities(names, values)
 
 
-def own_name(name: str, setup: Setup) -> str:
+@once_per_result
+def mixing(result: FitResult) -> Mixing | None:
+    """Of what is watched. None unless the draws are of Markov chains."""
+    if not result.run.sampled:
+        return None
+    return result.mixing or measure_mixing(watch(result.draws, result.setup, result.rows).draws)
+
+
+def summarize(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
+    """A row per coefficient, or for a network per input."""
+    if not result.setup.has_coefficients:
+        return relevance(result).to_frame().copy()
+    estimands = Estimands.of(result)
+    draws = estimands.pooled
+    count = len(estimands.names)
+    table = {"mean": draws.mean(0) + 0.0, "sd": np.nan, "lower": np.nan, "upper": np.nan}  # no −0
+    if len(draws) > 1:
+        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0) + 0.0
+        table |= {"sd": draws.std(0, ddof=1), "lower": lower, "upper": upper}
+    if chains := mixing(result):
+        table |= {"r_hat": chains.r_hat[:count], "ess": chains.ess[:count]}
+    if result.setup.prior.point_mass:
+        table["inclusion"] = np.where(pd.notna(estimands.inputs), (draws != 0).mean(0), np.nan)
+    return pd.DataFrame(table, index=pd.Index(estimands.names, name="coefficient"))
+
+
+def summary_inputs(result: FitResult) -> list[str | None]:
+    """For each row of the summary, the input that it is about."""
+    if not result.setup.has_coefficients:
+        return list(result.setup.features.names)
+    one_draw = {name: draws[:1, :1] for name, draws in result.draws.items()}
+    return _joined(_estimands(one_draw, result.setup, result.rows)).inputs
+
+
+def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:
+    parts = _coefficients(draws, setup) or [_predictions(draws, setup, rows)]
+    learned = [name for name in setup.likelihood.parameter_names if name in draws]
+    return parts + [_part([_own_name(name, setup)], draws[name]) for name in learned]
+
+
+def _coefficients(draws: Arrays, setup: Setup) -> list[Estimands]:
+    parts = []
+    suffixes = _suffixes(setup)
+    for term in setup.model.terms:
+        names = []
+        inputs: list[str | None] = []
+        for coefficient in term.coefficients(setup.features.names):
+            is_ours = coefficient.input is None
+            name = _own_name(coefficient.name, setup) if is_ours else coefficient.name
+            names += [name + suffix for suffix in suffixes]
+            inputs += [coefficient.input] * len(suffixes)
+        parts.append(_part(names, draws[term.name])._replace(inputs=inputs))
+    return parts
+
+
+def _predictions(draws: Arrays, setup: Setup, rows: Rows) -> Estimands:
+    """The expected outcome on a few training rows."""
+    positions = rows.evenly_spaced(_WATCHED_ROWS)
+    suffixes = _suffixes(setup)
+    by_row = Predictive.from_draws(draws, setup).over(Mixture.means, rows.take(positions))
+    by_draw = by_row[..., -len(suffixes) :].swapaxes(0, 1)
+    places = [f"row {x}" if rows.ids is None else f"bag {rows.ids[x]}" for x in positions]
+    names = [f"the prediction{suffix} for {place}" for place in places for suffix in suffixes]
+    chains = len(draws[setup.model.arrays[0]])
+    return _part(names, by_draw.reshape(chains, -1, len(names)))
+
+
+def _part(names: list[str], draws: np.ndarray) -> Estimands:
+    return Estimands(names, draws.reshape(*draws.shape[:2], len(names)), [None] * len(names))
+
+
+def _joined(parts: list[Estimands]) -> Estimands:
+    return Estimands(
+        [name for part in parts for name in part.names],
+        np.concatenate([part.draws for part in parts], axis=2),
+        [name for part in parts for name in part.inputs],
+    )
+
+
+def _own_name(name: str, setup: Setup) -> str:
     """The name of one of our rows, in parentheses if a column of the user's has it."""
     while name in setup.features.columns:
         name = f"({name})"
     return name
 
 
-def gather(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
-    found = (
-        _weights(draws, setup) if setup.model.identified else _predictions(draws, setup, training)
-    )
-    for name in filter(draws.__contains__, PARAMETERS):
-        found = found.extended([own_name(name, setup)], draws[name])
-    return found
-
-
-def watch(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
-    """Those, and the prior's global variables: all that must have mixed in a sampler."""
-    found = gather(draws, setup, training)
-    for name in sorted(draws.keys() - {*setup.model.arrays, *PARAMETERS, "local_scale"}):
-        names = [f"the prior's {name.removeprefix('prior_')}"] * draws[name][0, 0].size
-        found = found.extended(names, draws[name])
-    return found
-
-
 def _suffixes(setup: Setup) -> list[str]:
-    softmax = setup.layout.num_outputs > 1
-    return [f"[{label}]" for label in setup.outcome.labels or ()] if softmax else [""]
-
-
-def _weights(draws: Arrays, setup: Setup) -> Coefficients:
-    names = [name + suffix for name in setup.features.names for suffix in _suffixes(setup)]
-    found = Coefficients(
-        names, draws["weight"].reshape(*draws["weight"].shape[:2], len(names)), len(names)
-    )
-    if "intercept" not in draws:
-        return found
-    return found.extended(
-        [own_name("intercept", setup) + x for x in _suffixes(setup)], draws["intercept"]
-    )
-
-
-def _predictions(draws: Arrays, setup: Setup, training: Training) -> Coefficients:
-    """The mean of y, or the probabilities, on a few training rows."""
-    rows, outcome = training.spread(_WATCHED_ROWS), setup.outcome
-    by_row = to_predictive(draws, setup).over(prediction.expectation_by_draw, training.rows[rows])
-    values = outcome.centre + outcome.scale * by_row[..., -setup.layout.num_outputs :].swapaxes(
-        0, 1
-    )
-    places = [
-        f"row {row}" if training.bags is None else f"bag {training.bags[row]}" for row in rows
-    ]
-    names = [
-        f"the prediction{suffix} for {place}" for place in places for suffix in _suffixes(setup)
-    ]
-    chains = len(draws[setup.model.arrays[0]])
-    return Coefficients(names, values.reshape(chains, -1, len(names)), 0)
-
-
-def summarize(
-    coefficients: Coefficients, prob: float, mixing: Mixing | None, point_mass: bool
-) -> pd.DataFrame:
-    draws, index = coefficients.pooled, pd.Index(coefficients.names, name="coefficient")
-    table = {"mean": draws.mean(0) + 0.0, "sd": np.nan, "lower": np.nan, "upper": np.nan}  # no −0
-    if len(draws) > 1:
-        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0) + 0.0
-        table |= {"sd": draws.std(0, ddof=1), "lower": lower, "upper": upper}
-    if mixing is not None:
-        table |= {"r_hat": mixing.r_hat[: len(index)], "ess": mixing.ess[: len(index)]}
-    if point_mass:
-        is_weight = np.arange(len(index)) < coefficients.num_weights
-        table["inclusion"] = np.where(is_weight, (draws != 0).mean(0), np.nan)
-    return pd.DataFrame(table, index=index)
+    return ["" if label is None else f"[{label}]" for label in setup.output_labels]

@@ -11,6 +11,7 @@ import typer
 
 from shrinkzoo.cli import options
 from shrinkzoo.cli.cache import keep_compiled_code
+from shrinkzoo.cli.groups import with_option_groups
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.errors import InputError
 from shrinkzoo.version import __version__
@@ -45,7 +46,9 @@ def _root(
 
 
 @app.command()
+@with_option_groups
 def compare(
+    *,
     data: options.Data,
     target: options.Target,
     out: options.Folder,
@@ -55,17 +58,7 @@ def compare(
     method: Annotated[
         list[str] | None, typer.Option(help="Repeatable. By default nuts, svi and vadam.")
     ] = None,
-    bag: options.Bag = None,
-    model: options.Model = None,
-    likelihood: options.Likelihood = "auto",
-    drop: options.Drop = None,
-    category: options.Category = None,
-    formula: options.Formula = None,
-    missing: options.Missing = "impute",
-    unshrunk: options.Unshrunk = None,
-    weights: options.Weights = None,
-    offset: options.Offset = None,
-    standardize: options.Standardize = True,
+    modelling: options.Modelling,
     likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
     test: options.Test = None,
     folds: options.Folds = None,
@@ -73,42 +66,27 @@ def compare(
     seed: options.Seed = 0,
     device: options.Device = None,
     progress: options.Progress = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    gaps: options.Gaps = None,
+    reading: options.Reading,
 ) -> None:
     """Fit every prior with every method, and write a report."""
     from shrinkzoo.cli import comparing
     from shrinkzoo.cli.task import Task
 
-    task = Task.of(locals())
-    comparing.compare(
-        task, prior, method or ["nuts", "svi", "vadam"], out, test, folds, jobs, progress
-    )
+    task = Task(data, target, modelling, reading, likelihood_weight, seed, device)
+    methods = method or ["nuts", "svi", "vadam"]
+    comparing.compare(task, prior, methods, out, test, folds, jobs, progress)
 
 
 @app.command()
+@with_option_groups
 def fit(
+    *,
     data: options.Data,
     target: options.Target,
-    out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
+    out: options.NewFit,
     prior: Annotated[str | None, typer.Option(help=options.PRIOR_HELP)] = None,
     method: Annotated[str, typer.Option(help="See 'shrinkzoo list'.")] = "auto",
-    bag: options.Bag = None,
-    model: options.Model = None,
-    likelihood: options.Likelihood = "auto",
-    drop: options.Drop = None,
-    category: options.Category = None,
-    formula: options.Formula = None,
-    missing: options.Missing = "impute",
-    unshrunk: options.Unshrunk = None,
-    weights: options.Weights = None,
-    offset: options.Offset = None,
-    standardize: options.Standardize = True,
+    modelling: options.Modelling,
     likelihood_weight: Annotated[
         float | None,
         typer.Option(
@@ -122,19 +100,13 @@ def fit(
     seed: options.Seed = 0,
     device: options.Device = None,
     progress: options.Progress = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    gaps: options.Gaps = None,
+    reading: options.Reading,
 ) -> None:
     """Fit one model and save it."""
     from shrinkzoo.cli import commands
     from shrinkzoo.cli.task import Task
 
-    task = Task.of(locals())
+    task = Task(data, target, modelling, reading, likelihood_weight, seed, device)
     commands.fit(task, prior, method, out, checkpoint, progress)
 
 
@@ -151,7 +123,9 @@ def summary(
 
 
 @app.command()
+@with_option_groups
 def predict(
+    *,
     fit: options.Saved,
     data: options.Data,
     out: Annotated[Path | None, typer.Option(help="By default, standard output.")] = None,
@@ -166,25 +140,19 @@ def predict(
         str, typer.Option(help="observation, or mean to leave out the noise.")
     ] = "observation",
     device: options.Device = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    gaps: options.Gaps = None,
+    reading: options.Reading,
 ) -> None:
     """Predict each row or bag of a table, as CSV."""
     from shrinkzoo.cli import commands
-    from shrinkzoo.cli.task import Dialect, gather
+    from shrinkzoo.cli.table import Roles
 
-    commands.predict(fit, data, gather(Dialect, locals()), bag, offset, out, prob, kind, device)
+    commands.predict(fit, data, reading, Roles(bag=bag, offset=offset), out, prob, kind, device)
 
 
 @app.command()
 def prune(
     fit: options.Saved,
-    out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
+    out: options.NewFit,
     sigmas: Annotated[
         float | None, typer.Option(help="Drop weights within this many sds of zero.")
     ] = None,
@@ -200,11 +168,13 @@ def prune(
 
 
 @app.command()
+@with_option_groups
 def update(
+    *,
     fit: options.Saved,
     data: options.Data,
     target: options.Target,
-    out: Annotated[Path, typer.Option(help="The netCDF file to write.")],
+    out: options.NewFit,
     bag: options.Bag = None,
     weights: options.Weights = None,
     offset: options.Offset = None,
@@ -212,20 +182,13 @@ def update(
         bool, typer.Option("--refit", help="Fit them together with the rows that the fit holds.")
     ] = False,
     progress: options.Progress = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    gaps: options.Gaps = None,
+    reading: options.Reading,
 ) -> None:
     """Let a saved fit learn from more rows."""
     from shrinkzoo.cli import commands
-    from shrinkzoo.cli.task import Dialect, gather
+    from shrinkzoo.cli.table import Roles
 
-    dialect = gather(Dialect, locals())
-    commands.update(fit, data, dialect, bag, weights, offset, out, refit, progress)
+    commands.update(fit, data, reading, Roles(target, bag, weights, offset), out, refit, progress)
 
 
 @app.command()
@@ -239,28 +202,24 @@ def export(
 
 
 @app.command()
+@with_option_groups
 def report(
+    *,
     fits: Annotated[list[Path], typer.Argument(help="Saved fits.")],
     out: options.Folder,
     test: options.Test = None,
-    target: Annotated[str | None, typer.Option(help="The column of --test to predict.")] = None,
+    target: Annotated[str | None, typer.Option(help="The outcome's column in --test.")] = None,
     bag: options.Bag = None,
     offset: options.Offset = None,
     folds: options.Folds = None,
     jobs: options.Jobs = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    gaps: options.Gaps = None,
+    reading: options.Reading,
 ) -> None:
     """Compare saved fits, and write a report."""
     from shrinkzoo.cli import comparing
-    from shrinkzoo.cli.task import Dialect, gather
+    from shrinkzoo.cli.table import Roles
 
-    comparing.report(fits, out, test, gather(Dialect, locals()), target, bag, offset, folds, jobs)
+    comparing.report(fits, out, test, reading, Roles(target, bag, offset=offset), folds, jobs)
 
 
 @app.command()

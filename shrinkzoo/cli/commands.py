@@ -6,14 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
+from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust
+from shrinkzoo.analysis.predict import tables
 from shrinkzoo.analysis.pruning.survivors import survivors
-from shrinkzoo.cli.task import Table, Task
-from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.cli.options import Reading
+from shrinkzoo.cli.table import Roles, dialect_of, read_new_rows
+from shrinkzoo.cli.task import Task
 from shrinkzoo.data.io.writing import to_csv, write_csv
+from shrinkzoo.data.observations import Observations
 from shrinkzoo.runtime.devices import computing_on
 from shrinkzoo.runtime.files import require_new
 from shrinkzoo.runtime.progress import notify
-from shrinkzoo.workflow.fit import Fit, load
+from shrinkzoo.workflow import updating
+from shrinkzoo.workflow.fit import Fit, load, result_of, warn_unless_converged
 from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.problem import prior_for
 
@@ -30,39 +36,35 @@ def fit(
     job = Job.check(task.pose(prior_for(method, prior), method), method, task.seed, task.device)
     for notice in job.problem.setup.notices:
         notify(notice)
-    _finish(job.run(progress, checkpoint), out)
+    _finish(Fit(job.run(progress, checkpoint)), out)
 
 
 def update(
     path: Path,
     data: str,
-    dialect: Dialect,
-    bag: str | None,
-    weights: str | None,
-    offset: str | None,
+    reading: Reading,
+    roles: Roles,
     out: Path,
     refit: bool,
     progress: bool | None,
 ) -> None:
     require_new(out, data, path)
-    table = Table.read(data, dialect, (saved := load(path))._setup)
-    names = (
-        dialect.target,
-        bag or saved._setup.bag_column,
-        weights,
-        offset or saved._setup.offset_column,
-    )
-    y, bags, counts, shift = map(table.column, names)
-    X = table.inputs(saved._setup)
-    _finish(
-        saved.update(X, y, bags, weights=counts, offset=shift, refit=refit, progress=progress), out
-    )
+    earlier = result_of(load(path))
+    given = _new_rows(data, reading, roles, earlier)
+    result = updating.update(earlier, given, refit, progress)
+    warn_unless_converged(result, stacklevel=1)
+    _finish(Fit(result), out)
 
 
-def _finish(result: Fit, out: Path) -> None:
-    result.save(out)
-    print(_format_summary(result.summary()))
-    _tell_diagnostics(result)
+def _new_rows(data: str, reading: Reading, roles: Roles, result: FitResult) -> Observations:
+    setup = result.setup
+    return read_new_rows(data, dialect_of(reading, roles), roles.or_as_in(setup), setup)
+
+
+def _finish(fitted: Fit, out: Path) -> None:
+    fitted.save(out)
+    print(_format_summary(fitted.summary()))
+    _tell_diagnostics(fitted.diagnostics)
     notify(f"Saved {out}.")
 
 
@@ -74,7 +76,7 @@ def prune(
     pruned = saved.prune(sigmas=sigmas, tolerance=tolerance, keep=keep)
     pruned.save(out)
     print(f"Kept {pruned.num_parameters:,} of {saved.num_parameters:,} parameters.")
-    for layer in survivors(pruned):
+    for layer in survivors(result_of(pruned)):
         print(
             f"  {layer.name}: {layer.weights:,} of {layer.all_weights:,} weights, "
             f"reading {layer.reads:,} of {layer.all_reads:,} inputs"
@@ -100,15 +102,14 @@ def summary(path: Path, style: str, prob: float) -> None:
         print(json.dumps(records.to_dict("records"), indent=2))
     else:
         print(_format_summary(table))
-    _tell_diagnostics(saved)
+    _tell_diagnostics(saved.diagnostics)
 
 
 def predict(
     path: Path,
     data: str,
-    dialect: Dialect,
-    bag: str | None,
-    offset: str | None,
+    reading: Reading,
+    roles: Roles,
     out: Path | None,
     prob: float,
     kind: str,
@@ -116,17 +117,16 @@ def predict(
 ) -> None:
     if out is not None:
         require_new(out, data, path)
-    table = Table.read(data, dialect, (saved := load(path))._setup)
-    bags = table.column(bag or saved._setup.bag_column)
-    shift = table.column(offset or saved._setup.offset_column)
+    saved = load(path)
+    given = _new_rows(data, reading, roles, result_of(saved))
     with computing_on(device):
-        predicted = saved.predict(table.inputs(saved._setup), bags, prob, offset=shift, kind=kind)
+        predicted = tables.predict([result_of(saved)], given, prob, kind)
     if out is None:
-        sys.stdout.write(to_csv(predicted, index=bags is not None))
+        sys.stdout.write(to_csv(predicted, index=given.bags is not None))
     else:
-        write_csv(predicted, out, index=bags is not None)
+        write_csv(predicted, out, index=given.bags is not None)
     if not saved.diagnostics.trusted:
-        _tell_diagnostics(saved)
+        _tell_diagnostics(saved.diagnostics)
 
 
 def _format_summary(table: pd.DataFrame) -> str:
@@ -136,8 +136,7 @@ def _format_summary(table: pd.DataFrame) -> str:
     )
 
 
-def _tell_diagnostics(result: Fit) -> None:
-    checks = result.diagnostics
+def _tell_diagnostics(checks: Diagnostics) -> None:
     figures = f"{checks.steps:,} steps" if checks.steps else "in closed form"
     if checks.r_hat is not None:
         figures = (
@@ -145,7 +144,7 @@ def _tell_diagnostics(result: Fit) -> None:
         )
     elif checks.k_hat is not None:
         figures += f", PSIS k-hat {checks.k_hat:.2f}"
-    notify(f"This fit is {checks._state()} ({figures}).")
+    notify(f"This fit is {describe_trust(checks)} ({figures}).")
     if checks.trusted and checks.k_hat is not None:
         notify("k-hat can miss intervals that are too narrow. Compare with a sampler to be sure.")
     for problem in checks.problems:

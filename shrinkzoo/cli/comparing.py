@@ -6,24 +6,26 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-from shrinkzoo.analysis.predict.new_rows import encode_rows
+from shrinkzoo.analysis.predict.new_rows import encode_to_score
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.analysis.setup import Setup
-from shrinkzoo.cli.task import Table, Task
-from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.choices import is_auto
+from shrinkzoo.cli.options import Reading
+from shrinkzoo.cli.table import Roles, dialect_of, read_new_rows
+from shrinkzoo.cli.task import Task
+from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference import METHODS
 from shrinkzoo.runtime.devices import computing_on
 from shrinkzoo.runtime.files import require_new
 from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.runtime.progress import notify, progress_bar
-from shrinkzoo.workflow import comparison
-from shrinkzoo.workflow.fit import Fit, load
-from shrinkzoo.workflow.folds import check_folds
+from shrinkzoo.workflow.comparison import Comparison, assess_all
+from shrinkzoo.workflow.fit import Fit, load, result_of
 from shrinkzoo.workflow.job import Job
-from shrinkzoo.workflow.problem import Problem, is_auto, prior_for
+from shrinkzoo.workflow.problem import Problem, prior_for
+from shrinkzoo.workflow.refit import check_folds
 
 _OUTPUTS = "report.html", "comparison.csv"
 _SHOWN = {
@@ -54,31 +56,32 @@ def compare(
     paths = dict(zip(jobs, _file_names(list(jobs), out / "fits"), strict=True))
     for path in (*(out / name for name in _OUTPUTS), *paths.values()):
         require_new(path, task.data, test or task.data)
-    setup, training = (problem := next(iter(jobs.values())).problem).setup, problem.training
-    held = _held_out(test, task.dialect, [setup], task.target, task.bag, task.offset)
-    if held:  # refuse them before the fits
-        rows = encode_rows(setup, training, held["X"], held["bags"])
-        rows.shifted(setup, training, held["offset"], held["X"]).scored(setup, held["y"], held["X"])
+    first = next(iter(jobs.values())).problem
+    held_out = None
+    if test is not None:
+        held_out = read_new_rows(test, task.dialect, task.roles._replace(weights=None), first.setup)
+        encode_to_score(first.setup, first.rows, held_out)  # refuses them before the fits
     if folds is not None:
-        check_folds(training, folds)
+        check_folds(first.rows, folds)
     for notice in dict.fromkeys(x for job in jobs.values() for x in job.problem.setup.notices):
         notify(notice)
     for label, reason in failures.items():
         notify(f"Left out {label}. {reason}")
-    fits = {}
+    results = {}
     tasks = [partial(_reuse_or_run, job, paths[label]) for label, job in jobs.items()]
     outcomes = zip(jobs, run_all(tasks, n_jobs, progress), strict=True)
-    for number, (label, (fit, how)) in enumerate(outcomes, start=1):
-        if fit is None:
-            failures[label], how = how, f"FAILED. {how}"
+    for number, (label, (result, how)) in enumerate(outcomes, start=1):
+        if result is None:
+            failures[label] = how
+            how = f"FAILED. {how}"
         else:
-            fits[label] = fit
-            how = f"{'converged' if fit.diagnostics.converged else 'NOT converged'}, {how}"
+            results[label] = result
+            how = f"{'converged' if result.run.checks.converged else 'NOT converged'}, {how}"
         notify(f"[{number}/{len(jobs)}] {label}: {how}")
-    if not fits:
+    if not results:
         raise _nothing_left(failures)
     with computing_on(task.device):
-        _report(fits, failures, out, held, folds, n_jobs, progress)
+        _report(results, failures, out, held_out, folds, n_jobs, progress)
 
 
 def _plan(
@@ -110,74 +113,63 @@ def _nothing_left(failures: dict[str, str]) -> InputError:
     return InputError("\n".join(["No fit is left.", *(f"{x}: {failures[x]}" for x in failures)]))
 
 
-def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[Fit | None, str]:
-    """The fit and how it was had, or else why it failed."""
+def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[FitResult | None, str]:
+    """The result and how it was had, or else why it failed."""
     with suppress(InputError):
-        if job.would_repeat(saved := load(path)):
+        saved = result_of(load(path))
+        if job.would_repeat(saved):
             return saved, f"reused from {path}"
     try:
-        (fit := job.run(progress)).save(path)
+        result = job.run(progress)
+        Fit(result).save(path)
+    except InputError as error:
+        return None, str(error)
     except Exception as error:  # whatever it is, the other fits are still worth having
-        return None, str(error) if isinstance(
-            error, InputError
-        ) else f"{type(error).__name__}: {error}"
-    return fit, f"{fit.diagnostics.seconds:.0f} s"
+        return None, f"{type(error).__name__}: {error}"
+    return result, f"{result.provenance.seconds:.0f} s"
 
 
 def report(
     paths: list[Path],
     out: Path,
     test: str | None,
-    dialect: Dialect,
-    target: str | None,
-    bag: str | None,
-    offset: str | None,
+    reading: Reading,
+    roles: Roles,
     folds: int | None,
     n_jobs: int | None,
 ) -> None:
+    dialect = dialect_of(reading, roles)
     for name in _OUTPUTS:
         require_new(out / name, *paths, *filter(None, [test]))
     distinct = len({path.stem for path in paths}) == len(set(paths))
-    fits = {path.stem if distinct else str(path): load(path) for path in paths}
-    if test and not target:
-        raise InputError("--test needs --target, the column to predict.")
-    for setup in (setups := [fit._setup for fit in fits.values()]):
-        bag, offset = bag or setup.bag_column, offset or setup.offset_column
-    _report(
-        fits, {}, out, _held_out(test, dialect, setups, target, bag, offset), folds, n_jobs, None
-    )
-
-
-def _held_out(
-    test: str | None, dialect: Dialect, setups: list[Setup], *columns: str | None
-) -> dict[str, Any]:
-    """`columns` name the target, the bag ids and the offset."""
-    if test is None:
-        return {}
-    table = Table.read(test, dialect, *setups)
-    named = dict(zip(("y", "bags", "offset"), map(table.column, columns), strict=True))
-    return {"X": table.inputs(*setups)} | named
+    results = {path.stem if distinct else str(path): result_of(load(path)) for path in paths}
+    if test and not roles.target:
+        raise InputError("--test needs --target, the column of the outcome.")
+    setups = [result.setup for result in results.values()]
+    held_out = read_new_rows(test, dialect, roles.or_as_in(*setups), *setups) if test else None
+    _report(results, {}, out, held_out, folds, n_jobs, None)
 
 
 def _report(
-    fits: dict[str, Fit],
+    results: dict[str, FitResult],
     failures: dict[str, str],
     out: Path,
-    held_out: dict[str, Any],
+    held_out: Observations | None,
     folds: int | None,
     n_jobs: int | None,
     progress: bool | None,
 ) -> None:
-    assessments = comparison.compare(
-        fits, folds=folds, n_jobs=n_jobs, progress=progress
-    )._assessments
-    result = comparison.Comparison(assessments, failures)
+    assessments = assess_all(results, folds, n_jobs, progress)
+    comparison = Comparison(assessments, failures)
+    given = held_out or Observations(None)
     with progress_bar("report", progress) as advance:
         advance("drawing", 0, 1)
-        page = result.save_report(out, **held_out)
+        page = comparison.save_report(
+            out, given.X, bags=given.bags, offset=given.offset, **given.response
+        )
         advance("written", 1, 1)
     formats = {name: f"{{:{style}}}".format for name, style in _SHOWN.items()}
-    table = result.table[["verdict", *_SHOWN]].rename_axis(None)
+    table = comparison.table[["verdict", *_SHOWN]].rename_axis(None)
     if table["log_evidence"].isna().all():
         table = table.drop(columns=["log_evidence", "probability"])
     print(table.to_string(formatters=formats, na_rep="-"), end="\n\n")

@@ -1,6 +1,6 @@
-"""A user's X, y, bags and weights, checked and lined up."""
+"""A user's training rows, checked and lined up."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,65 +10,95 @@ from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps
 from shrinkzoo.data.design.column_types import Survey, survey
 from shrinkzoo.data.design.terms import count_gaps
+from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError
 
 
 class Sample(NamedTuple):
     table: pd.DataFrame  # a row per instance, bag after bag, if there are bags
-    y: pd.Series  # per row or bag
+    response: dict[str, pd.Series]  # per row or bag
     weights: np.ndarray  # likewise
     offset: np.ndarray | None  # likewise
     survey: Survey
-    strict: bool  # whether a gap in X is an error
+    strict: bool  # whether a missing value in X is an error
     notices: list[str]
     grouping: Grouping | None = None
     bag_column: str | None = None
 
     @classmethod
-    def of(
-        cls, X: Any, y: Any, bags: Any, weights: Any, offset: Any, formula: Any, missing: Any
-    ) -> Self:
-        table, missing = as_table(X), among("missing", missing, ("impute", "drop", "error"))
-        y = as_column(y, "y", X, len(table), gaps=True)
-        grouping = None if bags is None else Grouping.of(bags, X, table)
-        ids = [] if grouping is None else grouping.copies_in(table)  # they often give y away
+    def of(cls, given: Observations, formula: str | None, missing: str) -> Self:
+        table = as_table(given.X)
+        missing = among("missing", missing, ("impute", "drop", "error"))
+        grouping = None if given.bags is None else Grouping.of(given.bags, given.X, table)
+        response = response_columns(given, len(table), grouping)
+        ids = grouping.copies_in(table) if grouping else []  # they often give the outcome away
         notices = [f"Set aside {name!r}, which holds the bag ids." for name in ids]
-        y = grouping.filled(y) if grouping else y
-        keep, others = y.notna().to_numpy(), table.drop(columns=ids)
-        if not keep.any():
-            raise InputError("y is missing in every row.")
+        others = table.drop(columns=ids)
+
+        keep = has_response(response)
         if not keep.all():
-            notices.append(f"Dropped the rows without a y: {np.sum(~keep):,} of {len(keep):,}.")
-        found = survey(others if keep.all() else others[keep], formula, y.name)
+            notices.append(
+                f"Dropped the rows with a missing outcome: {np.sum(~keep):,} of {len(keep):,}."
+            )
+        found = survey(others if keep.all() else others[keep], formula, response["y"].name)
         notices += found.notices
         if missing == "drop":
             keep = _complete(others, list(found.kinds), keep, grouping, notices)
 
-        weights = as_row_weights(weights, X, keep)
-        shift, strict = as_offset(offset, X, keep), missing == "error"
+        weights = as_row_weights(given.weights, given.X, keep)
+        offset = as_offset(given.offset, given.X, keep)
         if not keep.all():
-            table, others, y = table[keep], others[keep], y[keep].infer_objects()
+            table = table[keep]
+            others = others[keep]
+            response = {name: column[keep].infer_objects() for name, column in response.items()}
+        sample = cls(table, response, weights, offset, found, missing == "error", notices)
         if grouping is None:
-            return cls(table, y, weights, shift, found, strict, notices)
+            return sample
+
         grouping = Grouping.of(grouping.ids[grouping.codes[keep]], None, others)
         if not weights[grouping.rows].any():
             raise InputError("There is nothing to fit: every bag is empty.")
-        grouping, name = grouping.canonical(others), getattr(bags, "name", None)
-        return cls(
-            table.iloc[grouping.rows],
-            grouping.per_bag(y, "y"),
-            grouping.per_bag(pd.Series(weights), "weights").to_numpy(),
-            None if shift is None else grouping.per_bag(pd.Series(shift), "offset").to_numpy(),
-            found,
-            strict,
-            notices,
-            grouping,
-            next(iter(ids), None) if name is None else str(name),
+        name = getattr(given.bags, "name", None)
+        bag_column = next(iter(ids), None) if name is None else str(name)
+        return sample.by_bag(grouping.canonical(others))._replace(bag_column=bag_column)
+
+    def by_bag(self, grouping: Grouping) -> Self:
+        return self._replace(
+            table=self.table.iloc[grouping.rows],
+            response={name: grouping.per_bag(x, name) for name, x in self.response.items()},
+            weights=numbers_per_bag(grouping, self.weights, "weights"),
+            offset=None
+            if self.offset is None
+            else numbers_per_bag(grouping, self.offset, "offset"),
+            grouping=grouping,
         )
 
     @property
     def table_weights(self) -> np.ndarray:
         return np.repeat(self.weights, self.grouping.sizes) if self.grouping else self.weights
+
+
+def response_columns(
+    given: Observations, num_rows: int, grouping: Grouping | None
+) -> dict[str, pd.Series]:
+    """With a value, or a missing one, for each row of X."""
+    columns = {
+        name: as_column(values, name, given.X, num_rows, gaps=True)
+        for name, values in given.response.items()
+    }
+    return {name: grouping.filled(x) for name, x in columns.items()} if grouping else columns
+
+
+def has_response(columns: dict[str, pd.Series]) -> np.ndarray:
+    """Which rows have all of it. At least one must."""
+    known = np.logical_and.reduce([column.notna().to_numpy() for column in columns.values()])
+    if not known.any():
+        raise InputError(f"{' or '.join(columns)} is missing in every row.")
+    return known
+
+
+def numbers_per_bag(grouping: Grouping, values: np.ndarray, name: str) -> np.ndarray:
+    return grouping.per_bag(pd.Series(values), name).to_numpy()
 
 
 def _complete(
@@ -78,14 +108,17 @@ def _complete(
     grouping: Grouping | None,
     notices: list[str],
 ) -> np.ndarray:
-    """Of the rows in `keep`, those with no gap in a column that is used."""
-    gaps = find_gaps(table[used]) & keep[:, None]
-    if grouping:  # the row of an empty bag has no gaps to speak of
-        gaps[grouping.marks_empty(table)] = False
-    if not (dropped := gaps.any(1)).any():
+    """Of the rows in `keep`, those with no missing value in a column that is used."""
+    missing = find_gaps(table[used]) & keep[:, None]
+    if grouping:  # the row that marks an empty bag lacks nothing
+        missing[grouping.marks_empty(table)] = False
+    dropped = missing.any(1)
+    if not dropped.any():
         return keep
-    counts = count_gaps(used, gaps)
+    counts = count_gaps(used, missing)
     if dropped.sum() == keep.sum():
-        raise InputError(f"Every row has a gap: {counts}. Drop a column, or impute.")
-    notices.append(f"Dropped the rows with gaps, {dropped.sum():,} of {len(keep):,}: {counts}.")
+        raise InputError(f"Every row has a missing value: {counts}. Drop a column, or impute.")
+    notices.append(
+        f"Dropped the rows with missing values, {dropped.sum():,} of {len(keep):,}: {counts}."
+    )
     return keep & ~dropped

@@ -8,8 +8,7 @@ from shrinkzoo.inference.deep import ConstantSgd, Ensemble, McDropout, Sgld, Var
 from shrinkzoo.inference.gaussian.exact import Exact
 from shrinkzoo.inference.mcmc.gibbs import Gibbs
 from shrinkzoo.inference.mcmc.nuts import Nuts
-from shrinkzoo.inference.natural import Ivon, Vadam, Vogn, Von, Vprop
-from shrinkzoo.inference.natural.transformation import Transformation
+from shrinkzoo.inference.natural import Ivon, Transformation, Vadam, Vogn, Von, Vprop
 from shrinkzoo.inference.optim.map import Map
 
 __all__ = [

@@ -11,38 +11,57 @@ from jax import Array
 from shrinkzoo.choices import Choice
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.engine.mixing import Mixing
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw, Target
 
-type Arrays = dict[str, np.ndarray]
 type Progress = Callable[[str, int, int], None]  # stage, steps done, steps planned
+type Rehearsal = Callable[[Target, Array, Progress], Draw]  # a short run, giving a few draws
 
 KEPT_BYTES = 56  # for one draw of one weight: with its local scale, and copies in other units
+
+
+class Quantities(NamedTuple):
+    """What must have mixed in a sampler."""
+
+    names: list[str]
+    draws: np.ndarray  # (chain, draw, quantity)
 
 
 class Observer(NamedTuple):
     """How a running method is watched."""
 
     progress: Progress
-    quantities: Callable[[Draw], np.ndarray]  # (chain, draw, quantity), to judge a sampler by
+    quantities: Callable[[Draw], Quantities]
+
+
+@dataclass(frozen=True)
+class Checks:
+    """A method's verdict on its own run. `Diagnostics` describes the fields."""
+
+    converged: bool
+    problems: tuple[str, ...]  # if there is any, the run is not to be trusted
+    steps: int
+    draws: int
+    r_hat: float | None = None
+    ess: float | None = None
+    divergences: int | None = None
+    chains: int | None = None
+    chain_method: str | None = None
+    k_hat: float | None = None
 
 
 @dataclass(frozen=True)
 class Run:
-    """How a method went."""
+    """How a method went, and what its draws are. Analysis knows no more of it than this."""
 
-    sampled: bool  # Markov chains on the posterior itself, as opposed to an approximation
-    steps: int
-    chains: str | None = None  # how they ran: "threads" or "vectorized"
-    divergences: int = 0  # after warm-up, in draws that were thinned away too
-    thin: int = 1  # one draw in this many was kept
-    precedence: int = 1  # among ground truths, lowest first
-    unsettled: str | None = None  # why an optimizer cannot be said to have converged
-    loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
-    point: bool = False  # one estimate, with no uncertainty
+    checks: Checks
+    sampled: bool = False  # Markov chains on the posterior itself
     exact: bool = False  # independent draws from the posterior itself
-    caveat: str | None = None  # why a method without a density cannot be trusted
+    precedence: int = 1  # among reference posteriors, lowest first
+    point: bool = False  # one estimate, with no uncertainty
     separate: bool = False  # whether its chains or members each number a network's units anew
     has_sds: bool = True  # whether the spread of a weight's draws tells how sure it is
+    loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
 
 
 class Posterior(NamedTuple):
@@ -77,14 +96,18 @@ class Method(Choice, ABC):
                 f"The {target.prior.name} prior has an improper posterior, which {self.name} "
                 "cannot sample. Use variational-dropout or vadam, or a prior such as horseshoe."
             )
-        if target.prior.flat and not target.model.identified:
+        if target.prior.flat and not target.model.convex:
             raise InputError(
                 f"The {target.prior.name} prior gives a network no posterior. Use it with map, or "
                 "use a proper prior such as normal or ard."
             )
 
-    def learner(self, target: Target) -> "Method":
-        """The method that this one's training amounts to."""
+    def rehearsal(self, target: Target) -> Rehearsal | None:
+        """For trying a tempered likelihood on inner folds. None unless tempering can help it."""
+        return None
+
+    def under_gaussian_prior(self) -> "Method":
+        """What stands in for it when an earlier posterior is the prior."""
         return self
 
     def in_double(self, target: Target) -> bool:

@@ -2,15 +2,9 @@
 
 from importlib import import_module
 
-from shrinkzoo.models import handler_stack
-from shrinkzoo.models.likelihoods import (
-    BernoulliLikelihood,
-    CategoricalLikelihood,
-    NegativeBinomialLikelihood,
-    NormalLikelihood,
-    PoissonLikelihood,
-    StudentTLikelihood,
-)
+from shrinkzoo.models import likelihoods
+from shrinkzoo.models.groups import Groups
+from shrinkzoo.models.likelihoods import *  # noqa: F403
 from shrinkzoo.models.linear import Linear
 from shrinkzoo.models.networks.mil import Mil
 from shrinkzoo.models.networks.mlp import Mlp
@@ -30,32 +24,32 @@ from shrinkzoo.models.priors import (
     StudentT,
     register_prior,
 )
+from shrinkzoo.models.priors.base import Context, Factors
+from shrinkzoo.runtime import handler_stack
 
 __all__ = [
     "ARD",
     "R2D2",
-    "BernoulliLikelihood",
-    "CategoricalLikelihood",
+    "Context",
+    "Factors",
     "Flat",
     "GlobalLocalPrior",
+    "Groups",
     "Horseshoe",
     "Laplace",
     "Linear",
     "Mil",
     "Mlp",
-    "NegativeBinomialLikelihood",
     "Normal",
     "NormalJeffreys",
-    "NormalLikelihood",
-    "PoissonLikelihood",
     "Prior",
     "RegularizedHorseshoe",
     "Ridge",
     "SpikeAndSlab",
     "StudentT",
-    "StudentTLikelihood",
     "register_prior",
 ]
+__all__ += likelihoods.__all__
 
 # ArviZ leaves NumPyro half imported until first use. If that use is `import numpyro.distributions`,
 # Python runs that package twice and it loses its submodules, on which `numpyro.factor` then fails.

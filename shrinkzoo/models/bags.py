@@ -1,45 +1,70 @@
 """Ragged bags of instances, as flat arrays."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import jax
 import numpy as np
 from jax import Array
 
+from shrinkzoo.models.design import DenseDesign, Inputs
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Bags:
-    """Stands in for a matrix of inputs: its length and its indexing are by bag."""
+class Bags(Inputs):
+    """Inputs whose rows are bags, each of any number of instances."""
 
     instances: Any  # (instances, inputs), one bag after another and then any padding
     bag: Any  # (instances,): each one's bag; padding belongs to the bag past the last
     sizes: Any  # (bags,), zero for an empty bag
 
     @classmethod
-    def of(cls, instances: np.ndarray, sizes: np.ndarray) -> "Bags":
+    def of(cls, instances: np.ndarray, sizes: np.ndarray) -> Self:
         if not len(instances):
             return cls(np.zeros((1, instances.shape[1])), np.array([len(sizes)]), sizes)
         return cls(instances, np.repeat(np.arange(len(sizes)), sizes), sizes)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.instances.shape
+
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, rows: np.ndarray) -> "Bags":
-        """On the host. The total is padded to a power of two, so that few shapes are compiled."""
-        return self.take(rows, 2 ** int(self.sizes[rows].sum()).bit_length())
-
-    def unpadded(self) -> "Bags":
-        return Bags.of(self.instances[: self.sizes.sum()], self.sizes)
-
-    def take(self, rows: Any, capacity: int) -> "Bags":
-        """These bags, in `capacity` instances, which must be enough."""
-        xp, sizes = rows.__array_namespace__(), self.sizes[rows]
-        ends, position = sizes.cumsum(), xp.arange(capacity)
+    def take(self, rows: Any, capacity: int | None = None) -> Self:
+        """Left out, the capacity is a power of two, so that few shapes are compiled."""
+        xp = rows.__array_namespace__()
+        sizes = self.sizes[rows]
+        position = xp.arange(capacity or 2 ** int(sizes.sum()).bit_length())
+        ends = sizes.cumsum()
         bag = xp.searchsorted(ends, position, side="right")
         shift = (self.sizes.cumsum()[rows] - ends)[xp.minimum(bag, len(rows) - 1)]
-        return Bags(self.instances[(position + shift) % len(self.instances)], bag, sizes)
+        return type(self)(self.instances[(position + shift) % len(self.instances)], bag, sizes)
+
+    def unpadded(self) -> Self:
+        return self.of(self._real_instances, self.sizes)
+
+    def blanked(self, counted: np.ndarray) -> Self:
+        kept = self.by_instance(counted)[:, None]
+        return replace(self, instances=np.where(kept, self.instances, 0))
+
+    def joined(self, later: Self) -> Self:
+        instances = np.concatenate([self._real_instances, later._real_instances])
+        return self.of(instances, np.concatenate([self.sizes, later.sizes]))
+
+    def columns(self, places: Sequence[int] | np.ndarray) -> Any:
+        return DenseDesign(self.instances).columns(places)
+
+    def mean_squares(self, weights: np.ndarray) -> np.ndarray:
+        return DenseDesign(self.instances).mean_squares(self.by_instance(weights))
+
+    def to_dense(self) -> Any:
+        return self.instances
+
+    def by_instance(self, by_row: np.ndarray) -> np.ndarray:
+        return by_row[self.bag]
 
     def total(self, values: Array) -> Array:
         """The sum of each bag's values."""
@@ -50,9 +75,6 @@ class Bags:
         tops = jax.ops.segment_max(values, self.bag, len(self) + 1, indices_are_sorted=True)
         return tops[self.bag]
 
-
-type Inputs = Any  # a matrix (rows, inputs), or Bags
-
-
-def instances_of(inputs: Inputs) -> Any:
-    return inputs.instances if isinstance(inputs, Bags) else inputs
+    @property
+    def _real_instances(self) -> np.ndarray:
+        return self.instances[: self.sizes.sum()]

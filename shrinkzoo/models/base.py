@@ -1,37 +1,21 @@
-"""What a model declares: named weight arrays, the layers they form, and the predictor."""
+"""What a model declares: named weight arrays, their terms or layers, and the predictor."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from jax import Array
 
 from shrinkzoo.choices import Choice
-from shrinkzoo.models.bags import Inputs
+from shrinkzoo.errors import InputError
+from shrinkzoo.models.arrays import Arrays, Shape, Tree
+from shrinkzoo.models.design import Inputs
 from shrinkzoo.models.groups import Groups
-from shrinkzoo.models.priors.base import Shape, Tree
-
-WIDE = 10.0  # the prior sd of an intercept, in multiples of the size of y
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The sizes that a model takes from the data."""
-
-    num_inputs: int
-    num_outputs: int
-    unshrunk: tuple[int, ...] = ()
-    groups: Groups = field(default_factory=Groups)  # of the shrunk inputs, if they share scales
-
-    @property
-    def shrunk(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(self.num_inputs), self.unshrunk)
-
-    @property
-    def order(self) -> np.ndarray:
-        """What puts the shrunk inputs, followed by the unshrunk ones, back in their places."""
-        return np.argsort([*self.shrunk, *self.unshrunk])
+from shrinkzoo.models.layout import WIDE, Layout, Units
+from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.terms import Term
+from shrinkzoo.runtime.devices import map_networks
 
 
 class Layer(NamedTuple):
@@ -49,8 +33,13 @@ class Model(Choice, ABC):
     """A function from inputs to predictors, with weights in a tree of named arrays."""
 
     default_prior: ClassVar[str]
-    identified: ClassVar[bool]  # whether a weight means the same in every fit
+    convex: ClassVar[bool] = False  # whether a convex loss stays convex in its weights
     bagged: ClassVar[bool] = False  # whether its inputs are `Bags`
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Those of a linear predictor. A network has none, and so has no coefficients."""
+        return ()
 
     @property
     def centred(self) -> bool:
@@ -73,6 +62,9 @@ class Model(Choice, ABC):
         """This model, once it is checked against the data's sizes."""
         return self
 
+    def without_intercept(self) -> Self:
+        raise InputError("A network always has biases, so its formula cannot drop the intercept.")
+
     def start(self) -> Tree:
         """The first weights, if it brings its own."""
         return {}
@@ -81,6 +73,11 @@ class Model(Choice, ABC):
     def arrays(self) -> list[str]:
         """The names of all arrays that `apply` takes."""
         return [name for layer in self.layers for name in (layer.weight, layer.bias) if name]
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """The names of those arrays' axes, where they have any."""
+        return {}
 
     @abstractmethod
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
@@ -100,9 +97,9 @@ class Model(Choice, ABC):
     def wide_shapes(self, layout: Layout) -> dict[str, Shape]:
         """The arrays under a wide Gaussian."""
 
-    def wide_sd(self, name: str, size: float) -> float:
-        """That Gaussian's sd for a y of this size; for "unshrunk", per sd of the column."""
-        return WIDE * size
+    def wide_sds(self, layout: Layout, rows: Rows, size: float) -> Arrays:
+        """The sds of those Gaussians, for an outcome of this size."""
+        return dict.fromkeys(self.wide_shapes(layout), np.array(WIDE * size))
 
     @abstractmethod
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
@@ -111,3 +108,15 @@ class Model(Choice, ABC):
     @abstractmethod
     def apply(self, weights: Tree, inputs: Inputs) -> Array:
         """The predictor, of shape (rows, outputs)."""
+
+    def apply_draws(self, weights: Tree, inputs: Inputs) -> Array:
+        """For weights with a leading axis of draws: (draws, rows, outputs)."""
+        return map_networks(lambda one: self.apply(one, inputs), weights)
+
+    def to_user_units(self, weights: Arrays, units: Units) -> Arrays:
+        """Assembled weights as a fit keeps them. A network's mean nothing one by one, and stay."""
+        return weights
+
+    def to_model_units(self, draws: Arrays, units: Units) -> Arrays:
+        """The inverse, for weights with one leading axis of draws."""
+        return draws

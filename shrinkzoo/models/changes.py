@@ -6,7 +6,7 @@ import jax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.arrays import Tree
 
 
 class Dropout(NamedTuple):

@@ -20,7 +20,8 @@ class Groups:
     def shape(self, by_row: tuple[int, ...]) -> tuple[int, ...]:
         return (len(self.sizes), *by_row[1:]) if self else by_row
 
-    def spread(self, by_group: Array) -> Array:
+    def expand(self, by_group: Array) -> Array:
+        """Each group's value, repeated for its rows."""
         return by_group[self._members] if self else by_group
 
     def first(self, by_row: Array) -> Array:

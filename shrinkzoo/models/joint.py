@@ -1,7 +1,7 @@
-"""The one definition of the joint density: scales, then weights, then y."""
+"""The one definition of the joint density: scales, then weights, then the outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,38 +12,31 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.sharding import Mesh
 
-from shrinkzoo.inference.engine.sharding import Stream
-from shrinkzoo.models.bags import Inputs
-from shrinkzoo.models.base import Layout, Model
+from shrinkzoo.models.arrays import Shape, Tree
+from shrinkzoo.models.base import Model
 from shrinkzoo.models.changes import Change
 from shrinkzoo.models.groups import Groups
+from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.models.priors.base import Context, Prior, Shape, Shared, Tree
+from shrinkzoo.models.priors.base import Context, Prior, Shared
+from shrinkzoo.models.rows import Rows, Stream
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Target:
-    """A posterior to be found: the choices that define it, and the data as arrays."""
+    """A posterior to be found: the choices that define it, and the rows in the model's units."""
 
     model: Model = field(metadata={"static": True})
     layout: Layout = field(metadata={"static": True})
     prior: Prior = field(metadata={"static": True})
     likelihood: Likelihood
-    inputs: Inputs  # where these are bags, a row means a bag
-    outcome: Array  # (rows,)
-    row_weights: Array  # (rows,): these multiply the log likelihood
-    num_rows: Array  # the sample size, which a minibatch keeps
-    wide_scales: Tree  # the prior sd of each array that is not shrunk
-    offset: Array | None = None  # (rows,); for numbers it has been taken off the outcome instead
+    rows: Rows
+    sample_size: Any  # the sum of the rows' weights before any tempering, which a minibatch keeps
+    wide_scales: dict[str, Any]  # the prior sd of each array that is not shrunk
     change: Change | None = None  # to the assembled weights, before they are applied
-    stream: Stream | None = field(default=None, metadata={"static": True})
+    stream: Stream | None = field(default=None, metadata={"static": True})  # `rows` is its sample
     mesh: Mesh | None = field(default=None, metadata={"static": True})  # shares out a batch
-
-    @property
-    def rows(self) -> dict[str, Any]:
-        """The fields that have a value for each row."""
-        return {x: getattr(self, x) for x in ("inputs", "outcome", "row_weights", "offset")}
 
     @property
     def shrunk_shapes(self) -> dict[str, Shape]:
@@ -71,17 +64,20 @@ class Target:
         units = self.model.unit_shapes(self.layout)
         return {name: self.prior.scale_shape(shape) for name, shape in units.items()}
 
+    def reweighted(self, weights: Any) -> "Target":
+        return replace(self, rows=self.rows.reweighted(weights))
+
     def predictor(self, weights: Tree) -> Array:
         return self.apply(self.model.assemble(weights, self.layout))
 
     def apply(self, assembled: Tree) -> Array:
         weights = self.change(assembled) if self.change else assembled
-        predictor = self.model.apply(weights, self.inputs)
-        return predictor if self.offset is None else predictor + self.offset[:, None]
+        predictor = self.model.apply(weights, self.rows.inputs)
+        return self.rows.with_offset(predictor)
 
     def log_likelihood(self, predictor: Array, parameters: Tree) -> Array:
-        law = self.likelihood.distribution(predictor, parameters)
-        return jnp.sum(self.row_weights * law.log_prob(self.outcome))
+        by_row = self.likelihood.log_prob(predictor, parameters, self.rows.response)
+        return jnp.sum(self.rows.weights * by_row)
 
 
 class WeightLaw(NamedTuple):
@@ -106,7 +102,7 @@ class WeightLaw(NamedTuple):
         if self.inclusion is None:
             return jnp.array(1.0)
         included = numpyro.sample(f"{name}.included", dist.Bernoulli(self.inclusion))
-        return self.groups.spread(included)
+        return self.groups.expand(included)
 
 
 class Scales(NamedTuple):
@@ -141,7 +137,7 @@ def sample_shared(target: Target) -> tuple[Tree, Shared]:
     if prior.flat or not shapes:
         return parameters, {}
     noise = target.likelihood.noise_sd(parameters)
-    return parameters, prior.shared(Context(noise, target.num_rows, count_scales(prior, shapes)))
+    return parameters, prior.shared(Context(noise, target.sample_size, count_scales(prior, shapes)))
 
 
 def sample_scales(target: Target) -> Scales:
@@ -155,7 +151,7 @@ def sample_scales(target: Target) -> Scales:
     local = dict(prior.local_scales(target.model.unit_shapes(target.layout), shared))
     for name, groups in target.groups.items():
         inclusion = jnp.full(local[name].shape, shared["inclusion"]) if prior.point_mass else None
-        local[name] = groups.spread(local[name])
+        local[name] = groups.expand(local[name])
         scale = local[name] * shared.get("scale", 1.0)
         laws[name] = WeightLaw(shapes[name], scale, inclusion, groups)
     learned = {name: value for name, value in shared.items() if isinstance(value, Array)}

@@ -1,28 +1,48 @@
-"""The linear model."""
+"""The linear model: a sum of terms."""
 
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Self
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
 from scipy.linalg import helmert
 
 from shrinkzoo.errors import flag
-from shrinkzoo.models.base import Layer, Layout, Model
-from shrinkzoo.models.priors.base import Shape, Tree
+from shrinkzoo.models.arrays import Arrays, Shape, Tree
+from shrinkzoo.models.base import Layer, Model
+from shrinkzoo.models.design import Design, Inputs
+from shrinkzoo.models.layout import Layout, Units
+from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.terms import Intercept, Slopes, Term
 
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(Model):
-    """predictor = X · weight + intercept."""
+    """Linear and generalized linear regression: predictor = X · weight + intercept.
+
+    Args:
+        intercept: whether there is one. Without it, neither X nor the outcome is centred.
+
+    Examples:
+        >>> fit = sz.fit(X, y, model=Linear(intercept=False), prior="normal(scale=1)",
+        ...              likelihood="normal(noise=1)")
+        >>> list(fit.summary().index)
+        ['dose', 'age', 'site', 'hour']
+    """
 
     default_prior = "regularized-horseshoe"
-    identified = True
+    convex = True
     intercept: bool = True
 
     def __post_init__(self) -> None:
         self.check(flag, "intercept")
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (Slopes(), Intercept()) if self.intercept else (Slopes(),)
 
     @property
     def centred(self) -> bool:
@@ -30,31 +50,60 @@ class Linear(Model):
 
     @property
     def layers(self) -> list[Layer]:
-        return [Layer("weight", "intercept" if self.intercept else None, None)]
+        return [Layer(Slopes.name, Intercept.name if self.intercept else None, None)]
+
+    @property
+    def arrays(self) -> list[str]:
+        return [term.name for term in self.terms]
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {term.name: (*term.dims, "class") for term in self.terms}
+
+    def without_intercept(self) -> Self:
+        return replace(self, intercept=False)
 
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
-        return {"weight": (len(layout.shrunk), layout.num_outputs)} if len(layout.shrunk) else {}
+        return _merged([term.shrunk_shapes(layout) for term in self.terms])
 
     def wide_shapes(self, layout: Layout) -> dict[str, Shape]:
-        free = len(_contrasts(layout))
-        shapes = {"unshrunk": (len(layout.unshrunk), free), "intercept": (free * self.intercept,)}
-        return {name: shape for name, shape in shapes.items() if prod(shape)}
+        return _merged([term.wide_shapes(layout) for term in self.terms])
+
+    def wide_sds(self, layout: Layout, rows: Rows, size: float) -> Arrays:
+        return _merged([term.wide_sds(layout, rows, size) for term in self.terms])
 
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
-        weight = weights.get("weight", jnp.zeros((0, layout.num_outputs)))
-        if layout.unshrunk:
-            wide = weights["unshrunk"] @ _contrasts(layout)
-            weight = jnp.concatenate([weight, wide])[layout.order]
-        if not self.intercept:
-            return {"weight": weight}
-        return {"weight": weight, "intercept": weights["intercept"] @ _contrasts(layout)}
+        wide = {name: weights[name] @ _contrasts(layout) for name in self.wide_shapes(layout)}
+        return {term.name: term.assemble(weights | wide, layout) for term in self.terms}
 
-    def apply(self, weights: Tree, inputs: Array) -> Array:
-        predictor = inputs @ weights["weight"]
-        return predictor + weights["intercept"][None] if self.intercept else predictor
+    def apply(self, weights: Tree, inputs: Inputs) -> Array:
+        assert isinstance(inputs, Design)
+        return reduce(add, (term.apply(weights[term.name], inputs) for term in self.terms))
+
+    def apply_draws(self, weights: Tree, inputs: Inputs) -> Array:
+        return jax.vmap(self.apply, (0, None))(weights, inputs)
+
+    def to_user_units(self, weights: Arrays, units: Units) -> Arrays:
+        """A single output loses its axis."""
+        for term in self.terms:
+            weights = term.to_user_units(weights, units)
+        return {name: x[..., 0] if x.shape[-1] == 1 else x for name, x in weights.items()}
+
+    def to_model_units(self, draws: Arrays, units: Units) -> Arrays:
+        weights = {}
+        for term in self.terms:
+            has_outputs = draws[term.name].ndim > 1 + len(term.dims)
+            weights[term.name] = draws[term.name] if has_outputs else draws[term.name][..., None]
+        for term in reversed(self.terms):
+            weights = term.to_model_units(weights, units)
+        return weights
+
+
+def _merged[T](by_term: list[dict[str, T]]) -> dict[str, T]:
+    return {name: value for blocks in by_term for name, value in blocks.items()}
 
 
 def _contrasts(layout: Layout) -> np.ndarray:
     # A softmax ignores a shift common to all classes. Under a wide prior that shift would swamp
-    # every interval, so those arrays sum to zero over the classes. Predictions are unaffected.
+    # every interval, so those blocks sum to zero over the classes. Predictions are unaffected.
     return helmert(layout.num_outputs) if layout.num_outputs > 1 else np.ones((1, 1))

@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from shrinkzoo.errors import InputError
 
 ABREAST = 16  # networks that an accelerator works on at once
+_GENERATOR = "threefry2x32"
 
 type Device = Any  # jax.Device, which type checkers cannot see
 
@@ -74,4 +75,14 @@ def map_networks(function: Callable[[Any], Any], items: Any) -> Any:
 
 def random_key(seed: int) -> jax.Array:
     """A key whose stream does not depend on the caller's choice of default generator."""
-    return jax.random.key(seed, impl="threefry2x32")
+    return jax.random.key(seed, impl=_GENERATOR)
+
+
+def is_random_key(leaf: object) -> bool:
+    dtype = getattr(leaf, "dtype", None)
+    return dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def wrap_random_key(bits: jax.Array) -> jax.Array:
+    """The key whose `jax.random.key_data` these are."""
+    return jax.random.wrap_key_data(bits, impl=_GENERATOR)

@@ -1,6 +1,7 @@
 """Work side by side: independent fits through joblib, and chains in threads."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from shrinkzoo.errors import InputError, whole
 
+_warnings_lock = threading.RLock()
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
 _blas_users = 0
@@ -45,6 +47,13 @@ def one_blas_thread() -> Iterator[None]:
             _blas_users -= 1
             if not _blas_users:
                 _blas_limit.close()
+
+
+@contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """One thread at a time, as two that overlapped would leave all warnings ignored for good."""
+    with _warnings_lock, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @cache

@@ -5,37 +5,46 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shrinkzoo.analysis.diagnostics import NO_SIGNAL
-from shrinkzoo.data.io.disk import on_disk
+from jax.sharding import Mesh
+
+from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.data.io.disk import DiskTable, on_disk
+from shrinkzoo.data.observations import Column, Observations, Table
 from shrinkzoo.errors import InputError, positive, suggestion
+from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.optim.map import path_scales
-from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.base import Model
+from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.models.priors import PRIORS, Prior
 from shrinkzoo.models.priors.base import GlobalPrior
 from shrinkzoo.runtime.devices import Device
 from shrinkzoo.runtime.files import PathLike
 from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.runtime.progress import notify
-from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.workflow.fit import Fit, warn_unless_converged
 from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.problem import Problem, pose, prior_for
-from shrinkzoo.workflow.streaming import pose_from_disk
+from shrinkzoo.workflow.streaming import Streamer
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 
 def fit(
-    X: Any,
-    y: Any,
+    X: Table | PathLike,
+    y: Column | str,
     *,
-    model: Any = None,
-    likelihood: Any = "auto",
-    prior: Any = None,
-    method: Any = "auto",
-    bags: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    model: "str | Model | nnx.Module | None" = None,
+    likelihood: str | Likelihood = "auto",
+    prior: str | Prior | None = None,
+    method: str | Method = "auto",
+    bags: Column | None = None,
+    weights: Column | str | None = None,
+    offset: Column | float | str | None = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
     standardize: bool = True,
@@ -43,10 +52,10 @@ def fit(
     likelihood_weight: float | str = "auto",
     seed: int = 0,
     progress: bool | None = None,
-    device: str | Device | None = None,
+    device: str | Device | Mesh | None = None,
     checkpoint: PathLike | None = None,
 ) -> Fit:
-    """Fit a sparse Bayesian model of y given the columns of X.
+    """Fit a sparse Bayesian model of the outcome y given the predictors X.
 
     Each choice is a name, a name with options such as "horseshoe(expected_nonzero=10)", or the
     object behind it. `shrinkzoo list` shows them all.
@@ -55,7 +64,7 @@ def fit(
         X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
             A minibatch method streams a memory-mapped array, or the Parquet file at a path; for
             that, y, weights and offset are names of its columns.
-        y: a number or label for each row. Rows without one are dropped.
+        y: a number or label for each row. Rows where it is missing are dropped.
         model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
             there are bags.
         likelihood: such as "normal", "bernoulli" or "poisson"; "auto" chooses from y and says so.
@@ -63,12 +72,13 @@ def fit(
         method: such as "gibbs", "nuts", "vadam" or "map"; "auto" chooses and says so.
         bags: the id of each row's bag. All rows of a bag have its y and its weight.
         weights: multiply each row's log likelihood; 2 counts a row twice.
-        offset: is added to each row's predictor, here and at prediction; the log of an exposure.
-        unshrunk: columns that get the intercept's wide prior.
+        offset: is added to each row's linear predictor, here and at prediction; such as the log of
+            an exposure.
+        unshrunk: predictors that get the intercept's wide prior.
         formula: the terms to use, such as "a * b + poly(c, 2)"; by default every column.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
-        missing: for a gap in X, "impute" fills and marks it, "drop" drops its row, and "error"
-            refuses.
+        missing: for a missing value in X, "impute" fills and marks it, "drop" drops its row, and
+            "error" refuses.
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
             network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
@@ -82,41 +92,61 @@ def fit(
 
     Warns:
         ConvergenceWarning: if the fit has not converged. `Fit.diagnostics` has the details.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="horseshoe")
+        >>> table = fit.summary().loc[list(X.columns)]
+        >>> list(table.index[(table["lower"] > 0) | (table["upper"] < 0)])
+        ['dose', 'age']
     """
-    choices = {"model": model, "likelihood": likelihood, "prior": prior, "method": method}
-    columns = {"bags": bags, "weights": weights, "offset": offset, "unshrunk": unshrunk}
-    encoding = {"formula": formula, "standardize": standardize, "missing": missing}
-    job = _plan(
-        X,
-        y,
+    job = _Planner(X, y).plan(
+        model=model,
+        likelihood=likelihood,
+        prior=prior,
+        method=method,
+        bags=bags,
+        weights=weights,
+        offset=offset,
+        unshrunk=unshrunk,
+        formula=formula,
+        standardize=standardize,
+        missing=missing,
         likelihood_weight=likelihood_weight,
         seed=seed,
         device=device,
-        **choices,
-        **columns,
-        **encoding,
     )
-    (result,) = _run([job], progress, folders=[_folder(checkpoint)])
-    if not result._has_signal:
+    (result,) = _run([job], [_folder(checkpoint)], progress, n_jobs=1)
+    if not has_signal(result):
         notify(NO_SIGNAL)
-    return result
+    return Fit(result)
 
 
 def fit_each(
-    X: Any,
-    y: Any,
-    choices: Mapping[str, Mapping[str, Any]],
+    X: Table | PathLike,
+    y: Column | str,
+    choices: Mapping[str, Mapping[str, object]],
     *,
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
-    **common: Any,
+    **common: object,
 ) -> dict[str, Fit]:
-    """A fit for each of {"label": {"prior": ..., "method": ...}, ...}, ready for `compare`.
+    """Several fits to the same data, ready for `compare`. All are checked before any is run.
 
-    All are checked before any is run. They run through joblib: `n_jobs` at a time, or as
-    `joblib.parallel_config` says, which may name a Dask or Ray cluster. Each fit has its own folder
-    under `checkpoint`. Other arguments are as for `fit`, and hold for all.
+    Args:
+        X: as for `fit`.
+        y: as for `fit`.
+        choices: the arguments of `fit` for each, as {"label": {"prior": ..., "method": ...}, ...}.
+        n_jobs: how many to run at once through joblib; by default as `joblib.parallel_config` says,
+            which may name a Dask or Ray cluster.
+        progress: as for `fit`.
+        checkpoint: a folder, under which each fit has its own.
+        **common: arguments of `fit` that hold for all.
+
+    Examples:
+        >>> choices = {"tight": {"prior": "normal(scale=0.1)"}, "wide": {"prior": "normal(scale=1)"}}
+        >>> list(sz.fit_each(X, y, choices, likelihood="normal(noise=1)"))
+        ['tight', 'wide']
     """
     if not (
         isinstance(choices, Mapping)
@@ -125,64 +155,99 @@ def fit_each(
     ):
         raise InputError('fit_each takes choices such as {"fast": {"method": "vadam"}, ...}.')
     for own in choices.values():
-        _require_known("fit_each", [*common, *own], "method", "seed", "device")
-    jobs = [_plan(X, y, **{**common, **own}) for own in choices.values()]
+        _require_known("fit_each", [*common, *own], but=())
+    planner = _Planner(X, y)
+    jobs = [planner.plan(**{**common, **own}) for own in choices.values()]
     folders = [_folder(checkpoint, str(place)) for place in range(len(jobs))]
-    return dict(zip(choices, _run(jobs, progress, n_jobs, folders), strict=True))
+    return dict(zip(choices, map(Fit, _run(jobs, folders, progress, n_jobs)), strict=True))
 
 
 def path(
-    X: Any,
-    y: Any,
+    X: Table | PathLike,
+    y: Column | str,
     *,
     scales: Iterable[float] | None = None,
-    prior: Any = "laplace",
-    method: Any = "map",
+    prior: str | Prior = "laplace",
+    method: str | Method = "map",
     seed: int = 0,
     progress: bool | None = None,
-    device: str | Device | None = None,
+    device: str | Device | Mesh | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: object,
 ) -> list[Fit]:
-    """A fit for each value of the prior's scale τ: by default the L1 path, with penalty Σ|θ|/τ.
+    """A fit for each value of the prior's scale τ: by default the lasso path, with penalty Σ|θ|/τ.
 
-    Left out, `scales` runs from a τ that leaves hardly any weight to one that hardly shrinks.
-    `n_jobs` is as for `fit_each`, and other arguments are as for `fit`.
+    Args:
+        X: as for `fit`.
+        y: as for `fit`.
+        scales: the values of τ; by default from one that leaves hardly any weight to one that
+            hardly shrinks.
+        prior: one whose scale is left open.
+        method: as for `fit`.
+        seed: as for `fit`.
+        progress: as for `fit`.
+        device: as for `fit`.
+        n_jobs: as for `fit_each`.
+        **options: other arguments of `fit`.
+
+    Examples:
+        >>> [fit.num_parameters for fit in sz.path(X, y, scales=[0.001, 10])]
+        [1, 5]
     """
-    _require_known("path", options)
-    prior = PRIORS.resolve(prior)
-    if not isinstance(prior, GlobalPrior) or prior.scale or prior.global_scale:
+    _require_known("path", options, but=("method", "seed", "device"))
+    resolved = PRIORS.resolve(prior)
+    if not isinstance(resolved, GlobalPrior) or resolved.scale or resolved.global_scale:
         raise InputError(
-            f"path needs a prior whose scale is left open, such as laplace; not {prior}."
+            f"path needs a prior whose scale is left open, such as laplace; not {resolved}."
         )
+    planner = _Planner(X, y)
     if scales is None:
-        scales = path_scales(_pose(X, y, method, prior=prior, **options).target, per_decade=3)
-    if not isinstance(scales, Iterable) or not (
-        scales := [positive("Each scale", x) for x in scales]
-    ):
+        scales = path_scales(planner.pose(method, prior=resolved, **options).target, per_decade=3)
+    scales = [positive("Each scale", x) for x in scales] if isinstance(scales, Iterable) else []
+    if not scales:
         raise InputError("scales must be a list of positive numbers.")
     problems: list[Problem] = []
     for scale in scales:
-        problem = _pose(X, y, method, prior=replace(prior, scale=scale), **options)
+        problem = planner.pose(method, prior=replace(resolved, scale=scale), **options)
         problems.append(problem.sharing_rows(problems[0]) if problems else problem)
-    return _run(
-        [Job.check(problem, method, seed, device) for problem in problems], progress, n_jobs
-    )
+    jobs = [Job.check(problem, method, seed, device) for problem in problems]
+    return list(map(Fit, _run(jobs, [None] * len(jobs), progress, n_jobs)))
 
 
-def _plan(
-    X: Any, y: Any, *, method: Any = "auto", seed: int = 0, device: Any = None, **options: Any
-) -> Job:
-    options["prior"] = prior_for(method, options.get("prior"))
-    return Job.check(_pose(X, y, method, **options), method, seed, device)
+class _Planner:
+    """Poses fits to one X and y. A table on disk is scanned once for all of them."""
 
+    def __init__(self, X: Any, y: Any) -> None:
+        self._X = X
+        self._y = y
+        self._streamers: list[tuple[Any, Any, Streamer]] = []  # with their weights and offset
 
-def _pose(
-    X: Any, y: Any, method: Any, *, weights: Any = None, offset: Any = None, **options: Any
-) -> Problem:
-    if table := on_disk(X, y, weights, offset):
-        return pose_from_disk(table, method, **options)
-    return pose(X, y, weights=weights, offset=offset, **options)
+    def plan(
+        self, *, method: Any = "auto", seed: Any = 0, device: Any = None, **options: Any
+    ) -> Job:
+        options["prior"] = prior_for(method, options.get("prior"))
+        return Job.check(self.pose(method, **options), method, seed, device)
+
+    def pose(
+        self,
+        method: Any,
+        *,
+        bags: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        **options: Any,
+    ) -> Problem:
+        table = on_disk(self._X, self._y, weights, offset)
+        if table is None:
+            return pose(Observations(self._X, {"y": self._y}, bags, weights, offset), **options)
+        return self._streamer(table, weights, offset).pose(method, bags, **options)
+
+    def _streamer(self, table: DiskTable, weights: Any, offset: Any) -> Streamer:
+        for their_weights, their_offset, streamer in self._streamers:
+            if their_weights is weights and their_offset is offset:
+                return streamer
+        self._streamers.append((weights, offset, Streamer(table)))
+        return self._streamers[-1][2]
 
 
 def _folder(checkpoint: PathLike | None, *inner: str) -> Path | None:
@@ -191,22 +256,21 @@ def _folder(checkpoint: PathLike | None, *inner: str) -> Path | None:
     return None if checkpoint is None else Path(checkpoint, *inner)
 
 
-def _require_known(function: str, options: Iterable[str], *more: str) -> None:
-    known = [*inspect.signature(pose).parameters, *more][2:]
+def _require_known(function: str, options: Iterable[str], but: tuple[str, ...]) -> None:
+    """Those that describe one fit may be passed on to `fit`."""
+    own = ("X", "y", "progress", "checkpoint", *but)
+    known = [name for name in inspect.signature(fit).parameters if name not in own]
     if name := min(set(options) - set(known), default=None):
         raise InputError(f"{function} has no argument {name!r}. {suggestion(name, known)}")
 
 
 def _run(
-    jobs: list[Job],
-    progress: bool | None,
-    n_jobs: int | None = 1,
-    folders: list[Path | None] | None = None,
-) -> list[Fit]:
+    jobs: list[Job], folders: list[Path | None], progress: bool | None, n_jobs: int | None
+) -> list[FitResult]:
     for notice in dict.fromkeys(x for job in jobs for x in job.problem.setup.notices):
         notify(notice)
-    pairs = zip(jobs, folders or repeat(None), strict=False)
-    fits = list(run_all([partial(job.run, checkpoint=x) for job, x in pairs], n_jobs, progress))
-    for result in fits:
-        result._warn_unless_converged()
-    return fits
+    tasks = [partial(job.run, checkpoint=x) for job, x in zip(jobs, folders, strict=True)]
+    results = list(run_all(tasks, n_jobs, progress))
+    for result in results:
+        warn_unless_converged(result, stacklevel=3)
+    return results

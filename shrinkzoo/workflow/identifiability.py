@@ -3,7 +3,6 @@
 import numpy as np
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Target
 from shrinkzoo.workflow.separation import is_separable
 
@@ -13,31 +12,31 @@ _FAR = 100.0  # how far from 1 a plausible weight must be before fixed prior sca
 def vet(target: Target) -> list[str]:
     """Refuse a target with no posterior, and list the reasons to distrust any fit of it."""
     if not target.shapes:
-        raise InputError("There is nothing to fit: no usable column, and no intercept.")
-    if not (target.model.identified or target.layout.num_inputs):
-        raise InputError("A network has nothing to learn from: every column is constant.")
+        raise InputError("There is nothing to fit: no usable predictor, and no intercept.")
+    if not (target.model.terms or target.layout.num_inputs):
+        raise InputError("A network has nothing to learn from: every predictor is constant.")
     if target.shrunk_shapes and not (target.prior.proper or target.prior.flat):
         return [
             f"The {target.prior.name} prior has an improper posterior, so this fit approximates "
-            "nothing and has no ground truth. Use it to prune, and take intervals from horseshoe."
+            "nothing and has no reference. Use it to prune, and take intervals from horseshoe."
         ]
-    if not (target.model.identified and target.shrunk_shapes and target.prior.vague):
+    if not (target.model.terms and target.shrunk_shapes and target.prior.vague):
         return []
-    counted = np.asarray(target.row_weights) > 0
-    inputs = np.asarray(target.inputs)[counted][:, target.layout.shrunk]
+    rows = target.rows.take(np.flatnonzero(target.rows.weights))
+    inputs = rows.inputs.columns(target.layout.shrunk)
     if target.prior.flat:
         _require_identified(target, inputs)
-    if not target.likelihood.labelled:
+    if not target.likelihood.separable:
         return []
-    if "intercept" in target.shapes:
+    if target.model.output_bias:
         inputs = np.column_stack([inputs, np.ones(len(inputs))])
-    labels = np.asarray(target.outcome)[counted]
+    labels = rows.response["y"]
     if not is_separable(inputs, labels, max(2, target.layout.num_outputs)):
         return []
     problem = (
-        f"The columns separate some classes perfectly, and the {target.prior.name} prior does not "
-        "bound their weights, so means and intervals are arbitrary. Use regularized-horseshoe, or "
-        "a prior with a fixed scale."
+        f"The predictors separate some classes perfectly, and the {target.prior.name} prior does "
+        "not bound their coefficients, so means and credible intervals are arbitrary. Use "
+        "regularized-horseshoe, or a prior with a fixed scale."
     )
     if target.prior.flat:
         raise InputError(problem)
@@ -54,33 +53,31 @@ def _require_identified(target: Target, inputs: np.ndarray) -> None:
     rank = np.linalg.matrix_rank(inputs / np.linalg.norm(inputs, axis=0))
     if rank < inputs.shape[1]:
         raise InputError(
-            f"The {target.prior.name} prior gives no posterior here: the {inputs.shape[1]} columns "
-            f"span only {rank} dimensions, as rows are too few or columns repeat others. {remedy}"
+            f"The {target.prior.name} prior gives no posterior here: the {inputs.shape[1]} "
+            f"predictors span only {rank} dimensions, as they are collinear or the rows are too "
+            f"few. {remedy}"
         )
 
 
 def surprises(target: Target, size: float) -> list[str]:
     """Notices about row weights and units, given the size of the encoded y."""
-    notices, rows = [], np.count_nonzero(target.row_weights)
-    if not 0.8 <= target.num_rows / rows <= 1.25:
+    notices = []
+    rows = np.count_nonzero(target.rows.weights)
+    if not 0.8 <= target.sample_size / rows <= 1.25:
         notices.append(
-            f"With their weights, {rows:,} rows count as {target.num_rows:,.6g} observations. "
+            f"With their weights, {rows:,} rows count as {target.sample_size:,.6g} observations. "
             "If the weights are only relative, divide them by their mean."
         )
-    if (
-        len(target.layout.shrunk)
-        and target.prior.proper
-        and not getattr(target.prior, "scale", None)
-    ):
-        weights = None if target.model.bagged else target.row_weights
-        squares = np.average(instances_of(target.inputs) ** 2, axis=0, weights=weights)
+    has_default_scales = target.prior.proper and not getattr(target.prior, "scale", None)
+    if has_default_scales and len(target.layout.shrunk):
+        squares = target.rows.mean_squares()
         # A module's weights need not belong to columns.
         own = squares[target.layout.shrunk] if target.model.layers else squares.mean(keepdims=True)
         plausible = size / np.sqrt(own)
         worst = plausible[np.abs(np.log(plausible)).argmax()]
         if not 1 / _FAR < worst < _FAR:
             notices.append(
-                f"In these units a large weight is about {worst:.2g}, but the priors' default "
-                "scales suit weights near 1. Standardize, or give the prior's scales."
+                f"In these units a large coefficient is about {worst:.2g}, but the priors' default "
+                "scales suit coefficients near 1. Standardize, or give the prior's scales."
             )
     return notices

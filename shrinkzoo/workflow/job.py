@@ -1,103 +1,131 @@
-"""From a checked problem to a fit."""
+"""From a checked problem to a result. Fits, folds and updates all go through `Job.solve`."""
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
+from jax import Array
 
-from shrinkzoo.analysis.diagnostics import overdispersion
-from shrinkzoo.analysis.setup import Provenance, Setup
+from shrinkzoo.analysis.comparison.identity import same_posterior
+from shrinkzoo.analysis.diagnostics import misfit_notices
+from shrinkzoo.analysis.result import FitResult, Provenance
+from shrinkzoo.analysis.summary import watch
+from shrinkzoo.choices import is_auto
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.auto import choose_method
-from shrinkzoo.inference.base import Method
+from shrinkzoo.inference.base import Method, Observer, Progress, Quantities
 from shrinkzoo.inference.engine.replay import keeping
 from shrinkzoo.inference.tuning.tempering import Tempering, choose_tempering
+from shrinkzoo.models.joint import Draw
 from shrinkzoo.runtime.devices import computing_on, find_device, find_mesh, name_of, random_key
 from shrinkzoo.runtime.files import PathLike
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.version import __version__
 from shrinkzoo.workflow.checkpoint import Checkpoint
-from shrinkzoo.workflow.fit import Fit
 from shrinkzoo.workflow.memory_estimate import require_room
-from shrinkzoo.workflow.problem import Problem, is_auto
-from shrinkzoo.workflow.target import solve
+from shrinkzoo.workflow.problem import Problem
+from shrinkzoo.workflow.target import kept_draws
 
 
 @dataclass(frozen=True)
 class Job:
-    """A fit that has passed every check and is ready to run."""
+    """A fit that is ready to run."""
 
     problem: Problem
     method: Method
     seed: int
-    device: Any  # by name if it has one, as that can be sent to another process
+    device: Any = None  # by name if it has one, as that can be sent to another process
+    refit: int | None = (
+        None  # the number of a fold or an update, each with random numbers of its own
+    )
 
     @classmethod
-    def check(cls, problem: Problem, method: Any, seed: int, device: Any) -> "Job":
+    def check(
+        cls, problem: Problem, method: object, seed: int, device: Any, refit: int | None = None
+    ) -> Self:
+        """Raises `InputError` unless the method can serve the problem, there and in this memory."""
         if is_auto(method):
             method, notice = choose_method(problem.target)
-            setup = replace(problem.setup, notices=[*problem.setup.notices, notice])
-            problem = replace(problem, setup=setup)
-        method = METHODS.resolve(method)
-        method.validate(problem.target)
-        require_room(method, problem.target)
+            problem = problem.noting(notice)
+        resolved = METHODS.resolve(method)
+        resolved.validate(problem.target)
+        require_room(resolved, problem.target)
         device = name_of(device) if isinstance(device, jax.Device) else device
         find_device(device)
-        if find_mesh(device) is not None and (
-            problem.target.model.bagged or not method.takes_batches
-        ):
+        shareable = resolved.takes_batches and not problem.target.model.bagged
+        if find_mesh(device) is not None and not shareable:
             raise InputError(
                 f"Only rows in minibatches can be shared among devices, which leaves out "
-                f"{'bags' if method.takes_batches else method.name}. Give one device."
+                f"{'bags' if resolved.takes_batches else resolved.name}. Give one device."
             )
-        return cls(problem, method, whole("seed", seed, 0, 2**63 - 1), device)
+        return cls(problem, resolved, whole("seed", seed, 0, 2**63 - 1), device, refit)
 
     @property
     def platform(self) -> str:
         return find_device(self.device).platform
 
-    def would_repeat(self, fit: Fit) -> bool:
-        """Whether running would only give this fit again."""
-        source, wanted = fit._source, (str(self.method), self.seed, self.platform)
+    def would_repeat(self, result: FitResult) -> bool:
+        """Whether running would only give this result again."""
+        found = result.provenance
+        setup = self.problem.setup
         return (
-            (source.method, source.seed, source.device) == wanted
-            and (source.version, source.pruning) == (__version__, None)
-            and replace(fit._setup, notices=[]) == replace(self.problem.setup, notices=[])
+            (found.method, found.seed, found.device) == (str(self.method), self.seed, self.platform)
+            and (found.version, found.pruning) == (__version__, None)
+            and replace(result.setup, notices=[], prior=setup.prior) == replace(setup, notices=[])
+            and same_posterior((result.setup, result.rows), (setup, self.problem.rows))
         )
 
-    def run(self, progress: bool | None, checkpoint: PathLike | None = None) -> Fit:
-        """The problem's notices are the caller's to give; those that arise here are given here."""
-        problem, method, started = self.problem, self.method, time.perf_counter()
-        with computing_on(self.device):  # a seed may need all 64 bits
-            key = random_key(self.seed)
-        title, double = (
-            f"{problem.target.prior.name}, {method.name}",
-            method.in_double(problem.target),
-        )
-        setup, target = problem.setup, replace(problem.target, mesh=find_mesh(self.device))
-        with (
-            keeping(self._journal(checkpoint)),
-            computing_on(self.device, double),
-            progress_bar(title, progress) as report,
-        ):
+    def run(self, progress: bool | None, checkpoint: PathLike | None = None) -> FitResult:
+        """`solve` for a user to watch. The problem's own notices are the caller's to give."""
+        title = f"{self.problem.target.prior.name}, {self.method.name}"
+        with keeping(self._journal(checkpoint)), progress_bar(title, progress) as report:
+            result = self.solve(report)
+        notices = [*result.setup.notices, *misfit_notices(result)]
+        for notice in notices[len(self.problem.setup.notices) :]:
+            notify(notice)
+        return replace(result, setup=replace(result.setup, notices=notices))
+
+    def solve(self, progress: Progress) -> FitResult:
+        started = time.perf_counter()
+        key = self._key()
+        target = replace(self.problem.target, mesh=find_mesh(self.device))
+        problem = replace(self.problem, target=target)
+
+        def quantities(draws: Draw) -> Quantities:
+            kept = kept_draws(draws._replace(local_scales={}), problem.target, problem.setup)
+            return watch(kept, problem.setup, problem.rows)
+
+        with computing_on(self.device, self.method.in_double(target)):
             if problem.may_temper:
                 fold_key = jax.random.fold_in(key, 1)
-                tempering = choose_tempering(method, jax.device_put(target), fold_key, report)
-                setup, target = _noting(setup, tempering), tempering.heat(target)
-            draws, posterior = solve(method, target, setup, problem.training, key, report)
-        seconds = time.perf_counter() - started
-        source = Provenance(
-            str(method), self.seed, self.platform, seconds, posterior.run, None, __version__
+                tempering = choose_tempering(
+                    self.method, jax.device_put(target), fold_key, progress
+                )
+                problem = _tempered(problem, tempering)
+            observer = Observer(progress, quantities)
+            posterior = self.method.run(jax.device_put(problem.target), key, observer)
+            calibration = Tempering(confidence=problem.setup.confidence)
+            calibrated = calibration.calibrate(posterior.draws, problem.target)
+            draws = kept_draws(calibrated, problem.target, problem.setup)
+        provenance = Provenance(
+            method=str(self.method),
+            seed=self.seed,
+            device=self.platform,
+            seconds=time.perf_counter() - started,
+            run=posterior.run,
+            version=__version__,
         )
-        fit = Fit(setup, source, problem.training, draws, posterior.statistics, posterior.mixing)
-        fit._setup = replace(
-            setup, notices=[*setup.notices, *posterior.notices, *overdispersion(fit)]
+        setup = problem.noting(*posterior.notices).setup
+        return FitResult(
+            setup, provenance, problem.rows, draws, posterior.statistics, posterior.mixing
         )
-        for notice in fit.notices[len(problem.setup.notices) :]:
-            notify(notice)
-        return fit
+
+    def _key(self) -> Array:
+        with computing_on(self.device):  # a seed may need all 64 bits
+            key = random_key(self.seed)
+            return key if self.refit is None else jax.random.fold_in(key, self.refit)
 
     def _journal(self, folder: PathLike | None) -> Checkpoint | None:
         if folder is None:
@@ -107,22 +135,18 @@ class Job:
         choices = self.problem.may_temper, str(self.method), self.seed, self.platform, __version__
         # No text shows a module's first values, or a schedule's.
         values = [float(array.sum()) for array in self.problem.setup.model.start().values()]
-        if callable(schedule := self.method.options().get("learning_rate")):
+        schedule = self.method.options().get("learning_rate")
+        if callable(schedule):
             values += [float(schedule(jax.numpy.asarray(2**power - 1))) for power in range(21)]
-        return Checkpoint(folder, f"{self.problem.setup.fingerprint} {choices} {values}")
+        return Checkpoint(folder, f"{self.problem.fingerprint} {choices} {values}")
 
 
-def _noting(setup: Setup, tempering: Tempering) -> Setup:
+def _tempered(problem: Problem, tempering: Tempering) -> Problem:
     if tempering == Tempering():
-        return setup
-    notice = (
+        return problem
+    problem = replace(problem, target=tempering.heat(problem.target))
+    problem = problem.changed(likelihood_weight=tempering.weight, confidence=tempering.confidence)
+    return problem.noting(
         f"Tempered the likelihood with weight {tempering.weight:g}, as that did better in "
         "inner validation. Give likelihood_weight=1 for the plain posterior."
-    )
-    return replace(
-        setup,
-        likelihood_weight=tempering.weight,
-        confidence=tempering.confidence,
-        fingerprint=f"{setup.fingerprint} {tempering.weight:g} {tempering.confidence:g}",
-        notices=[*setup.notices, notice],
     )

@@ -1,11 +1,11 @@
 """Whether a fit has room in memory, and which method would."""
 
 from dataclasses import replace
+from math import prod
 
-from shrinkzoo.errors import InputError
 from shrinkzoo.inference import Gibbs, Map, Nuts, Vadam
 from shrinkzoo.inference.base import Method
-from shrinkzoo.models.bags import instances_of
+from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Laplace
 from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
@@ -22,22 +22,20 @@ _CHEAPER: dict[str, Method] = {
 
 def peak_memory(method: Method, target: Target) -> float:
     """In bytes. docs/limits.md sets it beside measurements."""
-    return _PROCESS + _COPIES * 8 * instances_of(target.inputs).size + method.memory(target)
+    return _PROCESS + _COPIES * 8 * prod(target.rows.inputs.shape) + method.memory(target)
 
 
 def require_room(method: Method, target: Target) -> None:
     if (needed := peak_memory(method, target)) > memory_limit():
-        what = f"{method.name} on {len(target.outcome):,} rows and {target.num_weights:,} weights"
+        what = f"{method.name} on {len(target.rows):,} rows and {target.num_weights:,} weights"
         require_memory(needed, what, _remedy(target))
 
 
 def _remedy(target: Target) -> str:
     for name, method in _CHEAPER.items():
         posed = replace(target, prior=Laplace(scale=1)) if isinstance(method, Map) else target
-        try:
-            method.validate(posed)
-        except InputError:
+        if not serves(method, posed):
             continue
         if (needed := peak_memory(method, posed)) <= memory_limit():
             return f"The method {name} would need {gigabytes(needed)}."
-    return "Even the cheapest method, map, needs more. Use fewer rows, columns or hidden units."
+    return "Even the cheapest method, map, needs more. Use fewer rows, predictors or hidden units."

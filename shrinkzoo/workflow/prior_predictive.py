@@ -2,35 +2,45 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from numpyro import handlers
 
+from shrinkzoo.choices import is_auto
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_table
+from shrinkzoo.data.observations import Column, Observations, Table
 from shrinkzoo.errors import InputError, whole
+from shrinkzoo.models.base import Model
 from shrinkzoo.models.joint import Target, WeightLaw, joint
-from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
+from shrinkzoo.models.likelihoods.base import Encoding
+from shrinkzoo.models.priors import Prior
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import Device, computing_on, random_key
 from shrinkzoo.runtime.memory import require_room_for_draws
 from shrinkzoo.runtime.progress import notify
-from shrinkzoo.workflow.problem import is_auto, pose
+from shrinkzoo.workflow.problem import pose
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 _WIDEST = 1e50  # a vague prior draws scales beyond any float
 
 
 def prior_predictive(
-    X: Any,
-    y: Any = None,
+    X: Table,
+    y: Column | None = None,
     *,
-    model: Any = None,
-    likelihood: Any = "auto",
-    prior: Any = None,
-    bags: Any = None,
-    offset: Any = None,
+    model: "str | Model | nnx.Module | None" = None,
+    likelihood: str | Likelihood = "auto",
+    prior: str | Prior | None = None,
+    bags: Column | None = None,
+    offset: Column | float | None = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
     standardize: bool = True,
@@ -38,64 +48,97 @@ def prior_predictive(
     seed: int = 0,
     device: str | Device | None = None,
 ) -> np.ndarray:
-    """Simulate y from the prior, as an array of shape (draws, rows or bags).
+    """Simulate outcomes from the prior, for a prior predictive check.
 
-    Arguments are as for `fit`. y only lends its labels, or its centre and size, which without it
-    are 0 and 1.
+    Args:
+        X: as for `fit`.
+        y: only lends its labels, or its centre and size, which without it are 0 and 1.
+        model: as for `fit`.
+        likelihood: as for `fit`. Without y, "auto" is "normal".
+        prior: as for `fit`. It must be proper.
+        bags: as for `fit`.
+        offset: as for `fit`.
+        unshrunk: as for `fit`.
+        formula: as for `fit`.
+        standardize: as for `fit`.
+        draws: how many.
+        seed: the same seed gives the same draws.
+        device: "cpu", "gpu" or "gpu:1"; by default JAX's.
+
+    Returns:
+        Values or labels, of shape (draws, rows or bags).
+
+    Examples:
+        >>> sz.prior_predictive(X, y, prior="horseshoe", draws=50).shape
+        (50, 120)
     """
-    draws, seed = whole("draws", draws), whole("seed", seed, 0, 2**63 - 1)
+    draws = whole("draws", draws)
+    seed = whole("seed", seed, 0, 2**63 - 1)
+    table = as_table(X)
+    grouping = None if bags is None else Grouping.of(bags, X, table)
     if y is None:
-        y, likelihood = _stand_in(X, bags, likelihood)
-    choices: dict[str, Any] = {
-        "model": model,
-        "likelihood": likelihood,
-        "prior": prior,
-        "bags": bags,
-    }
-    choices |= {"formula": formula}
-    problem = pose(X, y, **choices, offset=offset, unshrunk=unshrunk, standardize=standardize)
-    if bags is None and len(problem.training.y) < len(as_table(X)):
+        likelihood = LIKELIHOODS.resolve("normal" if is_auto(likelihood) else likelihood)
+        y = _stand_in(likelihood, grouping.codes if grouping else np.arange(len(table)))
+    problem = pose(
+        Observations(X, {"y": y}, bags, offset=offset),
+        model=model,
+        likelihood=likelihood,
+        prior=prior,
+        unshrunk=unshrunk,
+        formula=formula,
+        standardize=standardize,
+    )
+    setup = problem.setup
+    rows = problem.rows
+    if grouping is None and len(rows) < len(table):
         raise InputError("y has missing values, but a draw needs every row. Fill them, or omit y.")
     if not problem.target.prior.proper:
         raise InputError(f"The {problem.target.prior.name} prior is improper: it has no draws.")
-    require_room_for_draws(draws, len(problem.training.y))
+    require_room_for_draws(draws, len(rows))
     with computing_on(device):
-        outcome, capped = _simulate(problem.target, jax.random.split(random_key(seed), draws))
+        keys = jax.random.split(random_key(seed), draws)
+        units = setup.encoding._replace(labels=None)
+        simulated, capped = _simulate(
+            problem.target, setup.likelihood, units, rows.without_ids(), keys
+        )
         if capped.any():
             notify(f"This prior is so vague that some scales were capped at {_WIDEST:g}.")
-    shift = problem.training.offset if problem.target.offset is None else None
-    simulated = problem.setup.outcome.decode(np.asarray(outcome) + (0 if shift is None else shift))
-    if problem.training.bags is None:
-        return simulated
-    first_seen = [str(bag) for bag in Grouping.of(bags, X, as_table(X)).ids]
-    return simulated[:, np.searchsorted(problem.training.bags, first_seen)]
+    outcomes = setup.likelihood.decode(np.asarray(simulated), setup.encoding)
+    if grouping is None:
+        return outcomes
+    return outcomes[:, np.searchsorted(rows.ids, [str(bag) for bag in grouping.ids])]
 
 
-def _stand_in(X: Any, bags: Any, likelihood: Any) -> tuple[np.ndarray, Any]:
-    """A y with labels 0 and 1, with counts of 1, or with mean 0 and sd 1."""
-    likelihood = LIKELIHOODS.resolve("normal" if is_auto(likelihood) else likelihood)
-    table = as_table(X)
-    codes = np.arange(len(table)) if bags is None else Grouping.of(bags, X, table).codes
-    if codes.max() < 1 or (likelihood.labelled and likelihood.num_outputs(2) > 1):
+def _stand_in(likelihood: Likelihood, codes: np.ndarray) -> np.ndarray:
+    """A y for each row, given the position of that row or of its bag."""
+    y = likelihood.stand_in(codes.max() + 1) if codes.max() else None
+    if y is None:
         raise InputError("Pass y too: its labels or size cannot be guessed here.")
-    y = np.arange(codes.max() + 1) % 2
-    by_kind = {"labels": y, "counts": np.ones_like(y), "numbers": (y - y.mean()) / y.std()}
-    return by_kind[likelihood.kind][codes], likelihood
+    return y[codes]
 
 
 @jax.jit
-def _simulate(target: Target, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
-    def sample_capped(capped: list[jax.Array], law: WeightLaw, name: str) -> jax.Array:
+def _simulate(
+    target: Target, likelihood: Likelihood, encoding: Encoding, rows: Rows, keys: Array
+) -> tuple[Array, Array]:
+    """The weights are drawn in the model's units, and the outcome in the user's."""
+
+    def sample_capped(capped: list[Array], law: WeightLaw, name: str) -> Array:
         assert law.scale is not None
         capped.append(jnp.any(law.scale > _WIDEST))
         return law._replace(scale=jnp.minimum(law.scale, _WIDEST)).sample(name)
 
-    def one(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def one(key: Array) -> tuple[Array, Array]:
         model_key, outcome_key = jax.random.split(key)
-        capped: list[jax.Array] = []
+        capped: list[Array] = []
         draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
-        predictor = target.apply(draw.weights)
-        law = target.likelihood.distribution(predictor, draw.parameters)
-        return law.sample(outcome_key), jnp.stack(capped).any()
+        output = target.model.apply(draw.weights, rows.inputs) + encoding.baseline
+        predictor = rows.with_offset(encoding.centre + encoding.scale * output)
+        parameters = {
+            name: value * likelihood.parameter_unit(name, encoding)
+            for name, value in draw.parameters.items()
+        }
+        response = likelihood.simulate(outcome_key, predictor, parameters, rows.response)
+        return response["y"], jnp.stack(capped).any()
 
-    return jax.lax.map(one, keys, batch_size=100 if target.model.identified else None)
+    return jax.lax.map(one, keys, batch_size=100 if target.model.terms else None)

@@ -2,175 +2,159 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
+from shrinkzoo.analysis.comparison.identity import fingerprint
 from shrinkzoo.analysis.predict.new_rows import require_bags_match
-from shrinkzoo.analysis.setup import Setup, Training
-from shrinkzoo.choices import canonical
-from shrinkzoo.data.checks import as_counts, as_numbers, has_names, is_numeric
+from shrinkzoo.analysis.setup import Origin, PriorRecord, Setup
+from shrinkzoo.choices import is_auto
+from shrinkzoo.data.checks import has_names
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.terms import Recipe
-from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import Sample
 from shrinkzoo.errors import InputError, flag, positive
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.tuning.ridge import choose_precision
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.base import Layout
+from shrinkzoo.models.base import Model
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.joint import Target, count_scales
-from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
-from shrinkzoo.models.linear import Linear
-from shrinkzoo.models.priors import PRIORS, Ridge
+from shrinkzoo.models.layout import Layout
+from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.likelihoods.auto import choose_likelihood
+from shrinkzoo.models.priors import PRIORS, Prior, Ridge
 from shrinkzoo.models.registry import resolve_model
-from shrinkzoo.workflow.identifiability import surprises
-from shrinkzoo.workflow.target import build_target, grouped, scale_outcome, settle
+from shrinkzoo.models.rows import Response, Rows
+from shrinkzoo.workflow.identifiability import surprises, vet
+from shrinkzoo.workflow.target import build_target, grouped
 
 
 @dataclass(frozen=True)
 class Problem:
-    target: Target
     setup: Setup
-    training: Training
-    may_temper: bool  # whether the likelihood weight was left to us
+    rows: Rows  # as the fit will keep them
+    target: Target  # as the method takes them
+    may_temper: bool = False  # whether the likelihood weight was left to us
 
-    def sharing_rows(self, other: "Problem") -> "Problem":
+    @classmethod
+    def of(cls, setup: Setup, rows: Rows, prior: Prior) -> Self:
+        """With all in the setup that follows from the prior and the rows."""
+        if setup.model.output_bias:
+            encoding = setup.encoding._replace(baseline=setup.likelihood.baseline(rows))
+            setup = replace(setup, encoding=encoding)
+        target = build_target(setup, rows, prior)
+        settled = replace(
+            setup,
+            prior=PriorRecord.of(prior),
+            caveats=vet(target),
+            wide_scales=np.ravel(target.wide_scales.get("unshrunk", [])).tolist(),
+        )
+        return cls(settled, rows, target)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.setup, self.rows)
+
+    def changed(self, **fields: Any) -> Self:
+        """With these fields of its setup replaced."""
+        return replace(self, setup=replace(self.setup, **fields))
+
+    def noting(self, *notices: str) -> Self:
+        return self.changed(notices=[*self.setup.notices, *notices])
+
+    def sharing_rows(self, other: "Problem") -> Self:
         """This problem without its own copy of the data, which must be the other's."""
-        target = replace(self.target, inputs=other.target.inputs)
-        return replace(self, target=target, training=other.training)
+        return replace(self, rows=other.rows, target=replace(self.target, rows=other.target.rows))
 
 
-def is_auto(choice: object) -> bool:
-    return choice is None or (isinstance(choice, str) and canonical(choice) == "auto")
-
-
-def prior_for(method: Any, prior: Any) -> Any:
+def prior_for(method: object, prior: Any) -> Any:
     """Left out, the prior is the method's own if it has one, and else the model's default."""
     return METHODS.resolve(method).own_prior if prior is None and not is_auto(method) else prior
 
 
 def pose(
-    X: Any,
-    y: Any,
+    given: Observations,
     *,
     model: Any = None,
     likelihood: Any = "auto",
     prior: Any = None,
-    bags: Any = None,
-    weights: Any = None,
-    offset: Any = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
     standardize: bool = True,
     missing: str = "impute",
     likelihood_weight: float | str = "auto",
 ) -> Problem:
-    model = resolve_model(("linear" if bags is None else "mil") if model is None else model)
-    require_bags_match(model, bags)
+    """The options are as for `fit`."""
+    if model is None:
+        model = "linear" if given.bags is None else "mil"
+    model = resolve_model(model)
+    require_bags_match(model, given.bags)
     prior = PRIORS.resolve(model.default_prior if prior is None else prior)
     standardize = flag("standardize", standardize)
-    temper = 1.0 if is_auto(likelihood_weight) else positive("likelihood_weight", likelihood_weight)
-    sample = Sample.of(X, y, bags, weights, offset, formula, missing)
-    y, row_weights, notices = sample.y, sample.weights, []
+    may_temper = is_auto(likelihood_weight)
+    likelihood_weight = 1.0 if may_temper else positive("likelihood_weight", likelihood_weight)
+
+    sample = Sample.of(given, formula, missing)
     if sample.survey.formula and not sample.survey.formula.intercept:
-        if not isinstance(model, Linear):
-            raise InputError(
-                "A network always has biases, so its formula cannot drop the intercept."
-            )
-        model = replace(model, intercept=False)
-
+        model = model.without_intercept()
+    notices = []
     if is_auto(likelihood):
-        likelihood, notice = _choose_likelihood(y)
+        likelihood, notice = choose_likelihood(sample.response)
         notices.append(notice)
-    outcome, likelihood, size = _learn_outcome(
-        sample, LIKELIHOODS.resolve(likelihood), model.centred, standardize
-    )
-    table, by_row = sample.table, sample.table_weights
-    recipe = Recipe.learn(table, by_row, sample.survey, model.centred, sample.strict)
-    features, encoded = Features.learn(
-        table, has_names(X), recipe, by_row, model.centred, standardize, keep_all=not model.layers
-    )
-    notices += sample.notices + features.describe(table, list(sample.survey.kinds))
-    inputs = Bags.of(encoded, sample.grouping.sizes) if sample.grouping else encoded
-    num_outputs = likelihood.num_outputs(len(outcome.labels or ()))
-    if num_outputs > 1 and offset is not None:
+    likelihood = LIKELIHOODS.resolve(likelihood)
+    if set(sample.response) != set(likelihood.columns):
         raise InputError(
-            "An offset moves all classes alike, which categorical cannot see. Leave it out."
+            f"The {likelihood.name} likelihood takes {' and '.join(likelihood.columns)}."
         )
-    layout = Layout(len(features.names), num_outputs, features.positions(_names(unshrunk)))
-    model = model.bound(grouped(layout, features, prior))
-    prior = prior.resolve(count_scales(prior, model.unit_shapes(grouped(layout, features, prior))))
+    labels = likelihood.find_labels(sample.response)
+    response = likelihood.read(sample.response, labels)
 
-    if outcome.labels and num_outputs == 1 and model.identified:
-        notices.append("Coefficients are log odds of {1!r} against {0!r}.".format(*outcome.labels))
-    observed = outcome.encode(y) if outcome.labels else as_numbers(y, "y").copy()
-    ids = np.array([str(bag) for bag in sample.grouping.ids]) if sample.grouping else None
-    shift = None if sample.offset is None else sample.offset / outcome.scale
-    training = Training(inputs, observed, row_weights, ids, shift)
+    features, rows = _encode(sample, response, model, has_names(given.X), standardize)
+    likelihood, encoding = likelihood.learn(rows, labels, model.centred, standardize)
+    notices += sample.notices + features.describe(sample.table, list(sample.survey.kinds))
+    if model.terms:
+        notices += likelihood.coefficient_notices(encoding)
+
+    num_outputs = len(likelihood.output_labels(encoding))
+    layout = Layout(len(features.names), num_outputs, features.positions(_names(unshrunk)))
+    layout = grouped(layout, features, prior)
+    model = model.bound(layout)
+    prior = prior.resolve(count_scales(prior, model.unit_shapes(layout)))
     setup = Setup(
         model=model,
         likelihood=likelihood,
-        prior=str(prior),
+        prior=PriorRecord(str(prior)),
         features=features,
-        outcome=outcome,
+        encoding=encoding,
         unshrunk=[features.names[index] for index in layout.unshrunk],
-        wide_scales=[],
-        fixed_scale=1.0,
-        point_mass=False,
-        likelihood_weight=temper,
-        fingerprint="",
-        notices=notices,
-        caveats=[],
-        bag_column=sample.bag_column,
-        size=size,
         standardize=standardize,
+        likelihood_weight=likelihood_weight,
+        origin=Origin(bag_column=sample.bag_column),
     )
     if isinstance(prior, Ridge) and isinstance(prior.precision, str):
-        precision, notice = choose_precision(build_target(setup, training, prior), prior.precision)
-        prior, notices = Ridge(precision=float(f"{precision:.4g}")), [*notices, notice]
-    setup, target = settle(setup, training, prior)
-    setup = replace(setup, notices=[*notices, *surprises(target, size)])
-    return Problem(target, setup, training, is_auto(likelihood_weight))
+        precision, notice = choose_precision(build_target(setup, rows, prior), prior.precision)
+        prior = Ridge(precision=float(f"{precision:.4g}"))
+        notices.append(notice)
+    problem = replace(Problem.of(setup, rows, prior), may_temper=may_temper)
+    return problem.noting(*notices, *surprises(problem.target, encoding.size))
 
 
-def _choose_likelihood(y: pd.Series) -> tuple[str, str]:
-    count = y.nunique()
-    if count == 2:
-        return "bernoulli", "Chose the bernoulli likelihood, as y has two distinct values."
-    if not is_numeric(y) and not _is_numbers_with_a_slip(y):
-        return "categorical", f"Chose the categorical likelihood, as y has {count} labels."
-    notice = "Chose the normal likelihood, as y holds numbers."
-    if count <= min(10, len(y) / 5):
-        notice += f" If its {count} values are classes, ask for the categorical likelihood."
-    elif is_numeric(y) and 0 <= y.min() <= 1 and (y % 1 == 0).all():
-        notice += " If they are counts, ask for the negative-binomial likelihood."
-    return "normal", notice
-
-
-def _is_numbers_with_a_slip(y: pd.Series) -> bool:
-    """Whether y is a measurement that a stray word has turned into text."""
-    if isinstance(y.dtype, pd.CategoricalDtype):
-        return False
-    numbers = pd.to_numeric(y, errors="coerce")
-    rare = numbers.isna().sum() <= min(2, len(y) / 10)
-    return numbers.nunique() > (1 if rare else max(10, y.nunique() / 2))
-
-
-def _learn_outcome(
-    sample: Sample, likelihood: Likelihood, centred: bool, standardize: bool
-) -> tuple[Outcome, Likelihood, float]:
-    """The encoding of y, the likelihood resolved for it, and the size of the encoded y."""
-    y, weights = sample.y, sample.weights
-    if likelihood.labelled:
-        return Outcome.of_labels(y), likelihood, 1.0
-    if likelihood.kind == "counts":
-        if not weights @ as_counts(y, "y"):
-            raise InputError("y is constant: every count is zero.")
-        return Outcome(counts=True), likelihood, 1.0
-    values = as_numbers(y, "y") - (0.0 if sample.offset is None else sample.offset)
-    return scale_outcome(values, weights, likelihood, centred, standardize)
+def _encode(
+    sample: Sample, response: Response, model: Model, named: bool, standardize: bool
+) -> tuple[Features, Rows]:
+    weights = sample.table_weights
+    recipe = Recipe.learn(sample.table, weights, sample.survey, model.centred, sample.strict)
+    features, matrix = Features.learn(
+        sample.table, named, recipe, weights, model.centred, standardize, keep_all=not model.layers
+    )
+    rows = Rows(DenseDesign(matrix), response, sample.weights, sample.offset)
+    if sample.grouping is None:
+        return features, rows
+    ids = np.array([str(bag) for bag in sample.grouping.ids])
+    return features, replace(rows, inputs=Bags.of(matrix, sample.grouping.sizes), ids=ids)
 
 
 def _names(unshrunk: Any) -> set[str]:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkzoo.analysis.diagnostics import MAX_K_HAT
-from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.inference.optim.diagnostics import MAX_K_HAT
+from shrinkzoo.models.likelihoods.mixture import Mixture
 
 MAX_BAD_SHARE = 0.01  # of rows with a high Pareto k, beyond which the total is not used
 _ALWAYS_SMOOTHED = 2000
@@ -21,8 +23,8 @@ class Validation(NamedTuple):
     unconverged: int = 0  # of those refits
 
     @classmethod
-    def blank(cls, fit: Fit) -> "Validation":
-        return cls(fit._training.weights, *np.full((2, len(fit._training.y)), np.nan))
+    def blank(cls, result: FitResult) -> "Validation":
+        return cls(result.rows.weights, *np.full((2, len(result.rows)), np.nan))
 
     @property
     def name(self) -> str:
@@ -48,7 +50,7 @@ class Validation(NamedTuple):
         return float(np.sqrt(variance * rows / (rows - 1))) if rows > 1 else np.nan
 
 
-def leave_one_out(fit: Fit) -> Validation:
+def leave_one_out(result: FitResult) -> Validation:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 
     A row of weight above one stands for several observations, of which one is left out.
@@ -56,20 +58,22 @@ def leave_one_out(fit: Fit) -> Validation:
     NaN where the draws cannot be reweighted to a posterior: a network's approximation is too far
     from it, and a pruned fit or a point estimate is none.
     """
-    reweightable = fit._setup.model.identified or fit._source.run.sampled
-    if fit._setup.streamed or not (fit._is_posterior and reweightable):
-        return Validation.blank(fit)
-    weights, results, start = fit._training.weights, [], 0
-    left_out = np.minimum(weights, 1) * fit._setup.likelihood_weight
-    log_ratio = fit._statistics.get("log_ratio", np.zeros(fit._shape)).ravel()
-    for block in fit._log_likelihood():
+    reweightable = result.setup.has_coefficients or result.run.sampled
+    if result.setup.streamed or not (result.is_posterior and reweightable):
+        return Validation.blank(result)
+    weights = result.rows.weights
+    scores = []
+    start = 0
+    left_out = np.minimum(weights, 1) * result.setup.likelihood_weight
+    log_ratio = result.statistics.get("log_ratio", np.zeros(result.shape)).ravel()
+    for block in Predictive.of(result).blocks(Mixture.log_likelihood, result.rows):
         removed = block * left_out[start : start + len(block), None]
-        spread = removed.std(1)
-        least = np.quantile(spread, max(0.0, 1 - _ALWAYS_SMOOTHED / len(weights)))
-        smoothed = (spread >= min(least, _FLAT)) & (spread > 1e-12)
-        results.append(_score(block, log_ratio - removed, smoothed))
+        influence = removed.std(1)
+        least = np.quantile(influence, max(0.0, 1 - _ALWAYS_SMOOTHED / len(weights)))
+        smoothed = (influence >= min(least, _FLAT)) & (influence > 1e-12)
+        scores.append(_score(block, log_ratio - removed, smoothed))
         start += len(block)
-    return Validation(weights, *np.concatenate(results, axis=1))
+    return Validation(weights, *np.concatenate(scores, axis=1))
 
 
 def _score(block: np.ndarray, ratios: np.ndarray, smoothed: np.ndarray) -> np.ndarray:

@@ -4,27 +4,33 @@ import numpy as np
 from scipy.special import softmax
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
-from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.errors import InputError, listing
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
-from shrinkzoo.workflow.fit import Fit
-from shrinkzoo.workflow.frontier import Scored
 
 
 def by_evidence(items: list[Assessment]) -> dict[str, float]:
-    if lacking := [item.label for item in items if item.fit.log_evidence is None]:
+    if lacking := [item.label for item in items if item.log_evidence is None]:
         raise InputError(
             f"There is no evidence for {listing(lacking)}: only linear-Gaussian posteriors under "
             "normal or ridge have one. Average by stacking."
         )
-    if len({item.fit._training.weights.tobytes() for item in items}) > 1:
+    if len({item.result.rows.weights.tobytes() for item in items}) > 1:
         raise InputError("These fits weight their rows differently, so their evidences differ too.")
     return {item.label: item.probability for item in items if item.probability is not None}
 
 
-def by_stacking(items: list[Assessment], held_out: dict[Fit, Scored] | None) -> dict[str, float]:
+def by_stacking(
+    items: list[Assessment], held_out: dict[FitResult, Rows] | None
+) -> dict[str, float]:
     if held_out:
-        scores = {item.label: _log_density(item.fit, held_out[item.fit]) for item in items}
+        scores = {
+            item.label: Predictive.of(item.result).over(Mixture.log_density, held_out[item.result])
+            for item in items
+        }
         return _stack(scores, np.ones(len(scores[items[0].label])))
     remedy = "Give held-out rows, or compare with folds=10."
     if not (ranked := [item for item in items if item.standing]):
@@ -34,10 +40,6 @@ def by_stacking(items: list[Assessment], held_out: dict[Fit, Scored] | None) -> 
             f"Left out of the average, for want of a reliable score: {listing(others)}. {remedy}"
         )
     return _stack({x.label: x.validation.elpd for x in ranked}, ranked[0].validation.weights)
-
-
-def _log_density(fit: Fit, rows: Scored) -> np.ndarray:
-    return fit._predictive.over(prediction.log_density, *rows) - np.log(fit._setup.outcome.scale)
 
 
 def _stack(scores: dict[str, np.ndarray], row_weights: np.ndarray) -> dict[str, float]:

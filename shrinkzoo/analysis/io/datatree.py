@@ -1,88 +1,117 @@
-"""A fit as the `xarray.DataTree` that ArviZ expects."""
+"""A fit as the `xarray.DataTree` that ArviZ expects, which is also how its arrays are saved."""
 
-from typing import TYPE_CHECKING, Any
+import warnings
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.memory import require_memory
 
-if TYPE_CHECKING:
-    from shrinkzoo.workflow.fit import Fit
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 SAMPLE_DIMS = ("chain", "draw")
-_DIMS = {
-    "weight": ("feature", "class"),
-    "local_scale": ("feature", "class"),
-    "intercept": ("class",),
-}
+_MAX_POINTWISE = 50_000_000  # values, unless they are asked for
 
 
-def count_pointwise(fit: "Fit") -> int:
-    return len(fit._training.y) * int(np.prod(fit._shape))
+def count_pointwise(result: FitResult) -> int:
+    return len(result.rows) * int(np.prod(result.shape))
 
 
-def build_tree(fit: "Fit", pointwise: bool) -> xr.DataTree:
-    training, outcome = fit._training, fit._setup.outcome
-    own_dims = _DIMS | _network_dims(fit._setup)
-    chains, draws = fit._shape
-    coords = {
-        "chain": np.arange(chains),
-        "draw": np.arange(draws),
-        "row": np.arange(len(training.y)),
-        "feature": np.array([*map(_storable, fit._setup.features.names)], dtype=str),
-        "class": [_storable(str(label)) for label in outcome.labels or ()],
-    }
-    groups: dict[str, dict[str, Any]] = {
-        "posterior": {name: (_dims(name, x.ndim, own_dims), x) for name, x in fit._draws.items()},
-        "sample_stats": {name: (SAMPLE_DIMS, x) for name, x in fit._statistics.items()},
-        "observed_data": {"y": (("row",), training.y)},
-        "constant_data": {
-            "row_weight": (("row",), training.weights),
-        },
-    }
-    if training.offset is not None:
-        groups["constant_data"]["offset"] = (("row",), training.offset)
-    if training.bags is None:
-        groups["constant_data"]["inputs"] = (("row", "feature"), training.inputs)
-    else:
-        groups["constant_data"] |= {
-            "inputs": (("instance", "feature"), training.inputs.instances),
-            "bag": (("row",), training.bags),
-            "bag_size": (("row",), training.inputs.sizes),
-        }
+def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
+    """For `Fit.to_arviz`."""
+    if pointwise is None:
+        pointwise = count_pointwise(result) <= _MAX_POINTWISE
+        if not pointwise:
+            message = "The pointwise groups are left out, being large. Ask with pointwise=True."
+            warnings.warn(message, stacklevel=3)
     if pointwise:
-        weighted = np.concatenate(list(fit._log_likelihood())).T * training.weights
-        simulated = fit._predictive.outcomes(training.rows, fit._source.seed)
-        by_group = {
-            "log_likelihood": weighted,
-            "posterior_predictive": simulated if outcome.labels else outcome.decode(simulated),
-        }
-        for group, values in by_group.items():
-            groups[group] = {"y": ((*SAMPLE_DIMS, "row"), values.reshape(chains, draws, -1))}
+        require_memory(48 * count_pointwise(result), "The pointwise groups", "Leave them out.")
+    return build_tree(result, bool(pointwise))
+
+
+def build_tree(result: FitResult, pointwise: bool) -> xr.DataTree:
+    setup = result.setup
+    dims = setup.model.dims | {"local_scale": ("feature", "class")}
+    groups: dict[str, Variables] = {
+        "posterior": {name: (_dims(name, x.ndim, dims), x) for name, x in result.draws.items()},
+        "sample_stats": {name: (SAMPLE_DIMS, x) for name, x in result.statistics.items()},
+        **_write_rows(result.rows, setup),
+        **(_pointwise(result) if pointwise else {}),
+    }
+    coords: dict[str, Any] = {
+        "chain": np.arange(result.shape[0]),
+        "draw": np.arange(result.shape[1]),
+        "row": np.arange(len(result.rows)),
+        "feature": np.array([_storable(name) for name in setup.features.names], dtype=str),
+        "class": [_storable(str(label)) for label in setup.output_labels],
+    }
     datasets = {}
-    for group, variables in filter(lambda item: item[1], groups.items()):
-        dataset = xr.Dataset(variables, attrs={"inference_library": "shrinkzoo"}).copy(deep=True)
-        datasets[group] = dataset.assign_coords({d: coords[d] for d in coords if d in dataset.dims})
+    for group, variables in groups.items():
+        if variables:
+            dataset = xr.Dataset(variables, attrs={"inference_library": "shrinkzoo"})
+            own = {name: values for name, values in coords.items() if name in dataset.dims}
+            datasets[group] = dataset.copy(deep=True).assign_coords(own)
     return xr.DataTree.from_dict(datasets)
+
+
+def arrays_of(tree: xr.DataTree, group: str) -> Arrays:
+    """Empty if the tree lacks that group."""
+    if group not in tree.children:
+        return {}
+    return {str(name): x.to_numpy() for name, x in tree.children[group].data_vars.items()}
+
+
+def read_rows(tree: xr.DataTree, setup: Setup) -> Rows:
+    constant = arrays_of(tree, "constant_data")
+    matrix = constant["inputs"]
+    return Rows(
+        inputs=Bags.of(matrix, constant["bag_size"]) if "bag" in constant else DenseDesign(matrix),
+        response=arrays_of(tree, "observed_data"),
+        weights=constant["row_weight"],
+        offset=constant["offset"] * setup.encoding.scale if "offset" in constant else None,
+        ids=constant["bag"].astype(str) if "bag" in constant else None,
+    )
+
+
+def _write_rows(rows: Rows, setup: Setup) -> dict[str, Variables]:
+    constant: Variables = {"row_weight": (("row",), rows.weights)}
+    if rows.offset is not None:  # standardized, as the inputs are
+        constant["offset"] = (("row",), rows.offset / setup.encoding.scale)
+    if isinstance(rows.inputs, Bags):
+        constant["inputs"] = (("instance", "feature"), rows.inputs.to_dense())
+        constant["bag"] = (("row",), rows.ids)
+        constant["bag_size"] = (("row",), rows.inputs.sizes)
+    else:
+        constant["inputs"] = (("row", "feature"), rows.inputs.to_dense())
+    observed: Variables = {name: (("row",), values) for name, values in rows.response.items()}
+    return {"observed_data": observed, "constant_data": constant}
+
+
+def _pointwise(result: FitResult) -> dict[str, Variables]:
+    predictive = Predictive.of(result)
+    rows = result.rows
+    by_group = {
+        "log_likelihood": predictive.over(Mixture.log_likelihood, rows).T * rows.weights,
+        "posterior_predictive": predictive.simulate_each(rows, result.provenance.seed),
+    }
+    return {
+        group: {"y": ((*SAMPLE_DIMS, "row"), values.reshape(*result.shape, -1))}
+        for group, values in by_group.items()
+    }
 
 
 def _storable(text: str) -> str:
     """HDF5 holds only UTF-8 without zero bytes. A fit takes its names from elsewhere."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-
-
-def _network_dims(setup: Setup) -> dict[str, tuple[str, ...]]:
-    dims: dict[str, tuple[str, ...]] = {}
-    before = "feature"
-    for layer in setup.model.layers if not setup.model.identified else ():
-        units = layer.weight.replace("_weight", "_unit") if layer.width else "output"
-        dims |= {
-            layer.weight: ("pooled" if layer.pooling else before, units),
-            str(layer.bias): (units,),
-        }
-        before = units
-    return dims
 
 
 def _dims(name: str, ndim: int, known: dict[str, tuple[str, ...]]) -> tuple[str, ...]:

@@ -2,23 +2,23 @@
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
-from shrinkzoo.analysis.units import ONE_NETWORK, has_many_networks, one_network, to_predictive
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.base import Arrays
-from shrinkzoo.models.bags import Bags, instances_of
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.base import Layer
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.networks.mil import ATTENTION
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.files import PathLike, replacing, require_writable
 from shrinkzoo.runtime.progress import notify
-
-if TYPE_CHECKING:
-    from shrinkzoo.workflow.fit import Fit
 
 try:
     import onnx
@@ -28,28 +28,31 @@ except ImportError:
         "Export needs onnx and onnxruntime: install shrinkzoo's 'onnx' extra."
     ) from None
 
-_OPSET, _IR_VERSION = 17, 8
-_ROUNDING = 1e-3  # the gap that float32 may leave, in probability or in sds of y
-_UNFAITHFUL = 0.2  # a gap from the posterior's predictions that the user should hear of
+_OPSET = 17
+_IR_VERSION = 8
+_ROUNDING = 1e-3  # the error that float32 may leave, in probability or in sds of y
+_UNFAITHFUL = 0.2  # a difference from the posterior's predictions that the user should hear of
 _CHECKED_ROWS = 200
 _GATHER_COST = 250  # of picking one value in onnxruntime, in multiplications
 
 
-def export(fit: "Fit", path: PathLike) -> None:
+def export(result: FitResult, path: PathLike) -> None:
     require_writable(path)
-    if not fit._setup.model.layers:
+    if not result.setup.model.layers:
         raise InputError("A Flax module cannot be exported to ONNX. Its draws are in to_arviz().")
-    if fit._shape[0] > 1 and has_many_networks(fit._setup, fit._source):
-        notify(ONE_NETWORK)
-    mean = to_predictive(one_network(fit._draws, fit._setup, fit._source), fit._setup).mean()
-    mean = replace(
-        mean, weights=structure.tidy(mean.model, mean.weights, fit._training.has_empty_bags)
-    )
-    model = _build(fit, mean.weights).SerializeToString()
-    _check(fit, mean, model)
+    if not result.setup.features.names:
+        raise InputError("There is nothing to export: the fit uses no predictor.")
+    one = structure.one_network(result)
+    if one.shape != result.shape:
+        notify(structure.ONE_NETWORK)
+    mean = Predictive.of(one).mean()
+    tidy = structure.tidy(mean.model, mean.weights, result.rows.has_empty_bags)
+    mean = replace(mean, weights=tidy)
+    model = _build(result, mean).SerializeToString()
+    _check(result, mean, model)
     with replacing(path) as temporary:
         temporary.write_bytes(model)
-    if not fit._setup.features.recipe.is_plain:
+    if not result.setup.features.recipe.is_plain:
         notify("The model takes encoded columns, as fit.encode(X) gives and its metadata lists.")
 
 
@@ -75,76 +78,89 @@ class _Graph:
         return self.constants[-1].name
 
 
-def _build(fit: "Fit", weights: Arrays) -> Any:
-    setup, graph, layers = fit._setup, _Graph(), fit._setup.model.layers
-    features, outcome = setup.features, setup.outcome
-    if not features.names:
-        raise InputError("There is nothing to export: the fit uses no column.")
+def _build(result: FitResult, mean: Predictive) -> Any:
+    """The units of X and of the predictor are folded into the first and the last layer."""
+    setup = result.setup
+    layers = setup.model.layers
+    units = setup.units
+    output = setup.likelihood.output_layer(mean.parameters)
+    gains = np.array(output.gains)
     # ONNX takes no empty matrix, so a layer that reads nothing keeps one idle input.
-    live = [np.flatnonzero(structure.units_in_use(layer, weights)) for layer in layers]
-    live = [units if len(units) else np.zeros(1, int) for units in live]
-    live.append(np.arange(setup.layout.num_outputs))
-    position = {name: index for index, name in enumerate(_columns(features))}
-    columns, values = np.array([position[features.names[x]] for x in live[0]]), "X"
+    live = [np.flatnonzero(structure.units_in_use(layer, mean.weights)) for layer in layers]
+    live = [places if len(places) else np.zeros(1, int) for places in live]
+    live.append(np.arange(mean.num_outputs))
+
+    graph = _Graph()
+    values = "X"
     for layer, reads, writes in zip(layers, live, live[1:], strict=False):
-        matrix = weights[layer.weight][0][:, writes].astype(float)
-        matrix = matrix.reshape(max(1, len(layer.pooling)), -1, len(writes))[:, reads]
-        matrix = matrix.reshape(-1, len(writes))
-        bias = weights[layer.bias][0][writes].astype(float) if layer.bias else np.zeros(len(writes))
+        matrix, bias = _live_part(layer, mean.weights, reads, writes)
         if layer is layers[0]:
-            matrix = matrix / np.array(features.scale)[reads, None]
-            bias = bias - np.array(features.centre)[reads] @ matrix
-            values, matrix = _pick(graph, columns, len(_columns(features)), matrix)
+            matrix = matrix / units.input_scale[reads, None]
+            bias = bias - units.input_centre[reads] @ matrix
+            values, matrix = _pick(graph, setup.features, reads, matrix)
         if layer is layers[-1]:
-            matrix, bias = outcome.scale * matrix, outcome.scale * bias + outcome.centre
-            if outcome.labels and len(writes) == 1:  # log odds, as a softmax over both labels
-                matrix, bias = matrix * [0, 1], bias * [0, 1]
+            matrix = gains * units.scale * matrix
+            bias = gains * (units.scale * bias + units.centre) + output.shift
         if layer.pooling:
-            scorer = weights[ATTENTION][0][reads] if ATTENTION in weights else None
-            values = graph.add(
-                "Concat", *(_pool(graph, x, values, scorer) for x in layer.pooling), axis=1
-            )
+            scorer = mean.weights[ATTENTION][0][reads] if ATTENTION in mean.weights else None
+            pooled = [_pool(graph, kind, values, scorer) for kind in layer.pooling]
+            values = graph.add("Concat", *pooled, axis=1)
         values = graph.add("Gemm", values, matrix, bias)
         if layer.activation != "identity":
             values = graph.add(layer.activation.capitalize(), values)
-    if shifted := fit._training.offset is not None:
-        offset = graph.add("Mul", "offset", np.array([0.0, 1.0])) if outcome.labels else "offset"
+    if result.rows.offset is not None:
+        offset = graph.add("Mul", "offset", gains) if len(gains) > 1 else "offset"
         values = graph.add("Add", values, offset)
-    if outcome.labels:
-        graph.add("Softmax", values, axis=1)
-    elif outcome.counts:
-        graph.add("Exp", values)
+    if output.operator:
+        graph.add(output.operator, values)
     graph.nodes[-1].output[0] = "prediction"
+    return _model(result, graph, width=len(gains) * mean.num_outputs)
 
-    describe, rows = (
-        onnx.helper.make_tensor_value_info,
-        "instances" if setup.model.bagged else "rows",
-    )
-    shape = [1 if setup.model.bagged else rows, len(outcome.labels or [0])]
-    inputs = [describe("X", onnx.TensorProto.FLOAT, [rows, len(_columns(features))])]
-    inputs += [describe("offset", onnx.TensorProto.FLOAT, [shape[0], 1])] * shifted
-    outputs = [describe("prediction", onnx.TensorProto.FLOAT, shape)]
+
+def _live_part(
+    layer: Layer, weights: Arrays, reads: np.ndarray, writes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A layer's matrix and bias, between the units that are in use."""
+    matrix = weights[layer.weight][0][:, writes].astype(float)
+    by_pooling = matrix.reshape(max(1, len(layer.pooling)), -1, len(writes))
+    bias = weights[layer.bias][0][writes].astype(float) if layer.bias else np.zeros(len(writes))
+    return by_pooling[:, reads].reshape(-1, len(writes)), bias
+
+
+def _model(result: FitResult, graph: _Graph, width: int) -> Any:
+    def tensor(name: str, *shape: int | str) -> Any:
+        return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+
+    setup = result.setup
+    columns = _columns(setup.features)
+    rows: int | str = 1 if setup.model.bagged else "rows"
+    inputs = [tensor("X", "instances" if setup.model.bagged else rows, len(columns))]
+    if result.rows.offset is not None:
+        inputs.append(tensor("offset", rows, 1))
+    outputs = [tensor("prediction", rows, width)]
     model = onnx.helper.make_model(
         onnx.helper.make_graph(graph.nodes, setup.model.name, inputs, outputs, graph.constants),
         opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="shrinkzoo",
     )
-    names = {"columns": _columns(features), "labels": outcome.labels}
+    names = {"columns": columns, "labels": setup.encoding.labels}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return model
 
 
 def _pick(
-    graph: _Graph, columns: np.ndarray, total: int, matrix: np.ndarray
+    graph: _Graph, features: Features, reads: np.ndarray, matrix: np.ndarray
 ) -> tuple[str, np.ndarray]:
     """Gather the columns in use, unless multiplying the others by zero is clearly quicker."""
+    position = {name: index for index, name in enumerate(_columns(features))}
+    columns = np.array([position[features.names[x]] for x in reads])
     width = matrix.shape[1]
-    if len(columns) * (width + _GATHER_COST) < total * width + 32 * _GATHER_COST:
+    if len(columns) * (width + _GATHER_COST) < len(position) * width + 32 * _GATHER_COST:
         return graph.add("Gather", "X", columns, axis=1), matrix
-    spread = np.zeros((total, width))
-    spread[columns] = matrix
-    return "X", spread
+    padded = np.zeros((len(position), width))
+    padded[columns] = matrix
+    return "X", padded
 
 
 def _pool(graph: _Graph, kind: str, values: str, scorer: np.ndarray | None) -> str:
@@ -154,38 +170,43 @@ def _pool(graph: _Graph, kind: str, values: str, scorer: np.ndarray | None) -> s
     return graph.add("Gemm", shares, values, transA=1)
 
 
-def _check(fit: "Fit", mean: prediction.Predictive, model: bytes) -> None:
+def _check(result: FitResult, mean: Predictive, model: bytes) -> None:
     """Run the model in onnxruntime on some training rows, before anything is written."""
-    features, outcome, training = fit._setup.features, fit._setup.outcome, fit._training
-    rows = training.spread(_CHECKED_ROWS if training.bags is None else len(training.y))
-    if training.bags is not None:
-        rows = rows[training.inputs.sizes[rows] > 0][:_CHECKED_ROWS]
-    inputs = training.inputs[rows]
-    encoded = instances_of(inputs)
-    X = np.zeros((len(encoded), len(_columns(features))), np.float32)
-    with np.errstate(over="ignore"):
-        X[:, np.isin(_columns(features), features.names)] = (
-            encoded * features.scale + features.centre
-        )
-    calls = np.split(X, inputs.sizes.cumsum())[:-1] if isinstance(inputs, Bags) else [X]
+    rows = result.rows
+    if isinstance(rows.inputs, Bags):  # it takes no empty bag
+        filled = np.flatnonzero(rows.weights * rows.inputs.sizes)
+        rows = rows.take(filled[:_CHECKED_ROWS])
+    else:
+        rows = rows.thinned(_CHECKED_ROWS)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    feeds = [{"X": call} for call in calls]
-    if training.offset is not None:
-        offsets = np.split(np.float32(training.offset[rows, None] * outcome.scale), len(calls))
-        feeds = [feed | {"offset": x} for feed, x in zip(feeds, offsets, strict=True)]
-    found = np.concatenate([session.run(None, feed)[0] for feed in feeds]).astype(float)
-    inputs = training.rows[rows]
-    expected, size = mean.over(prediction.expectation, inputs), 1.0
-    if not outcome.labels:
-        found, size = (found - outcome.centre) / outcome.scale, fit._outcome.std() or 1.0
-    if not (gap := np.abs(found - expected).max() / size) < _ROUNDING:
+    found = np.concatenate([session.run(None, feed)[0] for feed in _feeds(result, rows)])
+    expected = mean.over(Mixture.mean, rows)
+    unit = result.setup.likelihood.error_unit(result.rows)
+    error = np.abs(found - expected).max() / unit
+    if not error < _ROUNDING:
         raise InputError(
-            f"In float32 the exported predictions would be off by {gap:.2g}, as y or a column is "
+            f"In float32 the exported predictions would be off by {error:.2g}, as y or a column is "
             "far from zero for its spread. Subtract a round number from it, and fit again."
         )
-    posterior = fit._predictive.over(prediction.expectation, inputs)
-    if (gap := np.sqrt(np.mean((posterior - expected) ** 2)) / size) > _UNFAITHFUL:
+    posterior = Predictive.of(result).over(Mixture.mean, rows)
+    difference = np.sqrt(np.mean((posterior - expected) ** 2)) / unit
+    if difference > _UNFAITHFUL:
         notify(
-            f"The mean network's predictions differ from the posterior's by {gap:.2g}, in "
+            f"The mean network's predictions differ from the posterior's by {difference:.2g}, in "
             "probability or in sds of y. Check it on held-out rows before you use it."
         )
+
+
+def _feeds(result: FitResult, rows: Rows) -> list[Arrays]:
+    """The exported model's inputs for these rows: one call, or one for each bag."""
+    features = result.setup.features
+    columns = _columns(features)
+    values = rows.inputs.to_dense() * features.scale + features.centre
+    X = np.zeros((len(values), len(columns)), np.float32)
+    with np.errstate(over="ignore"):
+        X[:, np.isin(columns, features.names)] = values
+    calls = np.split(X, rows.inputs.sizes.cumsum())[:-1] if isinstance(rows.inputs, Bags) else [X]
+    if rows.offset is None:
+        return [{"X": call} for call in calls]
+    offsets = np.split(rows.offset[:, None].astype(np.float32), len(calls))
+    return [{"X": call, "offset": offset} for call, offset in zip(calls, offsets, strict=True)]

@@ -1,39 +1,28 @@
-"""The saved fit: ArviZ's tree in netCDF, with the rest as JSON in one attribute.
-
-docs/saved-fits.md gives the format. Any change to a released one, the fields of `Setup` and
-`Provenance` included, takes a new version, a migration in `load` and a new file in
-tests/analysis/saved.
-"""
+"""The saved fit: ArviZ's tree in netCDF, with the record of `schema` as JSON in one attribute."""
 
 import json
 import zlib
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from shrinkzoo.analysis.io.datatree import build_tree, count_pointwise
-from shrinkzoo.analysis.setup import Provenance, Pruning, Setup, Training
-from shrinkzoo.data.design.categories import Category
-from shrinkzoo.data.design.encoder import Features
-from shrinkzoo.data.design.terms import Recipe
-from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.analysis.io import migrations, records, schema
+from shrinkzoo.analysis.io.datatree import arrays_of, build_tree, count_pointwise, read_rows
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.base import Arrays, Run
-from shrinkzoo.models.bags import Bags, instances_of
-from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.base import Model
 from shrinkzoo.models.networks.flax_module import Module, is_module
 from shrinkzoo.models.registry import resolve_model
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 from shrinkzoo.runtime.files import PathLike, replacing
 from shrinkzoo.version import __version__
 
-if TYPE_CHECKING:
-    from shrinkzoo.workflow.fit import Fit
-
-FORMAT_VERSION = 2
 _POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
 _MAX_POINTWISE = 5_000_000
 _COMPRESSED = {"zlib": True, "complevel": 1}
@@ -43,36 +32,31 @@ class _ModuleError(InputError):
     """The file is sound, but the wrong module came with it."""
 
 
-def save(fit: "Fit", path: PathLike) -> None:
-    record = {
-        "format_version": FORMAT_VERSION,
+def save(result: FitResult, path: PathLike) -> None:
+    setup = result.setup
+    record: schema.Record = {
+        "format_version": schema.FORMAT_VERSION,
         "shrinkzoo_version": __version__,
-        "setup": asdict(fit._setup) | {"model": fit.model, "likelihood": fit.likelihood},
-        "provenance": asdict(fit._source),
+        "setup": records.write_setup(setup),
+        "provenance": records.write_provenance(result.provenance),
     }
-    if isinstance(fit._setup.model, Module):
-        record["module_outputs"] = _outputs(fit._setup, fit._training, fit._draws).tolist()
-    record["checksum"] = _checksum(record, fit._training, fit._draws, fit._statistics)
+    if isinstance(setup.model, Module):
+        record["module_outputs"] = _module_outputs(setup, result.rows, result.draws).tolist()
     with replacing(path) as temporary:
-        tree = build_tree(fit, count_pointwise(fit) <= _MAX_POINTWISE)
+        tree = build_tree(result, count_pointwise(result) <= _MAX_POINTWISE)
+        record["checksum"] = _checksum(record, tree)
         tree.attrs["shrinkzoo"] = json.dumps(record)
-        encoding: dict[str, Any] = {
-            f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree
-        }
-        if not fit._setup.model.identified:  # pruned weights and pixels compress well
-            encoding["/posterior"] = dict.fromkeys(fit._setup.model.arrays, _COMPRESSED)
-            encoding["/constant_data"] = {"inputs": _COMPRESSED}
-        tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
+        tree.to_netcdf(temporary, engine="h5netcdf", encoding=_netcdf_encoding(tree, setup))
 
 
-def load(path: PathLike, module: Any) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
+def load(path: PathLike, module: object) -> FitResult:
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             record = json.loads(tree.attrs["shrinkzoo"])
-            if record["format_version"] <= FORMAT_VERSION:
+            if record["format_version"] <= schema.FORMAT_VERSION:
                 return _unpack(record, tree, module)
     except (MemoryError, _ModuleError):
         raise
@@ -80,86 +64,79 @@ def load(path: PathLike, module: Any) -> tuple[Setup, Provenance, Training, Arra
         raise InputError(f"{path} is damaged, or is not a fit saved by shrinkzoo.") from error
     raise InputError(
         f"{path} has format version {record['format_version']}, but this shrinkzoo reads up to "
-        f"{FORMAT_VERSION}. Upgrade shrinkzoo to open it."
+        f"{schema.FORMAT_VERSION}. Upgrade shrinkzoo to open it."
     )
 
 
-def _unpack(
-    record: Any, tree: Any, module: Any
-) -> tuple[Setup, Provenance, Training, Arrays, Arrays]:
-    def arrays(group: str) -> Arrays:
-        return {name: variable.to_numpy() for name, variable in tree[group].data_vars.items()}
+def _netcdf_encoding(tree: xr.DataTree, setup: Setup) -> dict[str, Any]:
+    encoding: dict[str, Any] = {
+        f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree
+    }
+    if not setup.model.terms:  # pruned weights and pixels compress well
+        encoding["/posterior"] = dict.fromkeys(setup.model.arrays, _COMPRESSED)
+        encoding["/constant_data"] = {"inputs": _COMPRESSED}
+    return encoding
 
-    constant, draws = arrays("constant_data"), arrays("posterior")
-    statistics = arrays("sample_stats") if "sample_stats" in tree else {}
-    training = Training(constant["inputs"], arrays("observed_data")["y"], constant["row_weight"])
-    training = training._replace(offset=constant.get("offset"))
-    if "bag" in constant:
-        inputs = Bags.of(constant["inputs"], constant["bag_size"])
-        training = training._replace(inputs=inputs, bags=constant["bag"].astype(str))
-    setup, source = record["setup"], record["provenance"]
-    if record["format_version"] == 1:
-        _add_recipe(setup["features"])
-        setup["standardize"] = any(scale != 1 for scale in setup["features"]["scale"])
-    elif record.pop("checksum") != _checksum(record, training, draws, statistics):
+
+def _unpack(record: Any, tree: xr.DataTree, module: object) -> FitResult:
+    version = record["format_version"]
+    if version > 1 and record.pop("checksum") != _checksum(record, tree):
         raise ValueError("The checksum differs.")
-    recipe = setup["features"]["recipe"]
-    recipe["categories"] = {name: Category(**x) for name, x in recipe["categories"].items()}
-    setup["features"]["recipe"] = Recipe(**recipe)
-    needed = setup["model"].partition("(")[0] == Module.name
-    if needed != is_module(module):
+    saved = migrations.migrate_setup(record["setup"], version)
+    setup = records.read_setup(saved, _find_model(saved["model"], module))
+    rows = read_rows(tree, setup)
+    draws = arrays_of(tree, "posterior")
+    statistics = arrays_of(tree, "sample_stats")
+    if isinstance(setup.model, Module):
+        setup = _with_checked_module(setup, rows, draws, record["module_outputs"])
+    provenance = migrations.migrate_provenance(
+        record["provenance"], version, setup, rows, draws, statistics
+    )
+    return FitResult(setup, records.read_provenance(provenance), rows, draws, statistics)
+
+
+def _find_model(text: str, module: object) -> Model:
+    needs_module = text.partition("(")[0] == Module.name
+    if needs_module and not is_module(module):
         raise _ModuleError(
-            f"This is a fit of {setup['model']}, whose code no file holds. Open it with "
+            f"This is a fit of {text}, whose code no file holds. Open it with "
             "shrinkzoo.load(path, model=module)."
-            if needed
-            else "model= is only for a fit of a Flax module."
         )
-    setup["model"] = resolve_model(module if needed else setup["model"])
-    setup["likelihood"] = LIKELIHOODS.resolve(setup["likelihood"])
-    setup["features"], setup["outcome"] = Features(**setup["features"]), Outcome(**setup["outcome"])
-    source["run"] = Run(**source["run"])
-    if pruning := source.get("pruning"):
-        pruning["checks"]["problems"] = tuple(pruning["checks"]["problems"])
-        source["pruning"] = Pruning(**pruning)
-    found = Setup(**setup)
-    if needed:
-        shapes = {name: draws[name].shape[2:] for name in draws if name.startswith("flax.")}
-        if shapes != {name: array.shape for name, array in found.model.start().items()}:
-            raise _ModuleError(f"That module's parameters are not this fit's, which are {shapes}.")
-        found = replace(found, model=found.model.bound(found.layout))
-        outputs = _outputs(found, training, draws)
-        if not np.allclose(outputs, record["module_outputs"], rtol=1e-4, atol=1e-4):
-            raise _ModuleError(
-                "That module has this fit's parameters, but computes something else with them."
-            )
-    return found, Provenance(**source), training, draws, statistics
+    if is_module(module) and not needs_module:
+        raise _ModuleError("model= is only for a fit of a Flax module.")
+    return resolve_model(module if needs_module else text)
 
 
-def _outputs(setup: Setup, training: Training, draws: Arrays) -> np.ndarray:
-    """Of one draw on a few rows, by which a module is known again."""
+def _with_checked_module(setup: Setup, rows: Rows, draws: Arrays, outputs: Any) -> Setup:
+    shapes = {name: draws[name].shape[2:] for name in draws if name.startswith("flax.")}
+    if shapes != {name: array.shape for name, array in setup.model.start().items()}:
+        raise _ModuleError(f"That module's parameters are not this fit's, which are {shapes}.")
+    setup = replace(setup, model=setup.model.bound(setup.layout))
+    if not np.allclose(_module_outputs(setup, rows, draws), outputs, rtol=1e-4, atol=1e-4):
+        raise _ModuleError(
+            "That module has this fit's parameters, but computes something else with them."
+        )
+    return setup
+
+
+def _module_outputs(setup: Setup, rows: Rows, draws: Arrays) -> np.ndarray:
+    """Of one draw on a few rows."""
     weights = {name: draws[name][0, 0] for name in setup.model.arrays}
     with computing_on():
-        return np.asarray(setup.model.apply(weights, training.inputs[training.spread(16)]))
+        return np.asarray(setup.model.apply(weights, rows.thinned(16).inputs))
 
 
-def _checksum(record: Any, training: Training, *groups: Arrays) -> int:
+def _checksum(record: schema.Record, tree: xr.DataTree) -> int:
     """HDF5 guards its own structure, but not the values in it."""
+    constant = arrays_of(tree, "constant_data")
+
+    def in_order(group: str) -> list[np.ndarray]:
+        return [array for _, array in sorted(arrays_of(tree, group).items())]
+
+    rows = [constant["inputs"], *in_order("observed_data"), constant["row_weight"]]
+    if "offset" in constant:
+        rows.append(constant["offset"])
     total = zlib.crc32(json.dumps(record).encode())
-    rows = instances_of(training.inputs), training.y, training.weights, training.offset
-    for array in (*rows, *(group[name] for group in groups for name in sorted(group))):
-        if array is not None:
-            total = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, total)
+    for array in (*rows, *in_order("posterior"), *in_order("sample_stats")):
+        total = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, total)
     return total
-
-
-def _add_recipe(features: Any) -> None:
-    """From version 1, whose inputs were plain numbers with no gaps."""
-    names = features["names"]
-    features["kept"] = features["terms"] = list(range(len(names)))
-    features["recipe"] = {
-        "terms": [{name: "number"} for name in names],
-        "means": dict(zip(names, features["centre"], strict=True)),
-        "categories": {},
-        "expressions": {},
-        "strict": True,
-    }

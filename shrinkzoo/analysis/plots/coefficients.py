@@ -5,13 +5,15 @@ from typing import Any
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.predictors import PROB, effects, shrinkage
-from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.analysis.summary import Estimands
 
 _DRAWS = 4000
 
@@ -41,7 +43,7 @@ def _evenly(draws: np.ndarray) -> np.ndarray:
 def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) -> Figure:
     rows = [(name, label) for name in columns for label in _outputs(items)]
     trees = {
-        str(index): as_tree(_effects(item.fit, rows)[None]) for index, item in enumerate(items)
+        str(index): as_tree(_effects(item.result, rows)[None]) for index, item in enumerate(items)
     }
     height = 1.2 + len(items) // 3 * 0.2 + len(rows) * (0.16 + 0.075 * len(items))
     plots = az.plot_forest(
@@ -65,27 +67,26 @@ def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) 
         )
     names.set_axis_off()
     intervals.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    unit = "y"
-    if labels := items[0].fit._setup.outcome.labels:
-        against = "against the average class" if rows[0][1] is not None else f"of {labels[1]}"
-        unit = f"log odds {shorten(against)}"
-    intervals.set_xlabel(f"change in {unit} for one sd of the column")
+    setup = items[0].result.setup
+    unit = shorten(setup.likelihood.predictor_name(setup.encoding), 48)
+    intervals.set_xlabel(f"change in {unit} for one sd of the predictor")
     add_legend(figure, {item.label: colors[item.label] for item in items})
     return figure
 
 
 def _outputs(items: list[Assessment]) -> list[Any]:
     """The labels of a softmax's weight columns; None stands for a single output."""
-    return list(dict.fromkeys(label for item in items for label in _own_outputs(item.fit)))[:10]
+    labels = (label for item in items for label in item.result.setup.output_labels)
+    return list(dict.fromkeys(labels))[:10]
 
 
-def _own_outputs(fit: Fit) -> list[Any]:
-    return list(fit._setup.outcome.labels or ()) if fit._draws["weight"].ndim == 4 else [None]
-
-
-def _effects(fit: Fit, rows: list[tuple[str, Any]]) -> np.ndarray:
+def _effects(result: FitResult, rows: list[tuple[str, Any]]) -> np.ndarray:
     """(draw, row), with NaN for a row that this fit does not have."""
-    effect, names, outputs = _evenly(effects(fit)), fit._setup.features.names, _own_outputs(fit)
+    effect, names, outputs = (
+        _evenly(effects(result)),
+        result.setup.features.names,
+        result.setup.output_labels,
+    )
     drawn = np.full((len(effect), len(rows)), np.nan)
     for index, (name, label) in enumerate(rows):
         if name in names and label in outputs:
@@ -94,24 +95,23 @@ def _effects(fit: Fit, rows: list[tuple[str, Any]]) -> np.ndarray:
 
 
 def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
-    """A ground truth, which comes first, under its approximations where these are furthest off."""
-    tables = [item.agreement.coefficients for item in group if item.agreement]
-    reference = group[0].fit._coefficients
+    """A reference posterior, which comes first, under its approximations where these are furthest off."""
+    tables = [item.agreement.estimands for item in group if item.agreement]
+    reference = Estimands.of(group[0].result)
     with np.errstate(divide="ignore"):
-        gaps = [t["mean_error"].fillna(0) + np.log(t["sd_ratio"].fillna(1)).abs() for t in tables]
-    # On wide data the worst ratios belong to weights too small to care about.
-    size = (
-        np.sqrt(np.mean(effects(group[0].fit) ** 2, axis=0)).ravel()
-        if reference.num_weights
-        else np.empty(0)
-    )
-    candidates = [*np.argsort(-size)[:12], *range(reference.num_weights, len(reference.names))]
-    shown = sorted(candidates, key=lambda index: -np.max(gaps, axis=0)[index])[:6]
-    draws = [_evenly(item.fit._coefficients.pooled[:, shown]) for item in group]
+        errors = [t["mean_error"].fillna(0) + np.log(t["sd_ratio"].fillna(1)).abs() for t in tables]
+    # On wide data the worst ratios belong to coefficients too small to care about.
+    is_effect = pd.notna(reference.inputs)
+    candidates = list(np.flatnonzero(~is_effect))
+    if is_effect.any():
+        size = np.sqrt(np.mean(effects(group[0].result) ** 2, axis=0)).ravel()
+        candidates = [*np.flatnonzero(is_effect)[np.argsort(-size)[:12]], *candidates]
+    shown = sorted(candidates, key=lambda index: -np.max(errors, axis=0)[index])[:6]
+    draws = [_evenly(Estimands.of(item.result).pooled[:, shown]) for item in group]
     ends = np.quantile(draws, [0.005, 0.995], axis=1)
     plots = az.plot_dist(
         {str(index): as_tree(values[None]) for index, values in enumerate(draws)},
-        kind="ecdf" if group[0].fit._setup.point_mass and reference.num_weights else "kde",
+        kind="ecdf" if group[0].result.setup.prior.point_mass and is_effect.any() else "kde",
         color=[colors[item.label] for item in group],
         aes={"color": ["model"]},
         visuals=dict.fromkeys(
@@ -131,7 +131,9 @@ def shrinkage_by_column(
     items: list[Assessment], columns: list[str], colors: dict[str, Any]
 ) -> Figure:
     """The named columns, and beside them all columns in order if there are more."""
-    factors = [dict(zip(x.fit._setup.features.names, shrinkage(x.fit), strict=True)) for x in items]
+    factors = [
+        dict(zip(x.result.setup.features.names, shrinkage(x.result), strict=True)) for x in items
+    ]
     more = any(len(factor) > len(columns) for factor in factors)
     size = (WIDTH, 1.5 + 0.26 * max(len(columns), 6))
     figure, (axes,) = plt.subplots(1, 1 + more, figsize=size, squeeze=False)
@@ -146,7 +148,7 @@ def shrinkage_by_column(
     axes[0].set(xlim=(-0.03, 1.03), ylim=(len(columns) - 0.5, -0.5), xlabel="shrinkage")
     axes[0].grid(axis="y", color="0.92")
     if more:
-        axes[1].set(xscale="log", xlabel="all columns, least shrunk first", ylabel="shrinkage")
+        axes[1].set(xscale="log", xlabel="all predictors, least shrunk first", ylabel="shrinkage")
         axes[1].xaxis.set_major_formatter("{x:,.0f}")
         axes[1].xaxis.set_minor_formatter("")
     add_legend(figure, {item.label: colors[item.label] for item in items})

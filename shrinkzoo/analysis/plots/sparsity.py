@@ -9,10 +9,10 @@ from matplotlib.ticker import FixedLocator
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
-from shrinkzoo.workflow.frontier import Frontier
+from shrinkzoo.analysis.pruning.frontier import Scores
 
 
-def frontier(found: Frontier, colors: dict[str, Any]) -> Figure:
+def frontier(found: Scores, colors: dict[str, Any]) -> Figure:
     figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
     table, level = found.table.sort_values("parameters", kind="stable"), found.no_information
     # One wild loss would flatten the rest, so it is drawn as an arrow on the top edge.
@@ -49,9 +49,7 @@ def relevance(items: list[Assessment], columns: list[str], colors: dict[str, Any
         places = np.arange(len(columns)) - 0.4 + (index + 0.5) * height
         axes.barh(places, sizes, height, color=colors[item.label])
     axes.set_yticks(range(len(columns)), [shorten(name) for name in columns])
-    unit = "probability" if items[0].fit._setup.likelihood.labelled else "y"
-    axes.set(
-        ylim=(len(columns) - 0.5, -0.5), xlabel=f"typical change in {unit} for one sd of the input"
-    )
+    axes.set_ylim(len(columns) - 0.5, -0.5)
+    axes.set_xlabel("typical change in the prediction for one sd of the input")
     add_legend(figure, {item.label: colors[item.label] for item in items})
     return figure

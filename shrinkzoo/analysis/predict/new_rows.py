@@ -1,101 +1,140 @@
 """New rows or bags, encoded as a fit's training rows were."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis.predict.predictive import Shifted
-from shrinkzoo.analysis.setup import Setup, Training
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.bags import Grouping
-from shrinkzoo.data.checks import as_column, as_numbers, as_offset, as_row_weights
+from shrinkzoo.data.checks import as_offset, as_row_weights
+from shrinkzoo.data.observations import Observations
+from shrinkzoo.data.sample import has_response, numbers_per_bag, response_columns
 from shrinkzoo.errors import InputError
-from shrinkzoo.models.bags import Bags, Inputs
+from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
+from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
 
 
-class Rows(NamedTuple):
-    inputs: Inputs
+class NewRows(NamedTuple):
+    rows: Rows
     table_index: pd.Index  # of X
     grouping: Grouping | None
 
-    def shifted(self, setup: Setup, training: Training, offset: Any, X: Any) -> "Rows":
-        """With their offset, which must be given just if the training rows had one."""
-        if (offset is None) != (training.offset is None):
-            raise InputError(
-                "This fit was trained with an offset, so these rows need one too. Give offset=0 "
-                "for an exposure of one."
-                if offset is None
-                else "This fit was trained without an offset, so it takes none."
-            )
-        if (shift := as_offset(offset, X, np.ones(len(self.table_index), bool))) is None:
-            return self
-        if self.grouping:
-            shift = self.grouping.per_bag(pd.Series(shift), "offset").to_numpy()
-        return self._replace(inputs=Shifted(self.inputs, shift / setup.outcome.scale))
-
     @property
-    def labels(self) -> pd.Index:
-        """The index of a result."""
+    def index(self) -> pd.Index:
+        """That of a result, which has a row per row of X, or per bag."""
         return self.grouping.ids if self.grouping else self.table_index
 
-    def scored(self, setup: Setup, y: Any, X: Any) -> tuple[np.ndarray, Inputs, np.ndarray]:
-        """The positions of the rows or bags that have a y, their inputs, and that y encoded."""
-        known, inputs, column = self.observed(y, X)
-        return known, inputs, setup.outcome.encode(column)
+    def per_row(self, values: np.ndarray, name: str) -> np.ndarray:
+        """From a number for each row of X, to one for each of `rows`."""
+        return numbers_per_bag(self.grouping, values, name) if self.grouping else values
 
-    def observed(self, y: Any, X: Any) -> tuple[np.ndarray, Inputs, pd.Series]:
-        column = as_column(y, "y", X, len(self.table_index), gaps=True)
-        if self.grouping:
-            column = self.grouping.per_bag(self.grouping.filled(column), "y")
-        if not len(known := np.flatnonzero(column.notna())):
-            raise InputError("y is missing in every row.")
-        if len(known) == len(column):
-            return known, self.inputs, column
-        notify(f"There is no y in {len(column) - len(known):,} rows, so they do not count.")
-        return known, self.inputs[known], column.iloc[known]
+    @property
+    def everywhere(self) -> np.ndarray:
+        return np.ones(len(self.table_index), bool)
 
 
-def require_bags_match(model: Model, bags: Any) -> None:
+class Scored(NamedTuple):
+    """The new rows that have a response."""
+
+    rows: Rows
+    positions: np.ndarray  # among all the new ones
+    among: NewRows
+
+
+def require_bags_match(model: Model, bags: object) -> None:
     if model.bagged and bags is None:
         raise InputError(f"The {model.name} model needs bags: the id of each row's bag.")
     if bags is not None and not model.bagged:
         raise InputError(f"bags are for the mil model, but this is {model.name}. Leave them out.")
 
 
-def encode_rows(setup: Setup, training: Training, X: Any, bags: Any) -> Rows:
-    require_bags_match(setup.model, bags)
-    selected = setup.features.select(X)
-    if bags is None:
-        return Rows(setup.features.encode(selected), selected.index, None)
-    grouping = Grouping.of(bags, X, selected)
-    if (empty := np.sum(grouping.sizes == 0)) and not training.has_empty_bags:
+def encode_inputs(setup: Setup, training: Rows, given: Observations) -> NewRows:
+    """X and any bags alone."""
+    require_bags_match(setup.model, given.bags)
+    selected = setup.features.select(given.X)
+    if given.bags is None:
+        return NewRows(Rows(DenseDesign(setup.features.encode(selected))), selected.index, None)
+    grouping = Grouping.of(given.bags, given.X, selected)
+    empty = np.sum(grouping.sizes == 0)
+    if empty and not training.has_empty_bags:
         notify(f"No training bag was empty, so the results for {empty:,} empty bags are guesses.")
     instances = setup.features.encode(selected.iloc[grouping.rows])
-    return Rows(Bags.of(instances, grouping.sizes), selected.index, grouping)
+    return NewRows(Rows(Bags.of(instances, grouping.sizes)), selected.index, grouping)
 
 
-def encode_training(
-    setup: Setup, training: Training, X: Any, y: Any, bags: Any, weights: Any, offset: Any
-) -> Training:
-    """More rows to learn from."""
-    rows, outcome = (
-        encode_rows(setup, training, X, bags).shifted(setup, training, offset, X),
-        setup.outcome,
-    )
-    known, _, column = rows.observed(y, X)
-    encoded = outcome.encode(column)
-    counts, ids = as_row_weights(weights, X, np.ones(len(rows.table_index), bool)), None
-    shift = getattr(rows.inputs, "offset", None)
-    inputs = rows.inputs if shift is None else rows.inputs.inputs
-    if rows.grouping:
-        counts = rows.grouping.per_bag(pd.Series(counts), "weights").to_numpy()
-        ids = np.array([str(bag) for bag in rows.labels[known]])
-        if len(again := np.intersect1d(ids, np.asarray(training.bags))):
-            notify(f"{len(again):,} bags have the ids of earlier ones, and count as new bags.")
-    if not counts[known].any():
-        raise InputError("Every row that has a y has weight zero, which leaves nothing to learn.")
-    observed = encoded if outcome.labels else as_numbers(column, "y")
-    inputs = inputs[known].unpadded() if rows.grouping else inputs[known]
-    return Training(inputs, observed, counts[known], ids, None if shift is None else shift[known])
+def encode_to_predict(setup: Setup, training: Rows, given: Observations) -> NewRows:
+    """With their offset, which must be given just if the training rows had one."""
+    new = encode_inputs(setup, training, given)
+    if given.offset is None and training.offset is not None:
+        raise InputError(
+            "This fit was trained with an offset, so these rows need one too. Give offset=0 for an "
+            "exposure of one."
+        )
+    if given.offset is not None and training.offset is None:
+        raise InputError("This fit was trained without an offset, so it takes none.")
+    offset = as_offset(given.offset, given.X, new.everywhere)
+    if offset is None:
+        return new
+    return new._replace(rows=replace(new.rows, offset=new.per_row(offset, "offset")))
+
+
+def encode_to_score(setup: Setup, training: Rows, given: Observations) -> Scored:
+    new = encode_to_predict(setup, training, given)
+    columns = response_columns(given, len(new.table_index), new.grouping)
+    if new.grouping:
+        columns = {name: new.grouping.per_bag(column, name) for name, column in columns.items()}
+    known = np.flatnonzero(has_response(columns))
+    rows = new.rows
+    if len(known) < len(rows):
+        notify(f"The outcome is missing in {len(rows) - len(known):,} rows, so they do not count.")
+        columns = {name: column.iloc[known] for name, column in columns.items()}
+        rows = rows.subset(known)
+    response = setup.likelihood.read(columns, setup.encoding.labels)
+    return Scored(replace(rows, response=response), known, new)
+
+
+def encode_to_learn(setup: Setup, training: Rows, given: Observations) -> Rows:
+    rows, known, new = encode_to_score(setup, training, given)
+    weights = new.per_row(as_row_weights(given.weights, given.X, new.everywhere), "weights")[known]
+    if not weights.any():
+        raise InputError(
+            "Every row with an outcome has weight zero, which leaves nothing to learn."
+        )
+    if new.grouping is None:
+        return rows.reweighted(weights)
+    ids = np.array([str(bag) for bag in new.index[known]])
+    if again := len(np.intersect1d(ids, training.ids)):
+        notify(f"{again:,} bags have the ids of earlier ones, and count as new bags.")
+    return replace(rows, weights=weights, ids=ids)
+
+
+def as_each_takes_them(results: list[FitResult], given: Observations) -> list[Observations]:
+    """An offset goes to the fits that were trained with one, if any was."""
+    takes_offset = [result.rows.offset is not None for result in results]
+    return [
+        given if takes or not any(takes_offset) else replace(given, offset=None)
+        for takes in takes_offset
+    ]
+
+
+def encode_held_out(results: list[FitResult], given: Observations) -> dict[FitResult, Rows]:
+    """The same rows, to be scored by each of several fits."""
+    if len({result.setup.likelihood.measure for result in results}) > 1:
+        measures = dict.fromkeys(result.setup.likelihood.measure for result in results)
+        raise InputError(f"The losses of fits to {' and to '.join(measures)} cannot be compared.")
+    by_encoding: dict[str, Rows] = {}  # the fits of a path share one copy
+    held_out = {}
+    for result, own in zip(results, as_each_takes_them(results, given), strict=True):
+        setup = result.setup
+        reading = setup.likelihood.name, setup.encoding.labels, result.rows.offset is None
+        key = repr((setup.features, setup.model.bagged, reading))
+        if key not in by_encoding:
+            by_encoding[key] = encode_to_score(setup, result.rows, own).rows
+        held_out[result] = by_encoding[key]
+    return held_out

@@ -1,19 +1,24 @@
-"""The posterior predictive distribution, a block of rows at a time. Everything is standardized."""
+"""The posterior predictive distribution in the user's units, a block of rows at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import entr
 
-from shrinkzoo.models.bags import Inputs
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.analysis.units import pooled
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.likelihoods import Likelihood
-from shrinkzoo.runtime.devices import computing_on, map_networks, random_key
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.devices import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
 _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
@@ -21,30 +26,25 @@ _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Shifted:
-    """Stands in for inputs whose predictor has an offset."""
-
-    inputs: Inputs
-    offset: Any
-
-    @classmethod
-    def of(cls, inputs: Inputs, offset: np.ndarray | None) -> Inputs:
-        return inputs if offset is None else cls(inputs, offset)
-
-    def __len__(self) -> int:
-        return len(self.offset)
-
-    def __getitem__(self, rows: np.ndarray) -> "Shifted":
-        return Shifted(self.inputs[rows], self.offset[rows])
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
 class Predictive:
     model: Model = field(metadata={"static": True})
     likelihood: Likelihood
-    weights: dict[str, Any]  # with a leading axis of draws
-    parameters: dict[str, Any]
+    weights: dict[str, Any]  # as the model applies them, with a leading axis of draws
+    parameters: dict[str, Any]  # the likelihood's
+    centre: float = 0.0  # the predictor is centre + scale · the model's output, plus any offset
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, result: FitResult) -> Self:
+        return cls.from_draws(result.draws, result.setup)
+
+    @classmethod
+    def from_draws(cls, draws: Arrays, setup: Setup) -> Self:
+        model = setup.model
+        weights = model.to_model_units({x: pooled(draws, x) for x in model.arrays}, setup.units)
+        parameters = {x: pooled(draws, x) for x in setup.likelihood.parameter_names if x in draws}
+        encoding = setup.encoding
+        return cls(model, setup.likelihood, weights, parameters, encoding.centre, encoding.scale)
 
     @property
     def num_draws(self) -> int:
@@ -56,114 +56,77 @@ class Predictive:
 
     def mean(self) -> Self:
         """One draw: the mean of them all."""
-        means = jax.tree.map(lambda x: x.mean(0, keepdims=True), (self.weights, self.parameters))
-        return replace(self, weights=means[0], parameters=means[1])
+        return self._mapped(lambda draws: draws.mean(0, keepdims=True))
 
-    def take(self, draws: np.ndarray) -> Self:
-        weights, parameters = jax.tree.map(lambda x: x[draws], (self.weights, self.parameters))
+    def take(self, picked: np.ndarray) -> Self:
+        return self._mapped(lambda draws: draws[picked])
+
+    def thinned(self, most: int) -> Self:
+        return self.take(np.linspace(0, self.num_draws - 1, min(most, self.num_draws)).astype(int))
+
+    def at(self, rows: Rows) -> Mixture:
+        """For all these rows at once, under `computing_on`."""
+        bare = Rows(rows.inputs, offset=rows.offset)
+        predictor = _predictor(self.model, self.weights, self.centre, self.scale, bare)
+        return Mixture(self.likelihood, predictor, self.parameters, rows.response)
+
+    def block_size(self, num_rows: int) -> int:
+        """A power of two, to which blocks are padded so that few shapes are ever compiled."""
+        most = max(1, _BLOCK_CELLS // max(self.num_draws * self.num_outputs, _HIDDEN_CELLS))
+        return min(2 ** (most.bit_length() - 1), max(16, 2 ** (num_rows - 1).bit_length()))
+
+    def placed(self) -> Self:
+        """With its draws on the device, once for all blocks."""
+        with computing_on():
+            return self._mapped(jax.device_put)
+
+    def blocks(self, function: Callable[[Mixture], Any], rows: Rows) -> Iterator[Any]:
+        """`function` of one block after another. Its results must lead with the axis of rows."""
+        placed = self.placed()
+
+        def of_block(positions: np.ndarray) -> Any:
+            return function(placed.at(rows.take(positions)))
+
+        return in_blocks(of_block, len(rows), self.block_size(len(rows)))
+
+    def over(self, function: Callable[[Mixture], Any], rows: Rows) -> Any:
+        return joined(self.blocks(function, rows))
+
+    def simulate(self, rows: Rows, draws: int, seed: int) -> np.ndarray:
+        """Values of y, as (draws, rows). One draw of the weights serves all rows."""
+        picked = np.resize(np.random.default_rng(seed).permutation(self.num_draws), draws)
+        return self.take(picked).simulate_each(rows, seed)
+
+    def simulate_each(self, rows: Rows, seed: int) -> np.ndarray:
+        """One value of y for each draw and row."""
+        starts = count(0, self.block_size(len(rows)))
+
+        def simulate(mixture: Mixture) -> Array:
+            return mixture.simulate(jax.random.fold_in(random_key(seed), next(starts)))
+
+        return self.over(simulate, rows).T
+
+    def mean_loss(self, rows: Rows) -> float:
+        """The negative log predictive density, averaged by the rows' weights."""
+        return -float(np.average(self.over(Mixture.log_density, rows), weights=rows.weights))
+
+    def _mapped(self, function: Callable[[Any], Any]) -> Self:
+        weights, parameters = jax.tree.map(function, (self.weights, self.parameters))
         return replace(self, weights=weights, parameters=parameters)
 
-    def thinned(self, count: int) -> Self:
-        count = min(count, self.num_draws)
-        return self.take(np.linspace(0, self.num_draws - 1, count).astype(int))
 
-    def predictor(self, inputs: Inputs) -> Array:
-        if isinstance(inputs, Shifted):
-            return self.predictor(inputs.inputs) + inputs.offset[None, :, None]
-        if self.model.identified:
-            return jax.vmap(self.model.apply, (0, None))(self.weights, inputs)
-        return map_networks(lambda weights: self.model.apply(weights, inputs), self.weights)
-
-    def by_draw(self) -> dict[str, Array]:
-        """The likelihood's parameters, shaped to broadcast against (draws, rows)."""
-        return {name: value[:, None] for name, value in self.parameters.items()}
-
-    def blocks(self, function: Callable[..., Any], *by_row: Inputs) -> Iterator[Any]:
-        """`function(self, *arrays)` for one block of rows after another; results lead with rows."""
-        num_rows, cells = len(by_row[0]), self.num_draws * self.num_outputs
-        # Blocks are padded to a power of two, so that few shapes are ever compiled.
-        most = max(1, _BLOCK_CELLS // max(cells, _HIDDEN_CELLS))
-        size = min(2 ** (most.bit_length() - 1), max(16, 2 ** (num_rows - 1).bit_length()))
+def in_blocks(function: Callable[[np.ndarray], Any], num_rows: int, size: int) -> Iterator[Any]:
+    """`function` of the positions in each block. The last is padded, and its results cut."""
+    for start in range(0, num_rows, size):
         with computing_on():
-            placed = jax.device_put(self)
-        for start in range(0, num_rows, size):
-            rows = np.arange(start, start + size) % num_rows
-            with computing_on():
-                result = jax.device_get(function(placed, *(array[rows] for array in by_row)))
-            yield jax.tree.map(lambda array, count=num_rows - start: array[:count], result)
-
-    def once(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with computing_on():
-            return jax.device_get(function(self, *arguments))
-
-    def over(self, function: Callable[..., Any], *by_row: Inputs) -> Any:
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *self.blocks(function, *by_row))
-
-    def simulate(self, inputs: np.ndarray, draws: int, seed: int) -> np.ndarray:
-        """Outcomes of shape (draws, rows). One draw of the weights serves all rows."""
-        picked = np.resize(np.random.default_rng(seed).permutation(self.num_draws), draws)
-        return self.take(picked).outcomes(inputs, seed)
-
-    def outcomes(self, inputs: np.ndarray, seed: int) -> np.ndarray:
-        """One outcome for each draw and row."""
-        rows = np.arange(len(inputs))
-        return self.over(lambda *args: _outcomes(*args, random_key(seed)), inputs, rows).T
+            results = jax.device_get(function(np.arange(start, start + size) % num_rows))
+        yield jax.tree.map(lambda array, real=num_rows - start: array[:real], results)
 
 
-@jax.jit
-def _outcomes(predictive: Predictive, inputs: Array, rows: Array, key: Array) -> Array:
-    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
-    return law.sample(jax.random.fold_in(key, rows[0])).T
+def joined(blocks: Iterator[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
-@jax.jit
-def expectation(predictive: Predictive, inputs: Array) -> Array:
-    """Each row's mean, or its probability of each label."""
-    return predictive.likelihood.expectation(predictive.predictor(inputs)).mean(0)
-
-
-@jax.jit
-def expectation_by_draw(predictive: Predictive, inputs: Array) -> Array:
-    """Of shape (rows, draws, labels or 1)."""
-    return predictive.likelihood.expectation(predictive.predictor(inputs)).swapaxes(0, 1)
-
-
-@jax.jit
-def uncertainty(predictive: Predictive, inputs: Array) -> Array:
-    """Each row's aleatoric and epistemic part: of the entropy for labels, else of the variance."""
-    predictor = predictive.predictor(inputs)
-    means = predictive.likelihood.expectation(predictor)
-    if predictive.likelihood.labelled:
-        aleatoric = entr(means).sum(-1).mean(0)
-        epistemic = jnp.maximum(entr(means.mean(0)).sum(-1) - aleatoric, 0)
-    else:
-        law = predictive.likelihood.distribution(predictor, predictive.by_draw())
-        aleatoric, epistemic = law.variance.mean(0), means[..., 0].var(0)
-    return jnp.stack([aleatoric, epistemic], axis=1)
-
-
-@jax.jit
-def curvature(predictive: Predictive, inputs: Array) -> Array:
-    bend = jax.vmap(predictive.likelihood.curvature)
-    return bend(predictive.predictor(inputs), predictive.parameters).mean(0)
-
-
-@jax.jit
-def log_likelihood(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
-    """Of shape (rows, draws)."""
-    law = predictive.likelihood.distribution(predictive.predictor(inputs), predictive.by_draw())
-    return law.log_prob(outcome[None]).T
-
-
-@jax.jit
-def log_density(predictive: Predictive, inputs: Array, outcome: Array) -> Array:
-    return score(predictive, inputs, outcome)[0]
-
-
-@jax.jit
-def score(predictive: Predictive, inputs: Array, outcome: Array) -> tuple[Array, Array]:
-    """`log_density` and `expectation` from one pass through the model."""
-    predictor, likelihood = predictive.predictor(inputs), predictive.likelihood
-    by_draw = likelihood.distribution(predictor, predictive.by_draw()).log_prob(outcome[None])
-    density = jax.nn.logsumexp(by_draw, axis=0) - jnp.log(predictive.num_draws)
-    return density, likelihood.expectation(predictor).mean(0)
+@partial(jax.jit, static_argnums=0)
+def _predictor(model: Model, weights: Any, centre: float, scale: float, rows: Rows) -> Array:
+    return rows.with_offset(centre + scale * model.apply_draws(weights, rows.inputs))

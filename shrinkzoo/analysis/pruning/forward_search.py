@@ -1,4 +1,4 @@
-"""The fewest columns that predict as well as a linear fit, by a forward search that is validated.
+"""The fewest predictors whose cross-validated score is within a standard error of a linear fit's.
 
 The search is least squares on the fit's predictor, with each row weighted by its curvature.
 That is the Kullback-Leibler divergence to second order, and for Gaussian noise exactly.
@@ -6,18 +6,14 @@ That is the Kullback-Leibler divergence to second order, and for Gaussian noise 
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
-from jax import Array
 from scipy.special import softmax
 
-from shrinkzoo.analysis.predict import predictive as prediction
 from shrinkzoo.analysis.predict.predictive import Predictive
-
-if TYPE_CHECKING:
-    from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.runtime.devices import computing_on
 
 GROUPS = 100  # of rows, each left out of one search; a row apiece if they are no more
 SLACK = 1.0  # nats that are no loss, however small their standard error
@@ -25,23 +21,28 @@ _SPENT = 1e-10  # a column with this share of its length left adds nothing to th
 
 
 class Reference:
-    """A fit on the rows that count. The intercept is a last column."""
+    """A fit on the rows that count, as predictor = design · draws + offset.
 
-    def __init__(self, fit: "Fit") -> None:
-        self.predictive, training = fit._predictive, fit._training
-        rows, arrays = np.flatnonzero(training.weights), self.predictive.weights
-        self.design, self.draws = training.inputs[rows], arrays["weight"]
-        self.forced = list(fit._setup.layout.unshrunk)
-        if "intercept" in arrays:
+    The intercept is a last column.
+    """
+
+    def __init__(self, result: FitResult) -> None:
+        self.predictive = Predictive.of(result)
+        self.rows = result.rows.take(np.flatnonzero(result.rows.weights))
+        self.weights = self.rows.weights
+        self.forced = list(result.setup.layout.unshrunk)
+        self.design = self.rows.inputs.to_dense()
+        draws = self.predictive.weights["weight"]
+        if "intercept" in self.predictive.weights:
             self.forced.append(self.design.shape[1])
-            self.design = np.column_stack([self.design, np.ones(len(rows))])
-            self.draws = np.concatenate([self.draws, arrays["intercept"][:, None]], axis=1)
-        self.weights, self.outcome = training.weights[rows], fit._outcome[rows]
-        self.offset = np.zeros(len(rows)) if training.offset is None else training.offset[rows]
-        bend = self.predictive.thinned(200).over(prediction.curvature, training.rows[rows]).mean(1)
-        self.bend = self.weights * np.maximum(bend, 1e-6 * bend.max())
+            self.design = np.column_stack([self.design, np.ones(len(self.rows))])
+            draws = np.concatenate([draws, self.predictive.weights["intercept"][:, None]], axis=1)
+        self.draws = self.predictive.scale * draws
+        self.offset = self.rows.with_offset(np.full((len(self.rows), 1), self.predictive.centre))
+        curvature = self.predictive.thinned(200).over(Mixture.curvature, self.rows).mean(1)
+        self.bend = self.weights * np.maximum(curvature, 1e-6 * curvature.max())
         self._basis, self.root = np.linalg.qr(self.design * np.sqrt(self.bend)[:, None])
-        self._rows, self._tempering = training.rows[rows], fit._setup.likelihood_weight
+        self._tempering = result.setup.likelihood_weight
 
     def first(self, count: int) -> list[int]:
         """The forced columns, then the best others: `count` in all, or as many as add anything."""
@@ -54,7 +55,7 @@ class Reference:
         Each group of rows is predicted by a search on the posterior without it. Otherwise a few of
         very many columns would match the training rows by chance.
         """
-        groups = np.random.default_rng(0).permutation(len(self.outcome)) % GROUPS
+        groups = np.random.default_rng(0).permutation(len(self.rows)) % GROUPS
         means = self._left_out(groups)
         basis = self._basis / np.sqrt(self.bend)[:, None]
         members = [np.flatnonzero(groups == group) for group in range(len(means))]
@@ -63,8 +64,12 @@ class Reference:
         def score(fitted: np.ndarray) -> np.ndarray:
             predictor = np.empty((len(groups), fitted.shape[-1]))
             for rows, part, values in zip(members, parts, fitted, strict=True):
-                predictor[rows] = part @ values + self.offset[rows, None]
-            return plug_in.once(_log_probability, predictor, self.outcome)
+                predictor[rows] = part @ values + self.offset[rows]
+            mixture = Mixture(
+                plug_in.likelihood, predictor[None], plug_in.parameters, self.rows.response
+            )
+            with computing_on():
+                return np.asarray(mixture.log_density())
 
         whole, count = score(self.root @ means), 0
         if not self.forced and self._matches(score(0 * (self.root @ means)) - whole):
@@ -84,19 +89,13 @@ class Reference:
         """The posterior mean without each group, by truncated importance sampling."""
         log_ratios, start = np.zeros((groups.max() + 1, len(self.draws))), 0
         shares = np.minimum(self.weights, 1) * self._tempering
-        for block in self.predictive.blocks(prediction.log_likelihood, self._rows, self.outcome):
-            rows, start = slice(start, start + len(block)), start + len(block)
-            log_ratios -= (
-                (np.arange(len(log_ratios))[:, None] == groups[rows]) * shares[rows] @ block
-            )
+        for block in self.predictive.blocks(Mixture.log_likelihood, self.rows):
+            rows = slice(start, start + len(block))
+            membership = np.arange(len(log_ratios))[:, None] == groups[rows]
+            log_ratios -= membership * shares[rows] @ block
+            start += len(block)
         ratios = np.minimum(softmax(log_ratios, axis=1), len(self.draws) ** -0.5)
         return np.tensordot(ratios / ratios.sum(1, keepdims=True), self.draws, 1)
-
-
-@jax.jit
-def _log_probability(plug_in: Predictive, predictor: Array, outcome: Array) -> Array:
-    law = plug_in.likelihood.distribution(predictor[None], plug_in.by_draw())
-    return law.log_prob(outcome[None])[0]
 
 
 def _forward(

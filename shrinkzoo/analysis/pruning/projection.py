@@ -1,7 +1,6 @@
 """A linear fit's draws, projected onto a few columns (Piironen, Paasiniemi & Vehtari 2020)."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +13,6 @@ from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.runtime.devices import computing_on
 
-if TYPE_CHECKING:
-    from shrinkzoo.inference.base import Arrays
-
 _ROWS = 4000  # on which the divergence is minimized, unless least squares does that
 _CELLS = 2_000_000  # draws × rows × outputs held at once
 _ANCHOR = 1e-3  # toward the least-squares answer, which keeps that of separable classes finite
@@ -28,21 +24,18 @@ def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Pre
     basis, triangle = np.linalg.qr(reference.root[:, columns])
     unmix = np.linalg.pinv(triangle)
     coordinates = (basis.T @ reference.root) @ draws
-    parameters: Arrays = dict(whole.parameters)
-    gaps = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
-    lost = np.sum(gaps**2, 1) / reference.bend.sum()  # the variance that is no longer explained
-    if "noise" in parameters:
-        parameters["noise"] = np.sqrt(parameters["noise"] ** 2 + lost)
-    if "dispersion" in parameters:  # it multiplies the mean by a log-normal factor
-        parameters["dispersion"] = (1 + parameters["dispersion"]) * np.exp(lost) - 1
-    if whole.likelihood.kind != "numbers" and columns:
+    dropped = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
+    lost = np.sum(dropped**2, 1) / reference.bend.sum()  # the variance that is no longer explained
+    if columns and not whole.likelihood.least_squares:
         coordinates = _refine(reference, columns, unmix, coordinates, picked)
     projected = np.zeros_like(draws)
-    projected[:, columns] = unmix @ coordinates
+    projected[:, columns] = unmix @ coordinates / whole.scale
     count = whole.weights["weight"].shape[1]
     weights = {"weight": projected[:, :count]}
     weights |= {"intercept": projected[:, count]} if "intercept" in whole.weights else {}
-    return replace(whole, weights=weights, parameters=parameters)
+    return replace(
+        whole, weights=weights, parameters=whole.likelihood.widened(whole.parameters, lost)
+    )
 
 
 def _refine(
@@ -55,13 +48,13 @@ def _refine(
     """By L-BFGS, in coordinates where the Hessian is close to the identity."""
     count, whole = len(reference.design), reference.predictive
     rows = np.linspace(0, count - 1, min(count, max(_ROWS, 40 * len(columns)))).astype(int)
-    design, offset = reference.design[rows], reference.offset[rows, None]
+    design, offset = reference.design[rows], reference.offset[rows]
     weights = reference.weights[rows] * (reference.weights.sum() / reference.weights[rows].sum())
     basis = design[:, columns] @ unmix
 
     def refine(draws: np.ndarray) -> np.ndarray:
         first, wanted = start[draws], design @ reference.draws[picked[draws]] + offset
-        parameters = whole.take(picked[draws]).by_draw()
+        parameters = {name: x[picked[draws], None] for name, x in whole.parameters.items()}
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             shift = flat.reshape(first.shape)

@@ -2,63 +2,69 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.analysis.pruning.projection import project
-from shrinkzoo.analysis.setup import Pruning
-from shrinkzoo.analysis.units import has_many_networks, one_network, to_predictive, to_user_units
+from shrinkzoo.analysis.result import FitResult, Pruning
 from shrinkzoo.errors import InputError, listing, not_negative, whole
-from shrinkzoo.inference.base import Arrays
-from shrinkzoo.models.joint import Draw
-
-if TYPE_CHECKING:
-    from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.likelihoods.mixture import Mixture
 
 PRICE = 0.25  # what a parameter must take off the total training loss, in nats
-_ROWS, _GRID = 10_000, 9
-_DRAWS = 32
+_COSTLY = 0.1  # a rise in the loss, in nats per row, of which pruning gives notice
+_ROWS = 10_000  # on which that loss is measured
+_GRID = 9  # sizes that are tried at once
+_DRAWS = 32  # that stand for a chain of networks
 _PROJECTED = 1000  # draws, where projecting each takes an optimizer
+_PROJECTION = "projection"
 
 
 class Pruner:
     """Ranks a fit's parameters, and cuts at any place in that ranking."""
 
-    def __init__(self, fit: "Fit") -> None:
-        self._fit, self._model = fit, fit._setup.model
-        self._sampled = has_many_networks(fit._setup, fit._source)
-        self._draws = one_network(fit._draws, fit._setup, fit._source)
-        everything = to_predictive(self._draws, fit._setup)
+    def __init__(self, result: FitResult) -> None:
+        self._result = structure.one_network(result)
+        self._model = result.setup.model
+        everything = Predictive.of(self._result)
         self._weights = everything.weights
         # A chain can drift between equivalent networks, so its mean may not stand for it.
-        self._stand_in = everything.thinned(_DRAWS) if self._sampled else everything.mean()
-        means, sds = self._flat(lambda draws: np.abs(draws.mean(0))), self._flat(lambda x: x.std(0))
+        drifts = result.has_many_networks
+        self._stand_in = everything.thinned(_DRAWS) if drifts else everything.mean()
+        means = self._flat(lambda draws: np.abs(draws.mean(0)))
+        sds = self._flat(lambda draws: draws.std(0))
         self._sizes = means * _flatten(self._standardizers())
         self._protected = _flatten(self._protect())
-        self._has_sds = fit._source.run.has_sds and not fit._source.run.point
-        self._scores = self._sizes if not self._has_sds else means / np.maximum(sds, 1e-30)
+        self._has_sds = result.run.has_sds and not result.run.point
+        self._scores = means / np.maximum(sds, 1e-30) if self._has_sds else self._sizes
         self._ranks = np.argsort(np.argsort(-self._scores, kind="stable"))
 
     @property
     def fewest(self) -> int:
         return self._count(self._cut(self._stand_in.weights, self._protected))
 
-    def prune(self, sigmas: float | None, tolerance: float | None, keep: int | None) -> "Fit":
+    @cached_property
+    def by_default(self) -> FitResult:
+        return self.prune()
+
+    def prune(
+        self, sigmas: float | None = None, tolerance: float | None = None, keep: int | None = None
+    ) -> FitResult:
         rules = {"sigmas": sigmas, "tolerance": tolerance, "keep": keep}
         given = [f"{name}={value}" for name, value in rules.items() if value is not None]
         if len(given) > 1:
             raise InputError(
                 f"prune takes one of sigmas, tolerance and keep, not {listing(given)}."
             )
-        if self._model.identified and self._fit._is_posterior and sigmas is None is tolerance:
-            return self._project(keep, given[0] if given else "projection")
+        if self._result.has_coefficient_posterior and sigmas is None and tolerance is None:
+            return self._project(keep, given[0] if given else _PROJECTION)
         if sigmas is not None:
             if not self._has_sds:
                 raise InputError("This fit has no sds for its weights. Prune by tolerance or keep.")
@@ -75,14 +81,17 @@ class Pruner:
 
     @cached_property
     def _reference(self) -> Reference:
-        return Reference(self._fit)
+        return Reference(self._result)
 
-    def _project(self, keep: int | None, rule: str) -> "Fit":
-        reference, outputs = self._reference, self._stand_in.num_outputs
-        count = reference.enough() if keep is None else whole("keep", keep, self.fewest) // outputs
-        places = np.arange(len(reference.draws)).reshape(self._fit._shape)
-        numbers = self._fit._setup.likelihood.kind == "numbers"
-        thin = 1 if numbers else max(1, places.size // _PROJECTED)
+    def _project(self, keep: int | None, rule: str) -> FitResult:
+        reference = self._reference
+        if keep is None:
+            count = reference.enough()
+        else:
+            count = whole("keep", keep, self.fewest) // self._stand_in.num_outputs
+        places = np.arange(len(reference.draws)).reshape(self._result.shape)
+        cheap = self._result.setup.likelihood.least_squares
+        thin = 1 if cheap else max(1, places.size // _PROJECTED)
         projected = project(reference, reference.first(count), places[:, ::thin].ravel())
         return self._build(projected.weights, projected.parameters, rule, thin)
 
@@ -94,43 +103,39 @@ class Pruner:
 
     def _enough(self) -> np.ndarray:
         """The list that minimizes the training loss plus a price for each parameter."""
-        fit, rows = self._fit, self._fit._training.spread(_ROWS)
-        inputs, outcome, weights = (
-            fit._training.rows[rows],
-            fit._outcome[rows],
-            fit._training.weights,
-        )
-        weights = weights[rows] * (
-            fit._setup.likelihood_weight * weights.sum() / weights[rows].sum()
-        )
+        total = self._result.setup.likelihood_weight * self._result.rows.weights.sum()
+        rows = self._result.rows.thinned(_ROWS)
+        weights = rows.weights * (total / rows.weights.sum())
 
         @cache
         def cost(size: int) -> float:
             cut = self._cut(self._stand_in.weights, self._ranks < size)
-            fits = replace(self._stand_in, weights=cut).over(
-                prediction.log_density, inputs, outcome
-            )
-            return PRICE * self._count(cut) - float(weights @ fits)
+            densities = replace(self._stand_in, weights=cut).over(Mixture.log_density, rows)
+            return PRICE * self._count(cut) - float(weights @ densities)
 
-        low, high = 0, len(self._ranks)
+        low = 0
+        high = len(self._ranks)
         for _ in range(3):  # each grid is laid around the best point of the one before
             sizes = np.unique(np.geomspace(low + 1, high + 1, _GRID).round().astype(int) - 1)
             best = int(np.argmin([cost(int(size)) for size in sizes]))
-            low, high = sizes[max(best - 1, 0)], sizes[min(best + 1, len(sizes) - 1)]
+            low = sizes[max(best - 1, 0)]
+            high = sizes[min(best + 1, len(sizes) - 1)]
         return self._ranks < sizes[best]
 
-    def _build(self, weights: Arrays, parameters: Arrays, rule: str, thin: int = 1) -> "Fit":
-        fit, chains = self._fit, len(next(iter(self._draws.values())))
-        pooled = Draw(weights, {}, {}, parameters)  # type: ignore[arg-type]
-        by_chain = jax.tree.map(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]), pooled)
-        draws = {name: x[:, ::thin] for name, x in self._draws.items() if name != "local_scale"}
-        draws |= to_user_units(by_chain, fit._setup)
-        statistics = one_network(
-            {name: x[:, ::thin] for name, x in fit._statistics.items()}, fit._setup, fit._source
+    def _build(self, weights: Arrays, parameters: Arrays, rule: str, thin: int = 1) -> FitResult:
+        """From pooled draws of the weights, and of any parameters that have changed."""
+        result = self._result
+        chains = result.shape[0]
+        pruning = Pruning(rule, self._count(weights))
+        weights, parameters = jax.tree.map(
+            lambda draws: draws.reshape(chains, len(draws) // chains, *draws.shape[1:]),
+            (weights, parameters),
         )
-        checks = fit._source.pruning.checks if fit._source.pruning else asdict(fit._own_checks)
-        source = replace(fit._source, pruning=Pruning(rule, self._count(weights), checks))
-        return type(fit)(fit._setup, source, fit._training, draws, statistics)
+        draws = {name: x[:, ::thin] for name, x in result.draws.items() if name != "local_scale"}
+        draws |= self._model.to_user_units(weights, result.setup.units) | parameters
+        statistics = {name: x[:, ::thin] for name, x in result.statistics.items()}
+        provenance = replace(result.provenance, pruning=pruning)
+        return FitResult(result.setup, provenance, result.rows, draws, statistics)
 
     def _cut(self, weights: Arrays, kept: np.ndarray) -> Arrays:
         names = sorted(weights)
@@ -140,11 +145,11 @@ class Pruner:
             name: x.reshape(weights[name].shape[1:]) for name, x in zip(names, parts, strict=True)
         }
         masked = structure.masked(weights, masks)
-        return structure.tidy(self._model, masked, self._fit._training.has_empty_bags)
+        return structure.tidy(self._model, masked, self._result.rows.has_empty_bags)
 
     def _count(self, weights: Arrays) -> int:
-        """A linear model's intercept counts even where centring makes it zero."""
-        always = self._protected * self._model.identified
+        """A protected coefficient counts even where centring makes it zero."""
+        always = self._protected & self._result.setup.has_coefficients
         return int(np.sum(_flatten(structure.nonzero(weights)) | always))
 
     def _standardizers(self) -> Arrays:
@@ -152,24 +157,43 @@ class Pruner:
         factors = {name: np.ones(array.shape[1:]) for name, array in self._weights.items()}
         if not self._model.layers:
             return factors
-        fit, first, output = self._fit, self._model.layers[0], self._model.layers[-1]
-        factors[first.weight] *= np.sqrt(fit._training.mean_squares)[:, None]
-        if fit._setup.likelihood.kind == "numbers":
-            size = np.sqrt(np.average(fit._response**2, weights=fit._training.weights)) or 1.0
-            factors |= {name: factors[name] / size for name in (output.weight, output.bias) if name}
+        setup = self._result.setup
+        rows = setup.likelihood.standardize(self._result.rows, setup.encoding)
+        size = setup.likelihood.predictor_size(rows.response, rows.weights) or 1.0
+        factors[self._model.layers[0].weight] *= np.sqrt(rows.mean_squares())[:, None]
+        for name in filter(None, (self._model.layers[-1].weight, self._model.output_bias)):
+            factors[name] /= size
         return factors
 
     def _protect(self) -> Arrays:
-        """Unshrunk columns, and an output bias whose sd says nothing of its worth."""
+        """Unshrunk predictors, and an output bias whose sd says nothing of its worth."""
+        result = self._result
         protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
-        if unshrunk := list(self._fit._setup.layout.unshrunk):
+        if unshrunk := list(result.setup.layout.unshrunk):
             protected[self._model.layers[0].weight][unshrunk] = True
-        if (bias := self._model.output_bias) and (self._model.identified or self._sampled):
+        bias = self._model.output_bias
+        if bias and (result.setup.has_coefficients or result.has_many_networks):
             protected[bias][:] = True
         return protected
 
     def _flat(self, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return _flatten({name: reduce(array) for name, array in self._weights.items()})
+
+
+def pruning_notices(before: FitResult, after: FitResult) -> list[str]:
+    notices = [structure.ONE_NETWORK] if after.shape[0] < before.shape[0] else []
+    if not has_signal(after):
+        return [*notices, NO_SIGNAL]
+    if after.provenance.pruning and after.provenance.pruning.rule == _PROJECTION:
+        return notices  # its size was cross-validated
+    rows = before.rows.thinned(1000)
+    rise = Predictive.of(after).mean_loss(rows) - Predictive.of(before).mean_loss(rows)
+    if rise > _COSTLY:
+        notices.append(
+            f"Pruning raised the training loss by {rise:.2g} nats per row, so predictions are "
+            "worse and their intervals too narrow. Prune less, or with no argument."
+        )
+    return notices
 
 
 def _flatten(arrays: Arrays) -> np.ndarray:

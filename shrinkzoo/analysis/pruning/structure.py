@@ -1,22 +1,46 @@
 """What is left of a network once some weights are zero. Arrays lead with an axis of draws."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from shrinkzoo.inference.base import Arrays
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.base import Layer, Model
 from shrinkzoo.models.networks.mil import ATTENTION, EMPTY
 from shrinkzoo.models.networks.mlp import ACTIVATIONS
 from shrinkzoo.runtime.devices import computing_on
 
+ONE_NETWORK = "Only the first chain or member is kept, as each numbers its units in its own way."
+
+
+def one_network(result: FitResult) -> FitResult:
+    """With only the first chain or member, if each is a network of its own."""
+    if not result.has_many_networks:
+        return result
+    draws = {name: array[:1] for name, array in result.draws.items()}
+    statistics = {name: array[:1] for name, array in result.statistics.items()}
+    return replace(result, draws=draws, statistics=statistics, mixing=None)
+
+
+@once_per_result
+def count_parameters(result: FitResult) -> int:
+    """The weights and biases that are not pruned, by `prune` or by an L1 penalty."""
+    model = result.setup.model
+    if result.provenance.pruning:
+        return result.provenance.pruning.num_parameters
+    if not result.run.point:
+        return sum(result.draws[name][0, 0].size for name in model.arrays)
+    masks = nonzero(tidy(model, Predictive.of(result).weights, result.rows.has_empty_bags))
+    if model.output_bias and result.setup.has_coefficients:  # even where centring makes it zero
+        masks[model.output_bias][:] = True
+    return sum(int(mask.sum()) for mask in masks.values())
+
 
 def nonzero(weights: Arrays) -> Arrays:
     return {name: array.any(0) for name, array in weights.items()}
-
-
-def count(weights: Arrays) -> int:
-    return sum(int(mask.sum()) for mask in nonzero(weights).values())
 
 
 def masked(weights: Arrays, kept: Arrays) -> Arrays:

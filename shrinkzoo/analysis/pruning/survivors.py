@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
-from shrinkzoo.analysis.pruning.pruner import Pruner
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.models.base import Layer
-from shrinkzoo.workflow.fit import Fit
 
 
 class Survivors(NamedTuple):
@@ -20,12 +20,11 @@ class Survivors(NamedTuple):
     all_reads: int
 
 
-def survivors(fit: Fit) -> list[Survivors]:
-    """In a pruned fit, or else in what a bare `prune` would leave of it."""
-    pruned = fit if fit._source.pruning else Pruner(fit).prune(None, None, None)
-    weights, rows = pruned._predictive.weights, []
+def survivors(pruned: FitResult) -> list[Survivors]:
+    weights = Predictive.of(pruned).weights
+    rows = []
     matrices = [Layer(name, None, None) for name, draws in weights.items() if draws.ndim == 3]
-    for layer in fit._setup.model.layers or matrices:
+    for layer in pruned.setup.model.layers or matrices:
         kept, used = weights[layer.weight].any(0), structure.units_in_use(layer, weights)
         name = layer.weight.removesuffix("_weight")
         rows.append(Survivors(name, int(kept.sum()), kept.size, int(np.sum(used)), len(used)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.comparison.evidence import ARBITRARY, is_arbitrary
+from shrinkzoo.analysis.diagnostics import has_signal
 from shrinkzoo.errors import listing
 
 _MOST = 12
@@ -29,18 +30,18 @@ def write_findings(items: list[Assessment]) -> Findings:
 
 
 def witnesses(items: list[Assessment]) -> list[Assessment]:
-    """The fits that speak for the columns: the ground truths, or else the best there is."""
+    """The fits that speak for the predictors: the references, or else the best there is."""
     references = [item for item in items if item.verdict == "reference"]
-    converged = [item for item in items if item.fit.diagnostics.converged and item.fit._has_signal]
+    converged = [item for item in items if item.diagnostics.converged and has_signal(item.result)]
     return (
-        references or [item for item in converged if item.fit._is_posterior] or converged or items
+        references or [item for item in converged if item.result.is_posterior] or converged or items
     )
 
 
 def _columns(items: list[Assessment]) -> list[str]:
     basis, sentences = witnesses(items), []
     if basis[0].verdict != "reference":
-        sentences.append("No sound, converged ground truth backs what follows: it is provisional.")
+        sentences.append("No reference posterior backs what follows: it is provisional.")
     where = defaultdict(list)
     for item in basis:
         for name in item.selection.columns:
@@ -49,7 +50,7 @@ def _columns(items: list[Assessment]) -> list[str]:
     if always:
         sentences.append(_matter(always, basis))
     elif not where:
-        sentences.append(f"No single column is clearly non-zero in {_labels(basis)}.")
+        sentences.append(f"No single coefficient is clearly non-zero in {_labels(basis)}.")
     if sometimes := [_only_in(name, where[name], basis) for name in where if name not in always]:
         sentences.append(f"The answer depends on the fit for {listing(sometimes)}.")
     elif always and len(basis) > 1:
@@ -59,14 +60,15 @@ def _columns(items: list[Assessment]) -> list[str]:
     for group, item in list(groups.values())[:3]:
         named.update(group)
         sentences.append(
-            f"{listing(group)} are so alike that {item.label} finds an effect among them, but "
-            "cannot say whose it is."
+            f"{listing(group)} are so collinear that {item.label} finds an effect among them, "
+            "but cannot say whose it is."
         )
     if others := {name for item in basis for name in item.selection.sizes} - named:
-        count = f"{len(others):,} {'other ' * bool(named)}column{'s' * (len(others) > 1)}"
+        noun = "predictors" if len(others) > 1 else "predictor"
+        count = f"{len(others):,} other {noun}" if named else f"{len(others):,} {noun}"
         sentences.append(
             f"For {count} the data show no clear effect. There may still be a small one, or one "
-            "shared with a correlated column."
+            "shared with a correlated predictor."
         )
     return sentences
 
@@ -77,36 +79,38 @@ def _labels(items: list[Assessment]) -> str:
 
 def _matter(names: list[str], basis: list[Assessment]) -> str:
     one = len(names) == 1
-    why = "its 90% interval excludes zero" if one else "their 90% intervals exclude zero"
-    if not all(item.fit._setup.model.identified and item.fit._is_posterior for item in basis):
+    why = "their 90% credible intervals exclude zero"
+    if one:
+        why = "its 90% credible interval excludes zero"
+    if not all(item.result.has_coefficient_posterior for item in basis):
         why = f"the predictions lean on {'it' if one else 'them'}"
-    elif any(item.fit._setup.layout.num_outputs > 1 for item in basis):
+    elif any(item.result.setup.layout.num_outputs > 1 for item in basis):
         why = f"{'it' if one else 'each'} clearly sets some class apart from the rest"
-    return f"{listing(names, _MOST)} matter{'s' * one}: {why} in {_labels(basis)}."
+    return f"{listing(names, _MOST)} {'matters' if one else 'matter'}: {why} in {_labels(basis)}."
 
 
 def _only_in(name: str, found: list[str], basis: list[Assessment]) -> str:
     lacking = [item for item in basis if name not in item.selection.sizes]
-    absent = f"; not a column of {_labels(lacking)}" if lacking else ""
+    absent = f"; not a predictor in {_labels(lacking)}" if lacking else ""
     return f"{name} (matters only in {listing(found, 3)}{absent})"
 
 
 def _trust(items: list[Assessment]) -> list[str]:
     phrases = {
-        "reference": "Trust {}: the exact or converged ground truth for its prior.",
-        "agrees": "In agreement with the ground truth on every mean and sd: {}.",
-        "disagrees": "Do not report coefficients from {}: the ground truth contradicts some.",
-        "unchecked": "There is no ground truth to vouch for {}.",
+        "reference": "Trust {}: an exact or converged reference posterior for its prior.",
+        "agrees": "In agreement with the reference posterior on every mean and sd: {}.",
+        "disagrees": "Do not report coefficients from {}: the reference contradicts some.",
+        "unchecked": "There is no reference posterior to vouch for {}.",
         "unconverged": "Do not rely on what has not converged: {}.",
         "tempered": "The likelihood is tempered in {}, so that is not the Bayesian posterior.",
         "empty": "No signal is left in {}: every row gets the same prediction.",
     }
     groups = defaultdict(list)
     for item in items:
-        groups[item.verdict if item.fit.diagnostics.converged else "unconverged"].append(item)
-        if item.fit._setup.likelihood_weight != 1:
+        groups[item.verdict if item.diagnostics.converged else "unconverged"].append(item)
+        if item.result.setup.likelihood_weight != 1:
             groups["tempered"].append(item)
-        if not item.fit._has_signal:
+        if not has_signal(item.result):
             groups["empty"].append(item)
     return [text.format(_labels(groups[key])) for key, text in phrases.items() if groups[key]]
 
@@ -143,7 +147,7 @@ def _evidence(items: list[Assessment]) -> list[str]:
     models = [item for item in items if item.probability is not None]
     if len(models) < 2:
         return []
-    if is_arbitrary([item.fit for item in models]):
+    if is_arbitrary([item.result for item in models]):
         return [ARBITRARY]
     best = max(models, key=lambda item: item.probability or 0)
     return [
@@ -154,16 +158,16 @@ def _evidence(items: list[Assessment]) -> list[str]:
 
 
 def _advice(item: Assessment) -> str | None:
-    checks, agreement = item.fit.diagnostics, item.agreement
-    if item.fit._setup.caveats:
-        return " ".join(item.fit._setup.caveats)
+    checks, agreement = item.diagnostics, item.agreement
+    if item.result.setup.caveats:
+        return " ".join(item.result.setup.caveats)
     if not checks.converged:
         return " ".join(["Not converged.", *checks.problems])
     if item.verdict == "unchecked" and (
         checks.k_hat is None
-        or item.fit._setup.confidence < 1
-        or not item.fit._has_signal
-        or not item.fit._is_posterior
+        or item.result.setup.confidence < 1
+        or not has_signal(item.result)
+        or not item.result.is_posterior
     ):
         return " ".join(checks.problems)
     if item.verdict == "unchecked":
@@ -173,10 +177,12 @@ def _advice(item: Assessment) -> str | None:
         return None
     uses = {
         "point predictions": agreement.same_predictions,
-        "choosing columns": agreement.same_columns,
+        "variable selection": agreement.same_columns,
     }
     usable = listing(use for use, holds in uses.items() if holds)
     lead = (
-        f"Still usable for {usable}." if usable else "Neither the columns nor the predictions hold."
+        f"Still usable for {usable}."
+        if usable
+        else "Neither its selection nor its predictions hold."
     )
     return f"{lead} Take everything else from {item.reference}."

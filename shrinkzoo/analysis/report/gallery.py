@@ -1,17 +1,19 @@
 """Which pictures a report has."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
-from shrinkzoo.analysis.plots import checks as check_plots
-from shrinkzoo.analysis.plots import coefficients as coefficient_plots
-from shrinkzoo.analysis.plots import sparsity as sparsity_plots
+from shrinkzoo.analysis.plots import checks, coefficients, sparsity
 from shrinkzoo.analysis.plots.style import drawing, embed, palette
-from shrinkzoo.workflow.fit import Fit
-from shrinkzoo.workflow.frontier import Frontier, Scored
+from shrinkzoo.analysis.pruning.frontier import score_sizes
+from shrinkzoo.analysis.pruning.pruner import Pruner
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.models.rows import Rows
 
 _SCORED_ROWS = 2000
 
@@ -22,81 +24,68 @@ class Picture(NamedTuple):
 
 
 def draw(
-    items: list[Assessment], columns: list[str], held_out: dict[Fit, Scored] | None
+    items: list[Assessment],
+    columns: list[str],
+    held_out: dict[FitResult, Rows] | None,
+    pruner_of: Callable[[FitResult], Pruner],
 ) -> dict[str, list[Picture]]:
-    """By section, with no picture for a section that does not apply."""
+    """By section. One that does not apply has no picture."""
     colors = palette([item.label for item in items])
-    sized = items if held_out else _judged_by_size(items)
-    rows = held_out or {item.fit: _training_rows(item.fit) for item in sized}
-    frontier = Frontier({item.label: item.fit for item in sized}, rows) if sized else None
-    linear = [item for item in items if item.fit._setup.model.identified]
-    networks = [item for item in items if not item.fit._setup.model.identified]
-    shrunk = [item for item in linear if item.fit._is_posterior]
-    samplers = [item for item in items if item.fit._source.run.sampled and item.fit._is_posterior]
-    optimizers = [item for item in items if item.fit._source.run.loss]
-    groups = [
-        [item, *(other for other in items if other.agreement and other.reference == item.label)]
-        for item in items
-        if item.verdict == "reference"
-    ]
-    plans: dict[str, list[tuple[Any, ...]]] = {
-        "forest": [("Effects in every fit", coefficient_plots.forest, linear, columns, colors)],
-        "relevance": [
-            ("Relevance of the inputs", sparsity_plots.relevance, networks, columns, colors)
-        ],
-        "frontier": [("Loss against size", sparsity_plots.frontier, frontier, colors)],
-        "calibration": [("Calibration", check_plots.calibration, sized, rows, colors)],
-        "shrinkage": [
-            ("Shrinkage per column", coefficient_plots.shrinkage_by_column, shrunk, columns, colors)
-        ],
-        "marginals": [
-            (f"Marginals against {group[0].label}", coefficient_plots.marginals, group, colors)
-            for group in groups
-            if len(group) > 1
-        ],
-        "chains": [
-            (f"{what} of {item.label}", plot, item.fit)
-            for item in samplers
-            for what, plot in (("Traces", check_plots.traces), ("Energy", check_plots.energy))
-            if what == "Traces" or "energy" in item.fit._statistics
-        ],
-        "optimizers": [("Learning curves", check_plots.convergence, optimizers, colors)],
-        "predictive": [
-            (f"Predictive check of {x.label}", check_plots.predictive_check, x) for x in items
-        ],
-        "ranking": [("Ranking by cross-validation", check_plots.ranking, items)],
-    }
-    ranked = sum(item.standing is not None for item in items) > 1
-    wanted = {
-        "forest": linear and columns,
-        "relevance": networks,
-        "frontier": sized,
-        "calibration": sized,
-        "shrinkage": shrunk and columns,
-        "optimizers": optimizers,
-        "ranking": ranked,
-    }
-    with drawing():
-        return {
-            name: [_picture(*plan) for plan in group] if wanted.get(name, True) else []
-            for name, group in plans.items()
-        }
+    pictures: dict[str, list[Picture]] = defaultdict(list)
+
+    def add(section: str, caption: str, plot: Callable[..., Figure], *arguments: object) -> None:
+        with drawing():
+            pictures[section].append(_picture(caption, partial(plot, *arguments)))
+
+    linear = [item for item in items if item.result.setup.has_coefficients]
+    if linear and columns:
+        add("forest", "Effects in every fit", coefficients.forest, linear, columns, colors)
+    shrunk = [item for item in items if item.result.has_coefficient_posterior]
+    if shrunk and columns:
+        plot = coefficients.shrinkage_by_column
+        add("shrinkage", "Shrinkage per predictor", plot, shrunk, columns, colors)
+    if networks := [item for item in items if not item.result.setup.has_coefficients]:
+        add("relevance", "Relevance of the inputs", sparsity.relevance, networks, columns, colors)
+
+    if sized := items if held_out else _judged_by_size(items):
+        rows = held_out or {x.result: x.result.rows.thinned(_SCORED_ROWS) for x in sized}
+        scores = score_sizes({item.label: item.result for item in sized}, rows, pruner_of)
+        add("frontier", "Loss against size", sparsity.frontier, scores, colors)
+        add("calibration", "Calibration", checks.calibration, sized, rows, colors)
+
+    for item in items:
+        result = item.result
+        if judged := [x for x in items if x.agreement and x.reference == item.label]:
+            group = [item, *judged]
+            add(
+                "marginals",
+                f"Marginals against {item.label}",
+                coefficients.marginals,
+                group,
+                colors,
+            )
+        if result.run.sampled and result.is_posterior:
+            add("chains", f"Traces of {item.label}", checks.traces, result)
+            if "energy" in result.statistics:
+                add("chains", f"Energy of {item.label}", checks.energy, result)
+        add("predictive", f"Predictive check of {item.label}", checks.predictive_check, item)
+
+    if optimizers := [item for item in items if item.result.run.loss]:
+        add("optimizers", "Learning curves", checks.convergence, optimizers, colors)
+    if sum(item.standing is not None for item in items) > 1:
+        add("ranking", "Ranking by cross-validation", checks.ranking, items)
+    return pictures
 
 
 def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
-    """Networks, pruned fits and point estimates, whose losses are of one kind."""
-    found = [x for x in items if not (x.fit._setup.model.identified and x.fit._is_posterior)]
-    kinds = [item.fit._setup.likelihood.kind for item in found]
-    return [item for item, kind in zip(found, kinds, strict=True) if kind == kinds[0]]
+    """Networks, pruned fits and point estimates, whose losses can be compared."""
+    found = [item for item in items if not item.result.has_coefficient_posterior]
+    measures = [item.result.setup.likelihood.measure for item in found]
+    return [item for item, measure in zip(found, measures, strict=True) if measure == measures[0]]
 
 
-def _training_rows(fit: Fit) -> Scored:
-    rows = fit._training.spread(_SCORED_ROWS)
-    return fit._training.rows[rows], fit._outcome[rows]
-
-
-def _picture(caption: str, plot: Callable[..., Figure], *arguments: Any) -> Picture:
+def _picture(caption: str, plot: Callable[[], Figure]) -> Picture:
     try:
-        return Picture(caption, embed(plot(*arguments)))
+        return Picture(caption, embed(plot()))
     except (ValueError, ArithmeticError):  # a stuck chain has no density, but deserves its report
         return Picture(caption, None)

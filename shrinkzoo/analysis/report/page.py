@@ -1,18 +1,21 @@
 """Gathers the findings, tables and plots, and fills in the template."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import jinja2
 import numpy as np
 import pandas as pd
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.pruning.pruner import Pruner
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
 from shrinkzoo.analysis.report.findings import witnesses, write_findings
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.summary import summarize, summary_inputs
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.version import __version__
-from shrinkzoo.workflow.fit import Fit
-from shrinkzoo.workflow.frontier import Scored
 
 _MAX_ROWS = 18  # of a plot with a row per coefficient
 _MAX_TABLE_ROWS = 60
@@ -35,33 +38,37 @@ def render(
     items: list[Assessment],
     failures: Mapping[str, str],
     table: pd.DataFrame,
-    held_out: dict[Fit, Scored] | None,
+    held_out: dict[FitResult, Rows] | None,
 ) -> str:
     columns = _by_importance(items)
-    outputs = max(
-        x.fit._setup.layout.num_outputs if x.fit._setup.model.identified else 1 for x in items
-    )
+    with_coefficients = [x.result.setup for x in items if x.result.setup.has_coefficients]
+    outputs = max((setup.layout.num_outputs for setup in with_coefficients), default=1)
     shown = columns[: max(2, _MAX_ROWS // outputs)]
-    networks = [item for item in items if not item.fit._setup.model.identified]
+    pruner_of = cache(Pruner)  # the frontier and the survivors share one pruning
+
+    def pruned(result: FitResult) -> FitResult:
+        return result if result.provenance.pruning else pruner_of(result).by_default
+
+    networks = [item for item in items if not item.result.setup.has_coefficients]
     return template(__package__, "report.html.jinja").render(
         version=__version__,
-        num_rows=len(items[0].fit._training.y),
+        num_rows=len(items[0].result.rows),
         num_columns=len(columns),
         num_shown=len(shown),
         findings=write_findings(items),
-        notices=list(dict.fromkeys(notice for item in items for notice in item.fit.notices)),
+        notices=list(dict.fromkeys(x for item in items for x in item.result.setup.notices)),
         fits=list(zip(items, table[: len(items)].to_dict("records"), strict=True)),
         failures=failures,
         coefficients=[_coefficients(item, columns) for item in witnesses(items)],
-        pictures=gallery.draw(items, shown, held_out),
+        pictures=gallery.draw(items, shown, held_out, pruner_of),
         validation=next(iter(table["validation"].dropna()), None),
         held_out=bool(held_out),
-        survivors={x.label: survivors(x.fit) for x in networks},
+        survivors={x.label: survivors(pruned(x.result)) for x in networks},
     )
 
 
 def _by_importance(items: list[Assessment]) -> list[str]:
-    """Columns that matter in any fit, then the rest; within each, by their largest effect."""
+    """Predictors that matter in any fit, then the rest; within each, by their largest effect."""
     sizes = pd.DataFrame([item.selection.sizes for item in items]).max()
     matter = {name for item in items for name in item.selection.columns}
     return sorted(sizes.index, key=lambda name: (name not in matter, -sizes[name]))
@@ -69,11 +76,12 @@ def _by_importance(items: list[Assessment]) -> list[str]:
 
 def _coefficients(item: Assessment, columns: list[str]) -> tuple[str, pd.DataFrame, int]:
     """A fit's label, its summary in the order of `columns`, and how many rows were left out."""
-    table = item.fit.summary()
-    count = item.fit._coefficients.num_weights if item.fit._setup.model.identified else len(table)
-    position, names = {name: i for i, name in enumerate(columns)}, item.fit._setup.features.names
-    keys = np.repeat([position[name] for name in names], count // max(1, len(names)))
-    rows = [*np.argsort(keys, kind="stable")[:_MAX_TABLE_ROWS], *range(count, len(table))]
+    table = summarize(item.result)
+    position = {name: index for index, name in enumerate(columns)}
+    inputs = summary_inputs(item.result)
+    effects = sorted((position[name], row) for row, name in enumerate(inputs) if name is not None)
+    rows = [row for _, row in effects[:_MAX_TABLE_ROWS]]
+    rows += [row for row, name in enumerate(inputs) if name is None]
     return item.label, table.iloc[rows], len(table) - len(rows)
 
 

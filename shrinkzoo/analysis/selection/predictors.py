@@ -1,49 +1,53 @@
-"""Which columns matter, and how large their effects are."""
+"""Which predictors matter, and how large their effects are."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.analysis.diagnostics import has_signal
+from shrinkzoo.analysis.predict.explanation import relevance
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.units import pooled
-from shrinkzoo.workflow.fit import Fit
+from shrinkzoo.models.design import Design
+from shrinkzoo.models.likelihoods.mixture import Mixture
 
 PROB = 0.9
 LEAST_RELEVANCE = 0.01
-_ALIKE = 0.8  # the correlation at which two columns can stand in for each other
+_ALIKE = 0.8  # the correlation at which two predictors can stand in for each other
 _MAX_CANDIDATES = 200
 
 
 class Selection(NamedTuple):
     columns: list[str]  # those that matter, the largest effect first
-    groups: list[list[str]]  # alike columns that matter together, though none does alone
-    sizes: dict[str, float]  # each column's root mean square effect
+    groups: list[list[str]]  # collinear ones that matter together, though none does alone
+    sizes: dict[str, float]  # each predictor's root mean square effect
 
 
-def effects(fit: Fit) -> np.ndarray:
-    """The change in the predictor for one sd of each column, as (draw, feature, output).
+def effects(result: FitResult) -> np.ndarray:
+    """The change in the predictor for one sd of each input, as (draw, feature, output).
 
     A softmax cannot see a shift common to all classes, so each is set against their average.
     """
-    sds = np.sqrt(fit._training.mean_squares) * fit._setup.features.scale
-    effect = np.atleast_3d(pooled(fit._draws, "weight")) * sds[:, None]
+    sds = np.sqrt(result.rows.mean_squares()) * result.setup.features.scale
+    effect = np.atleast_3d(pooled(result.draws, "weight")) * sds[:, None]
     return effect - effect.mean(2, keepdims=True) if effect.shape[2] > 1 else effect
 
 
-def select(fit: Fit) -> Selection:
-    """A column matters if its 90% interval excludes zero; one class's is enough for a softmax.
+def select(result: FitResult) -> Selection:
+    """A predictor matters if its 90% credible interval excludes zero, for any class.
 
     In a network or a point estimate, it matters from a hundredth of the largest relevance on.
     """
-    if not fit._setup.model.identified or fit._source.run.point:
-        relevance = fit._relevance["relevance"].sort_values(ascending=False, kind="stable")
-        matter = (relevance >= LEAST_RELEVANCE * relevance.max()) & fit._has_signal
-        return Selection(list(relevance.index[matter]), [], np.sqrt(relevance).to_dict())
-    names, effect = np.array(fit._setup.features.names, dtype=object), effects(fit)
+    if not result.setup.has_coefficients or result.run.point:
+        ranked = relevance(result).sort_values(ascending=False, kind="stable")
+        matter = (ranked >= LEAST_RELEVANCE * ranked.max()) & has_signal(result)
+        return Selection(list(ranked.index[matter]), [], np.sqrt(ranked).to_dict())
+    names, effect = np.array(result.setup.features.names, dtype=object), effects(result)
     clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
     order = np.argsort(-sizes, kind="stable")
-    groups = _groups(fit, effect, order[~clear[order]][:_MAX_CANDIDATES])
+    groups = _groups(result, effect, order[~clear[order]][:_MAX_CANDIDATES])
     return Selection(
         list(names[order[clear[order]]]),
         [list(names[group]) for group in groups],
@@ -51,32 +55,36 @@ def select(fit: Fit) -> Selection:
     )
 
 
-def importances(fit: Fit) -> np.ndarray:
+def importances(result: FitResult) -> np.ndarray:
     """For each column of X, the root sum of the mean squared effects of its inputs."""
-    features = fit._setup.features
+    features = result.setup.features
     by_column = dict.fromkeys(features.columns, 0.0)
-    if fit._setup.model.identified:
-        squares = np.mean(effects(fit).mean(0) ** 2, axis=1)
+    if result.setup.has_coefficients:
+        squares = np.mean(effects(result).mean(0) ** 2, axis=1)
     else:
-        squares = fit._relevance["relevance"].to_numpy()
+        squares = relevance(result).to_numpy()
     for term, square in zip(features.terms, squares, strict=True):
         for name in set(features.recipe.reads(features.recipe.terms[term])):
             by_column[name] += square
     return np.sqrt(list(by_column.values()))
 
 
-def shrinkage(fit: Fit) -> np.ndarray:
+def shrinkage(result: FitResult) -> np.ndarray:
     """Each column's mean of κ = 1/(1 + hα²τ²), where h is the likelihood's curvature in its weight.
 
     κ is 0 where the prior leaves the weight alone, and 1 where it shrinks the weight to zero.
     """
-    inputs, weights = fit._training.inputs, fit._training.weights
-    if "local_scale" not in fit._draws:
-        return np.zeros(inputs.shape[1])
-    bend = fit._predictive.thinned(200).over(prediction.curvature, fit._training.rows)
-    curvature = (inputs**2).T @ (bend * weights[:, None]) * fit._setup.likelihood_weight
-    scale = pooled(fit._draws, "scale") if "scale" in fit._draws else fit._setup.fixed_scale
-    sd = np.atleast_3d(pooled(fit._draws, "local_scale")) * np.reshape(scale, (-1, 1, 1))
+    rows = result.rows
+    if "local_scale" not in result.draws:
+        return np.zeros(rows.inputs.shape[1])
+    assert isinstance(rows.inputs, Design)
+    by_row = Predictive.of(result).thinned(200).over(Mixture.curvature, rows)
+    weights = result.setup.likelihood_weight * rows.weights * result.setup.encoding.scale**2
+    curvature = rows.inputs.squared_products(by_row * weights[:, None])
+    scale = (
+        pooled(result.draws, "scale") if "scale" in result.draws else result.setup.prior.fixed_scale
+    )
+    sd = np.atleast_3d(pooled(result.draws, "local_scale")) * np.reshape(scale, (-1, 1, 1))
     return np.mean(1 / (1 + curvature * sd**2), axis=(0, 2))
 
 
@@ -87,12 +95,12 @@ def _excludes_zero(effect: np.ndarray) -> np.ndarray:
     return ((lower > 0) | (upper < 0)).any(-1)
 
 
-def _groups(fit: Fit, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
+def _groups(result: FitResult, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
     if len(candidates) < 2:
         return []
-    inputs, weights = fit._training.inputs, fit._training.weights
+    rows = result.rows
     with np.errstate(invalid="ignore", divide="ignore"):  # a constant column is like no other
-        covariance = np.cov(inputs[:, candidates].T, aweights=weights, ddof=0)
+        covariance = np.cov(rows.inputs.columns(candidates).T, aweights=rows.weights, ddof=0)
         likeness = covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))
     count, component = connected_components(np.abs(likeness) > _ALIKE)
     groups = []

@@ -77,11 +77,11 @@ class _Gaussian(Approximation):
         target, pilot, self.groups = inputs.target, inputs.pilot, inputs.target.groups
         self.paired = {name: starting_logit(target, name) for name in target.point_masses}
         self.pilot = pilot = (
-            pilot if self.paired and target.model.identified else pilot_for_whitening(target, pilot)
+            pilot if self.paired and target.model.convex else pilot_for_whitening(target, pilot)
         )
         sites = starting_sites(target, pilot.sites)[0]
         start = sites | starting_weights(target, pilot, sites)
-        self.auto, self.first_log_scale = None, 0.0 if target.model.identified else -2.0
+        self.auto, self.first_log_scale = None, 0.0 if target.model.convex else -2.0
         size = sum(value.size for name, value in start.items() if name not in self.paired)
         if size:
             options = {"rank": min(method.rank, size)} if method.rank else {}
@@ -131,7 +131,7 @@ class _Gaussian(Approximation):
         length = self.pilot.sds[name]
         loc = self.pilot.weights[name] + length * params[f"{name}.shift"]
         scale = length * jnp.exp(params[f"{name}.log_scale"])
-        return WeightFactor(loc, scale, self.groups[name].spread(params[f"{name}.logit"]))
+        return WeightFactor(loc, scale, self.groups[name].expand(params[f"{name}.logit"]))
 
 
 class _Mirror(Messenger):

@@ -15,14 +15,13 @@ from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
-from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Run
+from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Rehearsal
 from shrinkzoo.inference.engine.loop import QUICK_COMPILE, Loop, concatenate, runs_vectorized
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.optim.optimizer import Inputs, Optimizer, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
-from shrinkzoo.models.bags import instances_of
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.models.priors.base import Tree
 from shrinkzoo.runtime.devices import ABREAST, find_device
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
@@ -67,7 +66,7 @@ class Variational(Optimizer):
         return None
 
     def memory(self, target: Target) -> float:
-        each = KEPT_BYTES if target.model.identified else KEPT_BYTES / 3
+        each = KEPT_BYTES if target.model.convex else KEPT_BYTES / 3
         return (
             working_memory(target, self.batch_size)
             + each * count_draws(target) * target.num_weights
@@ -81,22 +80,25 @@ class Variational(Optimizer):
 
         The level is lower for noisier gradients, and where many weights' jitter lands on few rows.
         """
-        if not inputs.target.model.identified:
+        if not inputs.target.model.convex:
             return super().decay(rate, inputs, batches)
         floor = 0.5 / batches.per_epoch * min(1.0, batches.num_rows / inputs.target.num_weights)
         return lambda step: rate * jnp.maximum((1 + step / 300) ** -0.7, floor)
 
     def num_samples(self, target: Target, batches: Batches) -> int:
         """Draws per step: by default up to 8, where the problem is so small that they are free."""
-        size = len(instances_of(target.inputs)) * target.num_weights // batches.count
-        return self.mc_samples or max(1, 2 * min(4, 20_000 // size) * target.model.identified)
+        size = target.rows.inputs.shape[0] * target.num_weights // batches.count
+        return self.mc_samples or max(1, 2 * min(4, 20_000 // size) * target.model.convex)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        if target.model.identified:
+        if target.model.convex:
             return _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
         return _run_network(descent, inputs, loop_key, draw_key, observer.progress)
+
+    def rehearsal(self, target: Target) -> Rehearsal | None:
+        return self.rehearse
 
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         pilot_key, loop_key, draw_key = jax.random.split(key, 3)
@@ -135,7 +137,7 @@ class Descent:
     def init(self, key: Array, inputs: Inputs) -> State:
         svi_key, key = jax.random.split(key)
         approximation, svi = self.build(inputs, svi_key)
-        average = approximation.svi.get_params(svi) if inputs.target.model.identified else None
+        average = approximation.svi.get_params(svi) if inputs.target.model.convex else None
         order = self.batches.unshuffled(inputs.target)
         return State(svi, average, order, jnp.array(0), key, jnp.zeros(()))
 
@@ -163,7 +165,7 @@ def count_draws(target: Target) -> int:
 def _draw_groups(target: Target) -> tuple[int, int]:
     """How many groups of draws to keep, and of what size."""
     most, size, kept = _NETWORK_GROUPS, NETWORK_DRAWS, _MAX_KEPT
-    if target.model.identified:
+    if target.model.convex:
         most, size, kept = _GROUPS, _DRAWS_AT_ONCE, 10 * _MAX_KEPT
     return min(max(1, kept // (target.num_weights * size)), most), size
 
@@ -181,7 +183,7 @@ def _settle(
     keys = jax.random.split(draw_key, _draw_groups(target))
 
     def draw(keys: Array) -> tuple[Draw, np.ndarray | None]:
-        small = target.num_weights <= 100 and len(target.outcome) <= 2000
+        small = target.num_weights <= 100 and len(target.rows) <= 2000
         compiled = _draw_small if small else _draw_large
         return jax.device_get(
             compiled(descent, not target.stream, inputs, loop.states[0], keys)[:2]
@@ -197,20 +199,21 @@ def _settle(
         if windows.settled and not steps:
             break
     draws, log_ratio = concatenate([*map(draw, keys)], axis=0)
-    return _one_chain(draws, log_ratio, windows.verdict())
+    return windows.verdict().variational_posterior(draws, log_ratio, bool(target.stream))
 
 
 def _run_network(
     descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
 ) -> Posterior:
-    (state,), run = descent.method.spend(descent, inputs, loop_key, progress)
+    (state,), trajectory = descent.method.spend(descent, inputs, loop_key, progress)
     checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
     parts = [
         jax.device_get(_draw_large(descent, checked, inputs, state, keys))
         for keys in jax.random.split(draw_key, _draw_groups(inputs.target))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
-    return _one_chain(_matched(draws, parts[0][2]), log_ratio, run)
+    draws = _matched(draws, parts[0][2])
+    return trajectory.variational_posterior(draws, log_ratio, bool(inputs.target.stream))
 
 
 def _matched(draws: Draw, moments: list[Tree] | None) -> Draw:
@@ -221,35 +224,29 @@ def _matched(draws: Draw, moments: list[Tree] | None) -> Draw:
 
 def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """Give the draws q's own moments, so that pruning is exact however few of them there are."""
-    spread = draws.std(0)
-    return mean[None] + (draws - draws.mean(0)) * (sd / np.where(spread > 0, spread, 1))
-
-
-def _one_chain(draws: Draw, log_ratio: np.ndarray | None, run: Run) -> Posterior:
-    statistics = {} if log_ratio is None else {"log_ratio": log_ratio}
-    draws, statistics = jax.tree.map(lambda x: x[None], (draws, statistics))
-    return Posterior(draws, statistics, run)
+    found = draws.std(0)
+    return mean[None] + (draws - draws.mean(0)) * (sd / np.where(found > 0, found, 1))
 
 
 def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: Array) -> Any:
     """Draws from q; if `checked`, each one's log p/q on all the rows; and q's moments, if known."""
     approximation, target = descent.build(inputs, keys[0])[0], inputs.target
-    params, identified = descent.answer(state, inputs), target.model.identified
+    params, convex = descent.answer(state, inputs), target.model.convex
 
     def one(key: Array) -> tuple[Draw, Array | None]:
         guide = handlers.seed(approximation.guide, key)
         log_q, trace = log_density(guide, (target, params), {}, {})
         model = handlers.replay(approximation.model, trace)
-        draw = model(target) if identified else model(target)._replace(local_scales={})
+        draw = model(target) if convex else model(target)._replace(local_scales={})
         return draw, log_density(model, (target,), {}, {})[0] - log_q if checked else None
 
-    if identified:
-        at_once = _DRAWS_AT_ONCE if len(target.outcome) <= 10_000 else 20
+    if convex:
+        at_once = _DRAWS_AT_ONCE if len(target.rows) <= 10_000 else 20
     else:
         at_once = gcd(len(keys), ABREAST) if runs_vectorized(find_device()) else 1
     groups = jax.lax.map(jax.vmap(one), keys.reshape(-1, at_once))
     draws = jax.tree.map(lambda array: array.reshape(len(keys), *array.shape[2:]), groups)
-    moments = None if identified else descent.method.moments(params)
+    moments = None if convex else descent.method.moments(params)
     return *draws, moments and [target.model.assemble(x, target.layout) for x in moments]
 
 

@@ -30,8 +30,8 @@ from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.inference.optim.optimizer import default_budget
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.models.priors.base import Tree
 
 _FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
 _BATCHES, _LARGEST_BATCH = 32, 256
@@ -86,9 +86,9 @@ class ConstantSgd(Walk):
         if self._batches(target).count < 2:
             raise InputError(
                 "constant-sgd takes its spread from the noise of minibatches, so batch_size must "
-                f"be under the {len(target.outcome):,} rows."
+                f"be under the {len(target.rows):,} rows."
             )
-        small = target.model.identified and target.num_weights <= _MAX_FULL
+        small = target.model.convex and target.num_weights <= _MAX_FULL
         if self.preconditioner == "full" and not small:
             raise InputError(
                 f"A full preconditioner serves a linear model of up to {_MAX_FULL:,} weights. Use "
@@ -105,7 +105,7 @@ class ConstantSgd(Walk):
         (state,), _ = vadam.spend(descent, inputs, keys[1], progress)
         params = jax.jit(type(descent).answer, static_argnums=0)(descent, state, inputs)
         others = vadam.few_draws(descent, inputs, state, keys[2])._replace(weights={})
-        small = target.model.identified and target.num_weights <= _FULL_BY_DEFAULT
+        small = target.model.convex and target.num_weights <= _FULL_BY_DEFAULT
         kind = self.preconditioner or ("full" if small else "diagonal")
         wander = Wander(self, self._batches(target), kind)
         anchor = Anchor(
@@ -132,12 +132,12 @@ class ConstantSgd(Walk):
             f"The step of Mandt et al. would be unstable here, so it was cut {max(cuts):.2g}-fold. "
             "That narrows the spread."
         )
-        run = max((chain.run for chain in chains), key=lambda run: bool(run.unsettled))
+        run = min((chain.run for chain in chains), key=lambda run: run.checks.converged)
         draws = concatenate([chain.draws for chain in chains], axis=0)
         return Posterior(draws, {}, run, (notice,) * (max(cuts) > 1.5))
 
     def _batches(self, target: Target) -> Batches:
-        size = min(ceil(len(target.outcome) / _BATCHES), _LARGEST_BATCH)
+        size = min(ceil(len(target.rows) / _BATCHES), _LARGEST_BATCH)
         return Batches.of(target, self.batch_size or size)
 
 

@@ -1,6 +1,6 @@
 """Deep ensembles (Lakshminarayanan, Pritzel & Blundell 2017)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -43,14 +43,15 @@ class Ensemble(Trained):
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
         learner, (member, inputs) = self.learner(target), self.prepare(target, pilot_key)
-        states, run = learner.spend(member, inputs, loop_key, observer.progress, self.members)
+        states, trajectory = learner.spend(
+            member, inputs, loop_key, observer.progress, self.members
+        )
         by_member = [
             learner.few_draws(member.training, inputs._replace(pilot=pilot), state, key)
             for (pilot, state), key in zip(states, draw_keys, strict=True)
         ]
         draws = jax.tree.map(lambda *arrays: np.stack(arrays), *by_member)
-        run = replace(run, caveat=_CAVEAT, separate=True, has_sds=learner.variational)
-        return Posterior(draws, {}, run)
+        return trajectory.posterior(draws, _CAVEAT, separate=True, has_sds=learner.variational)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class McDropout(Trained):
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key, *mask_keys = jax.random.split(key, 3 + len(_readers(target)))
         learner, (training, inputs) = self.learner(target), self.prepare(target, pilot_key)
-        (state,), run = learner.spend(training, inputs, loop_key, observer.progress)
+        (state,), trajectory = learner.spend(training, inputs, loop_key, observer.progress)
         mean = learner.mean_draw(training, inputs, state, draw_key)
         shape = (1, count_draws(target))
         draws = jax.tree.map(lambda x: np.broadcast_to(x, (*shape, *x.shape)).copy(), mean)
@@ -56,7 +56,7 @@ class McDropout(Trained):
             units = (*shape, len(mean.weights[name]), 1)
             kept = np.asarray(jax.random.bernoulli(key, 1 - self.rate, units))
             draws.weights[name] *= kept / (1 - self.rate)
-        return Posterior(draws, {}, replace(run, caveat=_CAVEAT, has_sds=False))
+        return trajectory.posterior(draws, _CAVEAT, has_sds=False)
 
 
 def _readers(target: Target) -> list[str]:

@@ -25,7 +25,6 @@ from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.reparameterization import Space, pilot_for_whitening
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.optim.optimizer import MAX_BUDGET, Inputs, default_budget
-from shrinkzoo.models.bags import instances_of
 from shrinkzoo.models.joint import Draw, Target
 
 _STEPS = 40_000
@@ -53,7 +52,7 @@ class Sgld(Walk):
 
     def prepare(self, target: Target, key: Array) -> tuple["Langevin", Inputs]:
         batches = Batches.of(target, self.batch_size)
-        small = len(instances_of(target.inputs)) * target.num_weights < _SMALL * batches.count
+        small = target.rows.inputs.shape[0] * target.num_weights < _SMALL * batches.count
         budget = self.steps or (MAX_BUDGET if small else max(_STEPS, default_budget(batches)))
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
         return Langevin(self, batches), Inputs(target, pilot, budget)

@@ -19,9 +19,11 @@ from numpyro.infer import SVI
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.approx.variational import Approximation, Variational
+from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.sites import gaussian_scales, starting_sites
 from shrinkzoo.inference.engine.weight_factor import WeightFactor, standard_noise
+from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.inference.optim.optimizer import Inputs
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 from shrinkzoo.models.priors import Flat, NormalJeffreys
@@ -35,7 +37,7 @@ class VariationalDropout(Variational):
     own_prior = NormalJeffreys.name
 
     def default_rate(self, target: Target) -> float:
-        return 0.05 if target.model.identified else 0.03
+        return 0.05 if target.model.convex else 0.03
 
     def validate(self, target: Target) -> None:
         if target.prior != NormalJeffreys():
@@ -43,6 +45,9 @@ class VariationalDropout(Variational):
                 f"variational-dropout is defined by the prior normal-jeffreys with a scale per "
                 f"weight, not {target.prior}. Leave the prior out, or use vadam."
             )
+
+    def under_gaussian_prior(self) -> Method:
+        return Vadam()
 
     def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
         return _Noisy(self, inputs, batches)
@@ -53,7 +58,7 @@ class _Noisy(Approximation):
 
     def __init__(self, method: VariationalDropout, inputs: Inputs, batches: Batches) -> None:
         self.pilot, self.samples = inputs.pilot, method.num_samples(inputs.target, batches)
-        self.units = self.pilot.sds if inputs.target.model.identified else self.pilot.first_sds
+        self.units = self.pilot.sds if inputs.target.model.convex else self.pilot.first_sds
         adam = optax.adam(method.schedule(inputs, batches), b2=0.99)
         self.svi = SVI(self.model, self._declare, adam, self)
 

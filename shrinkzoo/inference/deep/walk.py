@@ -1,7 +1,7 @@
 """What the methods share whose draws are the iterates of a noisy descent."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,6 @@ from shrinkzoo.models.joint import Draw, Target
 MAX_R_HAT = 1.1
 _MOST_DRAWS = 250  # of a chain
 _FEWEST_DRAWS = 4
-_CERTAIN = 0.01  # the sd of a probability that is beyond doubt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +69,14 @@ class Walk(Stepped):
             positions.append([np.asarray(state.position) for state in loop.each()])
             start = int(end)
         draws = jax.device_get(_draws(algorithm, inputs, np.swapaxes(positions, 0, 1)))
-        r_hat = _r_hat(observer.quantities(draws), inputs.target)
-        doubt = None if r_hat <= MAX_R_HAT else f": its chains disagree, with R-hat {r_hat:.2f}"
-        return Posterior(draws, {}, replace(losses.run(doubt), caveat=self.caveat, separate=True))
+        r_hat = _r_hat(observer.quantities(draws).draws, inputs.target)
+        unsettled = None if r_hat <= MAX_R_HAT else f": its chains disagree, with R-hat {r_hat:.2f}"
+        return losses.trajectory(unsettled).posterior(draws, self.caveat, separate=True)
 
 
 def _r_hat(quantities: np.ndarray, target: Target) -> float:
     """Without ranks, which would tell a probability of 1e-9 from one of 1e-12."""
-    least = _CERTAIN * (target.likelihood.labelled and not target.model.identified)
+    least = 0.0 if target.model.terms else target.likelihood.negligible_sd
     with np.errstate(divide="ignore"):
         moving = quantities[..., quantities.std((0, 1)) > least]
         return float(split_gelman_rubin(moving).max(initial=1.0))

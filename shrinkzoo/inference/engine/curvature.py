@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.rows import Response
 from shrinkzoo.runtime.devices import map_networks
 
 
@@ -31,21 +32,26 @@ class Pass(NamedTuple):
         Unlike the squared gradient for the real y, this is not inflated by a poor fit or by
         correlated columns, and its relative noise is about √2 at any batch size.
         """
-        outcome = self.target.likelihood.distribution(self.predictor, parameters).sample(key)
-        return self._squared_gradient(parameters, outcome, 1.0)
+        target = self.target
+        simulated = target.likelihood.simulate(
+            key, self.predictor, parameters, target.rows.response
+        )
+        return self._squared_gradient(parameters, simulated, 1.0)
 
     def per_example(self, parameters: Tree, key: Array) -> Tree:
         """An unbiased estimate of the sum of each row's squared gradient (thesis Eq. 2.34).
 
         Random signs cancel the products of different rows, so one backward pass serves them all.
         """
-        signs = jax.random.rademacher(key, self.target.outcome.shape)
-        return self._squared_gradient(parameters, self.target.outcome, signs)
+        signs = jax.random.rademacher(key, (len(self.target.rows),))
+        return self._squared_gradient(parameters, self.target.rows.response, signs)
 
-    def _squared_gradient(self, parameters: Tree, outcome: Array, signs: Array | float) -> Tree:
-        roots = signs * jnp.sqrt(self.target.row_weights)
-        rows = replace(self.target, outcome=outcome, row_weights=roots)
-        (gradient,) = self.pull_back(jax.grad(rows.log_likelihood)(self.predictor, parameters))
+    def _squared_gradient(self, parameters: Tree, response: Response, signs: Array | float) -> Tree:
+        roots = signs * jnp.sqrt(self.target.rows.weights)
+        target = replace(
+            self.target, rows=replace(self.target.rows, response=response, weights=roots)
+        )
+        (gradient,) = self.pull_back(jax.grad(target.log_likelihood)(self.predictor, parameters))
         return jax.tree.map(jnp.square, gradient)
 
 

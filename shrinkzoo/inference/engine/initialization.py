@@ -14,13 +14,12 @@ from jax.scipy.sparse.linalg import cg
 
 from shrinkzoo.inference.engine.curvature import mean_curvature
 from shrinkzoo.inference.engine.loop import QUICK_COMPILE
-from shrinkzoo.models.bags import instances_of
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.changes import Carried
 from shrinkzoo.models.joint import Target
-from shrinkzoo.models.priors.base import Prior, Tree
+from shrinkzoo.models.priors.base import Prior
 
 _NEWTON_STEPS = 6
-_LONGEST_STEP = 2.0  # in the log of a mean count
 _CURVATURE_SAMPLES = 32
 _FIRST_BIAS_SD = 0.2
 _USUAL_RANGE = 4.0  # in sds
@@ -46,17 +45,17 @@ class Pilot(NamedTuple):
 
 def rough_sites(target: Target) -> Tree:
     """Values of a linear model's global sites from the sizes of the data, with nothing compiled."""
-    weights, inputs, outcome = jax.device_get((target.row_weights, target.inputs, target.outcome))
-    shares, count = weights / weights.sum(), max(1, len(target.layout.shrunk))
-    size = np.sqrt(shares @ outcome**2) if target.likelihood.kind == "numbers" else 1.0
-    spread = np.sqrt(np.einsum("r,rc,rc->", shares, inputs, inputs) / count) or 1.0
-    scale = (size or 1.0) / spread / (1 if target.point_masses else count**0.5)
-    sites = {"noise": (size or 1.0) / 2, "scale": scale, "inclusion": 1 / (1 + count)}
+    rows = jax.device_get(target.rows)
+    count = max(1, len(target.layout.shrunk))
+    size = target.likelihood.predictor_size(rows.response, rows.weights) or 1.0
+    input_size = np.sqrt(rows.mean_squares().sum() / count) or 1.0
+    scale = size / input_size / (1 if target.point_masses else count**0.5)
+    sites = {"noise": size / 2, "scale": scale, "inclusion": 1 / (1 + count)}
     return jax.device_put({name: np.float64(value) for name, value in sites.items()})
 
 
 def fit_pilot(target: Target, key: Array) -> Pilot:
-    fit = _fit if target.model.identified else _start_network
+    fit = _fit if target.model.convex else _start_network
     pilot = fit(replace(target, prior=Prior()), key)  # all priors share the compiled code
     if target.model.start() and not isinstance(target.change, Carried):
         return pilot._replace(
@@ -67,8 +66,7 @@ def fit_pilot(target: Target, key: Array) -> Pilot:
 
 def random_network(target: Target, key: Array) -> Pilot:
     """Random weights, of a size at which each layer passes its inputs on at about unit size."""
-    numbers = target.likelihood.kind == "numbers"
-    size = jnp.sqrt(jnp.mean(target.outcome**2)) + 1e-6 if numbers else 1.0
+    size = target.likelihood.predictor_size(target.rows.response, margin=1e-6)
     if isinstance(target.change, Carried):  # then zero is the earlier posterior's mean
         ones = {name: jnp.ones(shape) for name, shape in target.shapes.items()}
         sites = target.likelihood.guess_parameters(jnp.asarray(size / 2))
@@ -79,18 +77,14 @@ def random_network(target: Target, key: Array) -> Pilot:
         return _scattered(target, {name: x.mean() for name, x in start.items()}, sds, size, key)
     sds = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
-    first, output, inputs = (
-        target.model.layers[0],
-        target.model.layers[-1],
-        instances_of(target.inputs),
-    )
+    first = target.model.layers[0]
+    output = target.model.layers[-1]
+    inputs = target.rows.inputs.to_dense()
     # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
-    spread = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)[
-        :, None
-    ]
+    reach = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)
     factors = {
-        first.weight: 1 / spread[target.layout.shrunk],
-        "unshrunk": 1 / spread[np.array(target.layout.unshrunk, int)],
+        first.weight: 1 / reach[target.layout.shrunk, None],
+        "unshrunk": 1 / reach[np.array(target.layout.unshrunk, int), None],
         output.weight: size,
         output.bias: size,
     }
@@ -117,11 +111,13 @@ _start_network = jax.jit(random_network, compiler_options=QUICK_COMPILE)
 def _fit(target: Target, key: Array) -> Pilot:
     zeros = {name: jnp.zeros(shape) for name, shape in target.shapes.items()}
     origin, unravel = ravel_pytree(zeros)
-    total = target.row_weights.sum()
+    total = target.rows.weights.sum()
 
     def residual_sd(flat: Array) -> Array:
-        residuals = target.outcome - target.predictor(unravel(flat))[:, 0]
-        return jnp.sqrt(jnp.sum(target.row_weights * residuals**2) / total)
+        residuals = target.likelihood.residuals(
+            target.predictor(unravel(flat)), target.rows.response
+        )
+        return jnp.sqrt(jnp.sum(target.rows.weights * residuals**2) / total)
 
     def curvature_at(flat: Array, noise: Array) -> Array:
         parameters = target.likelihood.guess_parameters(noise)
@@ -139,9 +135,8 @@ def _fit(target: Target, key: Array) -> Pilot:
         }
     )[0]
     penalty = diagonal * share / jnp.maximum(total, 1.0)
-    if target.likelihood.kind == "numbers":
-        noise_sd = target.likelihood.noise_sd(target.likelihood.guess_parameters(size))
-        penalty *= jnp.minimum(1.0, (noise_sd / size) ** 2)
+    penalty *= target.likelihood.noise_share(size)
+    longest_step = target.likelihood.longest_step
 
     def newton_step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         flat, noise = state
@@ -152,21 +147,21 @@ def _fit(target: Target, key: Array) -> Pilot:
             return jnp.sum(penalty * flat**2) / 2 - fit
 
         gradient, hessian = jax.linearize(jax.grad(loss), flat)
-        if not (target.likelihood.gaussian or target.likelihood.labelled):
+        if not target.likelihood.steady_hessian:
             predictor, push = jax.linearize(lambda flat: target.predictor(unravel(flat)), flat)
-            bend = target.likelihood.curvature(predictor, parameters) * target.row_weights[:, None]
+            bend = target.likelihood.curvature(predictor, parameters) * target.rows.weights[:, None]
             pull = jax.linear_transpose(push, flat)
             hessian = lambda v: pull(bend * push(v))[0] + penalty * v  # noqa: E731
         change = cg(hessian, gradient, M=lambda v: v / (diagonal + penalty), maxiter=50)[0]
-        if target.likelihood.kind == "counts":  # a full step can overshoot by a factor of e¹⁰⁰
-            change /= jnp.maximum(1, jnp.abs(push(change)).max() / _LONGEST_STEP)
+        if longest_step:
+            change /= jnp.maximum(1, jnp.abs(push(change)).max() / longest_step)
         flat -= change
         # Residuals tell the noise only when rows far outnumber weights.
-        spare = 1 - num_weights / len(target.outcome)
+        spare = 1 - num_weights / len(target.rows)
         noise = residual_sd(flat) / spare**0.5 if spare > 0.3 else size / 2
         return flat, jnp.maximum(noise, 1e-8 * size)
 
-    steps = _NEWTON_STEPS * (3 if target.likelihood.kind == "counts" else 1)
+    steps = _NEWTON_STEPS * (3 if longest_step else 1)
     flat, noise = jax.lax.fori_loop(0, steps, newton_step, (origin, size))
     shrunk = [unravel(penalty)[name] for name in target.shrunk_shapes]
     scale = {"scale": jnp.exp(-jnp.log(ravel_pytree(shrunk)[0]).mean() / 2)} if shrunk else {}

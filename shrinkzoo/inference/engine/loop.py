@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from shrinkzoo.inference.engine import replay as journal
+from shrinkzoo.inference.engine import replay
 from shrinkzoo.inference.engine.sharding import copy_to_all, keep_whole
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import Device, computing_on, find_device
 from shrinkzoo.runtime.parallel import one_blas_thread
 
@@ -85,9 +86,11 @@ class Loop:
         compiled.result()
         self._outputs, self._journal = (
             jax.tree.structure(lowered.out_info[1]),
-            journal.current.get(),
+            replay.current.get(),
         )
-        self._count, self._taken, self._chunk = 1, 0, (-1, dict[str, Any]())
+        self._count = 1  # of the steps in the next chunk
+        self._taken = 0
+        self._streamed: tuple[int, Rows] = -1, inputs.target.rows  # the part in use, by number
 
     def run(self, inputs: Any, steps: int) -> Iterator[tuple[int, Any]]:
         """Take `steps` steps, yielding how many are done and each chunk's (replica, step) outputs.
@@ -114,7 +117,7 @@ class Loop:
         if not (self._journal and (entry := self._journal.replay())):
             return None
         if entry.states:
-            self.states = journal.from_host(entry.states, self.states)
+            self.states = replay.from_host(entry.states, self.states)
         return entry.steps, jax.tree.unflatten(self._outputs, entry.outputs)
 
     def _compute(self, pool: ThreadPoolExecutor, inputs: Any, left: int) -> tuple[int, Any]:
@@ -127,9 +130,9 @@ class Loop:
         self.states = [state for state, _ in results]
         outputs = concatenate([outputs for _, outputs in results], axis=0)
         if self._journal:
-            states = journal.to_host(self.states) if count == left or self._journal.is_due() else []
+            states = replay.to_host(self.states) if count == left or self._journal.is_due() else []
             self._journal.record(
-                journal.Entry(count, jax.tree.leaves(outputs), states), count == left
+                replay.Entry(count, jax.tree.leaves(outputs), states), count == left
             )
         return count, outputs
 
@@ -139,9 +142,11 @@ class Loop:
             return inputs, self.algorithm.chunk_size
         batches = self.algorithm.batches.count  # type: ignore[attr-defined]
         number, used = divmod(self._taken, batches)
-        if number != self._chunk[0]:
-            self._chunk = number, self._placed(jax.device_put(stream.read(number)))
-        return inputs._replace(target=replace(inputs.target, **self._chunk[1])), batches - used
+        if number != self._streamed[0]:
+            self._streamed = number, self._placed(jax.device_put(stream.read(number)))
+        return inputs._replace(
+            target=replace(inputs.target, rows=self._streamed[1])
+        ), batches - used
 
     def _placed[T](self, tree: T) -> T:
         return tree if self.mesh is None else copy_to_all(tree, self.mesh)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from shrinkzoo.inference.engine.sharding import keep_whole, split_rows
-from shrinkzoo.models.bags import Bags, instances_of
+from shrinkzoo.inference.engine.sharding import keep_whole, shard_rows
+from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.joint import Target
 
 
@@ -27,11 +27,11 @@ class Batches:
 
     @classmethod
     def of(cls, target: Target, batch_size: int | None) -> "Batches":
-        num_rows = len(target.outcome)
+        num_rows = len(target.rows)
         count = ceil(num_rows / batch_size) if batch_size else min(num_rows, _default_count(target))
-        if not isinstance(target.inputs, Bags):
+        if not target.model.bagged:
             return cls(num_rows, count, chunks=target.stream.chunks if target.stream else 1)
-        largest_of_runs = np.sort(target.inputs.sizes)[::-count]
+        largest_of_runs = np.sort(_bag_sizes(target))[::-count]
         return cls(num_rows, count, max(1, int(largest_of_runs.sum())))
 
     @property
@@ -46,7 +46,7 @@ class Batches:
         """The rows of each batch. Entries past the last row are padding, and have no weight."""
         rows = jnp.arange(self.count * self.size)
         if self.capacity:
-            rows = jnp.concatenate([rows[self.num_rows :], jnp.argsort(target.inputs.sizes)])
+            rows = jnp.concatenate([rows[self.num_rows :], jnp.argsort(_bag_sizes(target))])
         return rows.reshape(self.size, self.count).T
 
     def take(self, target: Target, order: Array, step: Array, key: Array) -> tuple[Target, Array]:
@@ -73,16 +73,9 @@ class Batches:
         if target.mesh is not None:  # or the order would be split too, and gathered at each step
             rows = keep_whole(rows, target.mesh)
         real = rows < self.num_rows
-        rows = jnp.where(real, rows, target.inputs.sizes.argmin() if self.capacity else 0)
-        return replace(
-            target,
-            inputs=target.inputs.take(rows, self.capacity)
-            if self.capacity
-            else target.inputs[rows],
-            outcome=target.outcome[rows],
-            row_weights=target.row_weights[rows] * real * factor,
-            offset=None if target.offset is None else target.offset[rows],
-        )
+        filler = _bag_sizes(target).argmin() if self.capacity else 0
+        batch = target.rows.take(jnp.where(real, rows, filler), self.capacity)
+        return replace(target, rows=batch.reweighted(batch.weights * real * factor))
 
     def _shuffle(self, order: Array, key: Array) -> Array:
         if self.capacity:
@@ -90,14 +83,19 @@ class Batches:
         return jax.random.permutation(key, order.ravel()).reshape(order.shape)
 
 
+def _bag_sizes(target: Target) -> Array:
+    assert isinstance(target.rows.inputs, Bags)
+    return target.rows.inputs.sizes
+
+
 def _shared_out(batch: Target) -> Target:
     if batch.mesh is None:
         return batch
-    return replace(batch, **split_rows(batch.rows, batch.mesh))
+    return replace(batch, rows=shard_rows(batch.rows, batch.mesh))
 
 
 def _default_count(target: Target) -> int:
-    size = len(instances_of(target.inputs))
-    if target.model.identified:
+    size = target.rows.inputs.shape[0]
+    if target.model.convex:
         return min(32, ceil(size / 2048))  # few batches keep the noise down
     return ceil(size / (1024 if size <= 1024 or target.model.bagged else 256))

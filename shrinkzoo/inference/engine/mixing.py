@@ -12,7 +12,6 @@ from scipy.special import ndtri
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-MAX_DIVERGENT_SHARE = 0.01
 _THREADS = 4
 
 

@@ -20,13 +20,13 @@ from numpyro.infer.util import potential_energy
 
 from shrinkzoo.inference.engine.initialization import Pilot
 from shrinkzoo.inference.engine.sites import scales_at, starting_sites
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
-from shrinkzoo.models.priors.base import Tree
 
 
 def pilot_for_whitening(target: Target, pilot: Pilot) -> Pilot:
     """A network's h is not known in advance, so the two forms meet at its first weights' size."""
-    if not target.model.identified:
+    if not target.model.convex:
         return pilot._replace(curvature=pilot.penalty)
     discount = separable_discount(target)
     lowered = {name: discount * pilot.curvature[name] for name in target.shrunk_shapes}
@@ -39,8 +39,8 @@ def separable_discount(target: Target) -> float:
     That is so from about half as many columns as rows. The likelihood then bounds a weight on one
     side only, and the non-centred form is the better one.
     """
-    share = len(target.outcome) / max(1, 2 * target.layout.num_inputs)
-    return min(1.0, share) ** 2 if target.likelihood.labelled else 1.0
+    share = len(target.rows) / max(1, 2 * target.layout.num_inputs)
+    return min(1.0, share) ** 2 if target.likelihood.separable else 1.0
 
 
 def unit(law: WeightLaw, curvature: Array) -> Array:
@@ -52,9 +52,9 @@ def sample_whitened(curvature: Tree, law: WeightLaw, name: str) -> Array:
     if law.scale is None:
         return law.sample(name) * unit(law, curvature[name])
     included = law.sample_included(name)
-    spread = jnp.sqrt(1 + included * curvature[name] * law.scale**2)  # λ/u
-    spread = jnp.broadcast_to(spread, law.shape)
-    return included * numpyro.sample(name, dist.Normal(0.0, spread)) * law.scale / spread
+    stretch = jnp.sqrt(1 + included * curvature[name] * law.scale**2)  # λ/u
+    stretch = jnp.broadcast_to(stretch, law.shape)
+    return included * numpyro.sample(name, dist.Normal(0.0, stretch)) * law.scale / stretch
 
 
 def whitened(target: Target, curvature: Tree) -> Callable[[], Draw]:
@@ -94,7 +94,7 @@ class Space:
 
     def draw(self, position: Array, included: Tree) -> Draw:
         draw = handlers.substitute(self.model, self.constrain(self.unravel(position)) | included)()
-        return draw if self.target.model.identified else draw._replace(local_scales={})
+        return draw if self.target.model.convex else draw._replace(local_scales={})
 
 
 def _jitter(tree: Tree, radius: float, key: Array) -> Tree:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
+from shrinkzoo.runtime.devices import is_random_key, wrap_random_key
+
 
 class Entry(NamedTuple):
     """One chunk of a loop, with its trees as lists of leaves."""
@@ -45,17 +47,15 @@ def keeping(journal: Journal | None) -> Iterator[None]:
 
 
 def to_host(tree: Any) -> list[np.ndarray]:
-    return [np.asarray(jax.random.key_data(x) if _is_key(x) else x) for x in jax.tree.leaves(tree)]
+    return [
+        np.asarray(jax.random.key_data(x) if is_random_key(x) else x) for x in jax.tree.leaves(tree)
+    ]
 
 
 def from_host(leaves: list[np.ndarray], like: Any) -> Any:
     models, structure = jax.tree.flatten(like)
     arrays = [
-        jax.random.wrap_key_data(x, impl="threefry2x32") if _is_key(model) else x
+        wrap_random_key(x) if is_random_key(model) else x
         for x, model in zip(map(jax.numpy.asarray, leaves), models, strict=True)
     ]
     return jax.tree.unflatten(structure, arrays)
-
-
-def _is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -8,8 +8,8 @@ from jax import Array
 from numpyro import handlers
 from numpyro.distributions.transforms import Transform, biject_to
 
+from shrinkzoo.models.arrays import Shape, Tree
 from shrinkzoo.models.joint import Scales, Target, sample_scales
-from shrinkzoo.models.priors.base import Shape, Tree
 from shrinkzoo.runtime.devices import computing_on
 
 

@@ -10,8 +10,8 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target, WeightLaw
-from shrinkzoo.models.priors.base import Tree
 
 _LARGE = 10_000
 
@@ -42,8 +42,8 @@ def _hash(seed: Array, shape: tuple[int, ...]) -> Array:
 
 def starting_logit(target: Target, name: str) -> Array:
     """All weights start included if rows are plenty. A dense start traps a fit to wide data."""
-    share = len(target.outcome) / (10 * target.num_weights)
-    share = min(share, 0.95) if target.model.identified else 0.95  # a sparse network cannot learn
+    share = len(target.rows) / (10 * target.num_weights)
+    share = min(share, 0.95) if target.model.convex else 0.95  # a sparse network cannot learn
     return jnp.full(target.point_masses[name], log(share / (1 - share)))
 
 
@@ -97,7 +97,7 @@ class WeightFactor(NamedTuple):
         assert law.scale is not None
         evidence = (self.loc / self.scale) ** 2 / 2 + jnp.log(self.scale / law.scale)
         by_row = evidence.reshape(len(evidence), law.inclusion.shape[1], -1).sum(-1)
-        return law.groups.spread(jax.scipy.special.logit(law.inclusion) + law.groups.total(by_row))
+        return law.groups.expand(jax.scipy.special.logit(law.inclusion) + law.groups.total(by_row))
 
     def sample(self, law: WeightLaw, name: str) -> None:
         """Declare, in a guide, the sites that `law.sample` declares in the model."""
@@ -105,6 +105,6 @@ class WeightFactor(NamedTuple):
             numpyro.sample(name, dist.Normal(self.loc, self.scale))
             return
         indicators = dist.Bernoulli(logits=law.groups.first(self.logit))
-        included = law.groups.spread(numpyro.sample(f"{name}.included", indicators))
+        included = law.groups.expand(numpyro.sample(f"{name}.included", indicators))
         scale = jnp.where(included, self.scale, law.scale)  # an excluded slab follows its prior
         numpyro.sample(name, dist.Normal(included * self.loc, scale))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from shrinkzoo.inference.gaussian.linalg import design
+from shrinkzoo.inference.gaussian.linalg import weighted_table
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods.normal import NormalLikelihood
 from shrinkzoo.models.priors.base import SdLaw
@@ -51,8 +51,8 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, target: Target) -> "Spectrum":
-        count, weights = len(target.layout.shrunk), np.asarray(target.row_weights)
-        table = np.column_stack([design(target).T, target.outcome]) * np.sqrt(weights)[:, None]
+        count, weights = len(target.layout.shrunk), np.asarray(target.rows.weights)
+        table = weighted_table(target)
         wide = [target.wide_scales[x] for x in target.shapes if x not in target.shrunk_shapes]
         table[:, count:] *= np.concatenate([*map(np.ravel, wide), [1.0]])
         table = np.linalg.qr(table, mode="r") if len(table) > table.shape[1] else table
@@ -100,7 +100,7 @@ class Spectrum(NamedTuple):
 
 def noise_law(target: Target) -> SdLaw | None:
     """None unless the target is a linear model with Gaussian noise."""
-    if target.model.identified and isinstance(target.likelihood, NormalLikelihood):
+    if target.model.terms and isinstance(target.likelihood, NormalLikelihood):
         return target.likelihood.noise_law()
     return None
 

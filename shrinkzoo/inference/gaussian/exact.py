@@ -9,7 +9,7 @@ from jax import Array
 from scipy.linalg import solve_triangular
 
 from shrinkzoo.errors import InputError, listing
-from shrinkzoo.inference.base import Method, Observer, Posterior, Run
+from shrinkzoo.inference.base import Checks, Method, Observer, Posterior, Run
 from shrinkzoo.inference.engine.sites import scales_at, site_shapes
 from shrinkzoo.inference.gaussian.linalg import (
     Regression,
@@ -54,7 +54,8 @@ class Exact(Method):
                 "scale and some columns repeat others. Raise the noise or lower the scale."
             )
         by_chain = jax.tree.map(lambda array: array[None], draws)
-        return Posterior(by_chain, {}, Run(False, 0, precedence=0, exact=True))
+        checks = Checks(converged=True, problems=(), steps=0, draws=DRAWS)
+        return Posterior(by_chain, {}, Run(checks, exact=True, precedence=0))
 
 
 @jax.jit

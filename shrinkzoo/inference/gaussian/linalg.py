@@ -4,6 +4,7 @@ Given the prior variance d of each weight and the noise sd, the work is one Chol
 matrix over the rows if they are fewer, and else over the columns.
 """
 
+from math import prod
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -14,13 +15,13 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import KEPT_BYTES
+from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.joint import Target
-from shrinkzoo.models.likelihoods.base import Augmented, Observed
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.likelihoods.law import Augmented
 
 
 def require_linear(method: str, target: Target) -> None:
-    if not target.model.identified:
+    if not target.model.terms:
         raise InputError(
             f"{method} serves only the linear model, not {target.model.name}. Use vadam, or nuts "
             "for a small network."
@@ -37,41 +38,51 @@ def require_gaussian(method: str, target: Target) -> None:
 
 
 def closed_form_memory(target: Target, draws: int) -> float:
-    rows, columns = len(target.outcome), target.num_weights
+    rows, columns = len(target.rows), target.num_weights
     return KEPT_BYTES * draws * columns + 64 * min(rows, columns) ** 2
 
 
+def block_widths(target: Target) -> dict[str, int]:
+    """How many coefficients each block has for one output, in the order of `design`."""
+    return {name: prod(shape[:-1]) for name, shape in target.shapes.items()}
+
+
 def design(target: Target) -> np.ndarray:
-    """A row per weight of one output, in the order of `target.shapes`, and a column per row."""
-    inputs, layout = np.asarray(target.inputs).T, target.layout
-    parts = {"weight": layout.shrunk, "unshrunk": np.array(layout.unshrunk, int)}
-    ones = np.ones((1, inputs.shape[1]))
-    return np.concatenate(
-        [inputs[parts[name]] if name in parts else ones for name in target.shapes]
-    )
+    """A row per coefficient of one output, shrunk ones first, and a column per row."""
+    inputs = jax.device_get(target.rows.inputs)
+    blocks: Arrays = {}
+    for term in target.model.terms:
+        blocks |= term.columns(inputs, target.layout)
+    return np.concatenate([blocks[name].T for name in target.shapes])
+
+
+def weighted_table(target: Target) -> np.ndarray:
+    """The columns of `design` and then y, with each row scaled by the root of its weight."""
+    table = np.column_stack([design(target).T, target.rows.response["y"]])
+    return table * np.sqrt(np.asarray(target.rows.weights))[:, None]
 
 
 def stack(target: Target, arrays: Tree) -> Array:
-    """One value per row of `design` and output, from arrays that broadcast to the weights."""
+    """One value per row of `design` and output, from arrays that broadcast to the blocks."""
     outputs = target.layout.num_outputs
-    lengths = {name: 1 if name == "intercept" else x[0] for name, x in target.shapes.items()}
-    return jnp.concatenate([jnp.broadcast_to(arrays[x], (lengths[x], outputs)) for x in lengths])
+    widths = block_widths(target).items()
+    return jnp.concatenate([jnp.broadcast_to(arrays[x], (width, outputs)) for x, width in widths])
 
 
 def split(target: Target, values: Array) -> Tree:
-    """The inverse of `stack` for one output."""
-    ends = np.cumsum([shape[0] for shape in target.shapes.values()])
+    """The inverse of `stack`. The values for a single output may lack that axis."""
+    ends = np.cumsum(list(block_widths(target).values()))
     parts = zip(target.shapes.items(), jnp.split(values, ends[:-1]), strict=True)
-    return {name: part.reshape(shape) for (name, shape), part in parts}
+    return {name: part.reshape(*shape[:-1], -1) for (name, shape), part in parts}
 
 
 def unstack(target: Target, weights: Array) -> Tree:
-    """Weights of shape (rows of `design`, outputs), as `Linear.apply` takes them."""
-    count, shrunk = target.layout.num_inputs, len(target.layout.shrunk)
-    if weights.shape[1] > 1:  # wide arrays sum to zero over the classes
+    """Coefficients of shape (rows of `design`, outputs), as the model applies them."""
+    shrunk = len(target.layout.shrunk)
+    if weights.shape[1] > 1:  # wide blocks sum to zero over the classes
         weights = weights.at[shrunk:].add(-weights[shrunk:].mean(1, keepdims=True))
-    intercept = {"intercept": weights[count]} if "intercept" in target.shapes else {}
-    return {"weight": weights[:count][target.layout.order]} | intercept
+    blocks = split(target, weights)
+    return {term.name: term.assemble(blocks, target.layout) for term in target.model.terms}
 
 
 def log_det(root: Array) -> Array:
@@ -231,9 +242,7 @@ def cholesky(matrix: Array) -> Array:
 def summarize(target: Target) -> Regression:
     """The one pass over the rows of a Gaussian likelihood, in NumPy so that nothing is compiled."""
     host, columns = jax.device_get(target), cast(Any, design(target))
-    rows = host.likelihood.augment(
-        None, Observed(host.outcome, host.outcome, host.row_weights), {}, 0
-    )
+    rows = host.likelihood.augment(None, None, {}, host.rows, 0)
     if len(columns) > columns.shape[1]:
         roots = np.sqrt(rows.precision)
         return jax.device_put(Wide(columns.T * roots[:, None], rows.response * roots))

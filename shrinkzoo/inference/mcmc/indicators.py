@@ -1,9 +1,9 @@
 """Gibbs steps on the indicators of a linear model's point mass.
 
 A step takes a column and one of those most correlated with it, and redraws both indicators with
-both weights integrated out, so that a column can hand its effect to its twin. The integral uses a
-quadratic expansion of the log likelihood. For Gaussian noise that is exact; a Metropolis test
-corrects it for the rest.
+both weights integrated out, so that a column can hand its effect to one that is collinear with it.
+The integral uses a quadratic expansion of the log likelihood. For Gaussian noise that is exact; a
+Metropolis test corrects it for the rest.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target, WeightLaw
-from shrinkzoo.models.priors.base import Tree
 
 _NEIGHBOURS = 3
 _PATTERNS = ((0, 0), (0, 1), (1, 0), (1, 1))
@@ -52,7 +52,9 @@ class _Quadratic(NamedTuple):
 @jax.jit
 def find_neighbours(target: Target) -> Array:
     """For each shrunk column, the others most correlated with it; itself if it is alone."""
-    columns = target.inputs[:, target.layout.shrunk].T * jnp.sqrt(target.row_weights)[None]
+    columns = (
+        target.rows.inputs.columns(target.layout.shrunk).T * jnp.sqrt(target.rows.weights)[None]
+    )
     columns /= jnp.linalg.norm(columns, axis=1, keepdims=True)
 
     def nearest(index: Array) -> Array:
@@ -72,7 +74,7 @@ def sweep(
 ) -> Selection:
     """Visit every indicator at least once."""
     assert law.inclusion is not None
-    columns = target.inputs[:, target.layout.shrunk].T
+    columns = target.rows.inputs.columns(target.layout.shrunk).T
     patterns, groups = jnp.array(_PATTERNS, float), law.inclusion.shape[1]
     log_odds, precision = jax.scipy.special.logit(law.inclusion), law.precision
 
@@ -84,7 +86,7 @@ def sweep(
 
         def expand(predictor: Array, weights: Array) -> tuple[Array, _Quadratic, Array, Array]:
             value, score = jax.value_and_grad(target.log_likelihood)(predictor, parameters)
-            bend = target.likelihood.curvature(predictor, parameters) * target.row_weights[:, None]
+            bend = target.likelihood.curvature(predictor, parameters) * target.rows.weights[:, None]
             diagonal = free * _project(inputs**2, bend)
             cross = free.all(0) * _project(inputs.prod(0, keepdims=True), bend)[0]
             linear = _project(inputs, score) + diagonal * weights + cross[None] * weights[::-1]

@@ -14,8 +14,8 @@ from shrinkzoo.inference.engine.initialization import Pilot
 from shrinkzoo.inference.engine.reparameterization import Space, unit
 from shrinkzoo.inference.engine.sites import scales_at
 from shrinkzoo.inference.mcmc.indicators import Selection, sweep
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.models.priors.base import Tree
 
 _MAX_FLIPS = 200  # of a network's indicators, between two steps of NUTS
 

@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
-from jax import Array
 
 from shrinkzoo.errors import whole
-from shrinkzoo.inference.base import KEPT_BYTES, Arrays, Method, Observer, Posterior, Run
-from shrinkzoo.inference.engine.loop import Loop, concatenate
+from shrinkzoo.inference.base import KEPT_BYTES, Method, Observer, Posterior, Run
+from shrinkzoo.inference.engine.loop import concatenate
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
+from shrinkzoo.inference.mcmc.diagnostics import Tally, diagnose_chains, too_divergent
+from shrinkzoo.inference.mcmc.runner import ChainRunner
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 
 FIRST_DRAWS = 1000
@@ -24,7 +26,8 @@ class Sampler(Method):
 
     max_draws: ClassVar[int]
     growth: ClassVar[float]
-    precedence: ClassVar[int]  # among ground truths, lowest first
+    precedence: ClassVar[int]  # among reference posteriors, lowest first
+    divergence_remedy: ClassVar[str]
     chains: int = 4
     warmup: int = 1000
     draws: int | None = None
@@ -35,7 +38,7 @@ class Sampler(Method):
         self.check(whole, "draws", least=4)
 
     @abstractmethod
-    def spent(self, statistics: Arrays, inputs: Any) -> np.ndarray:
+    def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
         """The share of each chain's budget that a chunk of draws took."""
 
     def memory(self, target: Target) -> float:
@@ -44,37 +47,48 @@ class Sampler(Method):
     def inspect(self, statistics: Arrays) -> None:
         """Raise if a chunk shows that there is no use in going on."""
 
-    def abandons(self, posterior: Posterior, inputs: Any) -> bool:
-        """Whether more draws with these inputs would be wasted."""
-        return False
-
-    def sample(self, kernel: Any, inputs: Any, key: Array, observer: Observer) -> Posterior:
-        loop = Loop(kernel, inputs, key, self.chains)
-        for done, (_, statistics) in loop.run(inputs, self.warmup):
+    def sample(
+        self, runner: ChainRunner, target: Target, observer: Observer, has_fallback: bool = False
+    ) -> Posterior:
+        """With a fallback, a run that diverges often is not extended."""
+        for done, (_, statistics) in runner.run(self.warmup):
             self.inspect(statistics)
             observer.progress("warming up", done, self.warmup)
-        kept, have, want, thin = [], 0, self.draws or FIRST_DRAWS, 1
-        divergences, spent = 0, np.zeros(self.chains)
+        chunks = []
+        have = 0
+        want = self.draws or FIRST_DRAWS
+        thin = 1
+        divergences = 0
+        spent = np.zeros(self.chains)
         while True:
-            for done, (draws, statistics) in loop.run(inputs, want - have):
+            for done, (draws, statistics) in runner.run(want - have):
                 self.inspect(statistics)
                 divergences += int(statistics["diverging"].sum())
-                spent += self.spent(statistics, inputs)
+                spent += self.spent(statistics, target)
                 start = have + done - statistics["diverging"].shape[1]
-                kept.append(_every(thin, (draws, statistics), start))
+                chunks.append(_every(thin, (draws, statistics), start))
                 observer.progress("sampling", have + done, want)
-            kept, have = [concatenate(kept, axis=1)], want
-            chains = "vectorized" if loop.vectorized else "threads"
-            run = Run(True, self.warmup + have, chains, divergences, thin, self.precedence)
-            posterior = Posterior(*kept[0], run)
-            last = self.draws or have >= self.max_draws or spent.max() >= 1
-            if last or self.abandons(posterior, inputs):
-                return posterior
-            if mixing := _good_mixing(observer.quantities(posterior.draws)):
-                return posterior._replace(mixing=mixing)
+            have = want
+            chunks = [concatenate(chunks, axis=1)]
+            draws, statistics = chunks[0]
+            names, quantities = observer.quantities(draws)
+            is_last = self.draws or have >= self.max_draws or spent.max() >= 1
+            if is_last or (has_fallback and too_divergent(divergences, self.chains * have)):
+                mixing = measure_mixing(quantities)
+                break
+            if good := _good_mixing(quantities):
+                mixing = good
+                break
+            del quantities
             want = min(round(self.growth * want), self.max_draws)
-            if inputs.target.num_weights * self.chains * want / thin > _MAX_KEPT:
-                kept, thin = [_every(2, kept[0], 0)], 2 * thin
+            if target.num_weights * self.chains * want / thin > _MAX_KEPT:
+                chunks = [_every(2, chunks[0], 0)]
+                thin *= 2
+        counted = thin * statistics["diverging"].shape[1]
+        tally = Tally(self.chains, self.warmup + have, counted, divergences, runner.placement)
+        checks = diagnose_chains(self.name, self.divergence_remedy, tally, names, mixing)
+        run = Run(checks, sampled=True, precedence=self.precedence)
+        return Posterior(draws, statistics, run, mixing=mixing)
 
 
 def _good_mixing(quantities: np.ndarray) -> Mixing | None:

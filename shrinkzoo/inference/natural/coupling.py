@@ -9,7 +9,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_solve, solve_triangular
 
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.arrays import Tree
 
 
 class Coupled:

@@ -49,7 +49,7 @@ def guide(pilot: Pilot, full: bool, target: Target) -> None:
         "weight_precision": jax.tree.map(jnp.add, pilot.curvature, penalty),
         "prior_precision": penalty,  # finite, unlike the prior mean of most precisions
         "logit": {
-            x: target.groups[x].spread(starting_logit(target, x)) for x in target.point_masses
+            x: target.groups[x].expand(starting_logit(target, x)) for x in target.point_masses
         },
         "refining": jnp.zeros(()),
     }

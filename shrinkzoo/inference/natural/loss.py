@@ -26,8 +26,8 @@ from shrinkzoo.inference.engine.sites import constrain, gaussian_scales
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural.coupling import Coupled
 from shrinkzoo.inference.natural.guide import Params, closed_form, weight_factors
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target
-from shrinkzoo.models.priors.base import Tree
 
 
 class Estimate(Enum):

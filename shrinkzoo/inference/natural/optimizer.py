@@ -18,7 +18,7 @@ from numpyro.optim import _NumPyroOptim  # the base class that SVI asks for by n
 from shrinkzoo.inference.natural.coupling import Coupled
 from shrinkzoo.inference.natural.guide import Params, weight_factors
 from shrinkzoo.inference.optim.stopping import Schedule
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.arrays import Tree
 
 _SQUARE_DECAY = 0.99
 _MAX_LOGIT = 30.0

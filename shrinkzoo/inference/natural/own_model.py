@@ -7,7 +7,7 @@ closed-form factors get the ARD step instead of factors for their scales. The cu
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,20 +27,18 @@ from shrinkzoo.inference.natural.loss import carry
 from shrinkzoo.inference.natural.optimizer import State, natural_gradient
 from shrinkzoo.inference.natural.standalone import (
     WIDE_PRECISION,
+    Member,
     carried,
     factors_of,
     first_params,
     require_defaults,
     standalone_settings,
 )
-from shrinkzoo.models.priors.base import Factors, Tree
-from shrinkzoo.models.priors.standalone import SCALE_OF, SHRUNK
-
-if TYPE_CHECKING:
-    from shrinkzoo.inference.natural import Natural
+from shrinkzoo.models.arrays import Tree
+from shrinkzoo.models.priors.base import SCALE_OF, SHRUNK, Factors
 
 
-def build_svi(method: "Natural", model: Callable[..., Any]) -> SVI:
+def build_svi(method: Member, model: Callable[..., Any]) -> SVI:
     require_defaults(method, "svi", "batch_size")
 
     def parts(params: Params) -> _NumPyroOptim:
@@ -58,7 +56,7 @@ def build_svi(method: "Natural", model: Callable[..., Any]) -> SVI:
         _Sites(model, args, kwargs, loc).declare(loc)
 
     optimizer = _NumPyroOptim(lambda: (init, update, lambda state: state.params))
-    return SVI(model, guide, optimizer, _Loss(-(-(method.mc_samples or 2) // 2)))
+    return SVI(model, guide, optimizer, _Loss(-(-(method.options()["mc_samples"] or 2) // 2)))
 
 
 class _Sites:

@@ -1,7 +1,7 @@
 """The family's update for weights that no `Target` describes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,22 +9,33 @@ from jax import Array
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.natural.guide import Params
+from shrinkzoo.inference.natural.loss import Estimate
 from shrinkzoo.inference.natural.optimizer import NEVER, Settings
 from shrinkzoo.inference.optim.optimizer import MIN_BUDGET
 from shrinkzoo.inference.optim.stopping import Schedule
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.groups import Groups
-from shrinkzoo.models.priors.base import Factors, Prior, Tree
-from shrinkzoo.models.priors.standalone import Matrix
-
-if TYPE_CHECKING:
-    from shrinkzoo.inference.natural import Natural
+from shrinkzoo.models.matrix import Matrix
+from shrinkzoo.models.priors.base import Factors, Prior
 
 FIRST_SD = 0.03
 WIDE_PRECISION = 1e-6  # for a weight whose prior is part of the loss
 _UNIT = 0.25  # the size of a weight, which is all that can be assumed
 
 
-def require_defaults(method: "Natural", use: str, *unused: str) -> None:
+class Member(Protocol):
+    """What is needed here of a natural-gradient method."""
+
+    name: ClassVar[str]
+    estimate: ClassVar[Estimate]
+    momentum: ClassVar[float]
+    root: ClassVar[bool]
+
+    def options(self) -> dict[str, Any]:
+        """Among them steps, batch_size, learning_rate and mc_samples."""
+
+
+def require_defaults(method: Member, use: str, *unused: str) -> None:
     """Refuse the options that only `fit` can honour."""
     options, plain = method.options(), type(method)().options() | {"hessian": "diagonal"}
     for name in (*unused, "corrected", "hessian"):
@@ -32,9 +43,9 @@ def require_defaults(method: "Natural", use: str, *unused: str) -> None:
             raise InputError(f"{use}() cannot honour {name}={options[name]!r}. Leave it out.")
 
 
-def standalone_settings(method: "Natural", weights: Tree, signed: bool) -> Settings:
+def standalone_settings(method: Member, weights: Tree, signed: bool) -> Settings:
     """The rate is level for half of `steps`, and then falls to a hundredth."""
-    steps, rate = method.steps or MIN_BUDGET, method.learning_rate or 0.1
+    steps, rate = method.options()["steps"] or MIN_BUDGET, method.options()["learning_rate"] or 0.1
 
     def fading(step: Array) -> Array:
         return jnp.clip(2 * (1 - step / steps), 0.01, 1)

@@ -1,7 +1,7 @@
 """The family as an Optax transformation, for a training loop of your own."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,24 +14,22 @@ from shrinkzoo.inference.natural.loss import Estimate
 from shrinkzoo.inference.natural.optimizer import natural_gradient
 from shrinkzoo.inference.natural.standalone import (
     WIDE_PRECISION,
+    Member,
     carried,
     factors_of,
     first_params,
     require_defaults,
     standalone_settings,
 )
-from shrinkzoo.models.priors.base import Prior, Tree
-from shrinkzoo.models.priors.standalone import has_factors
-
-if TYPE_CHECKING:
-    from shrinkzoo.inference.natural import Natural
+from shrinkzoo.models.arrays import Tree
+from shrinkzoo.models.priors.base import Prior, has_factors
 
 
 @dataclass(frozen=True)
 class Transformation:
     """Optax's `init` and `update`, for the gradient of the mean loss at the weights of `sample`."""
 
-    method: "Natural"
+    method: Member
     prior: Prior
     num_rows: float
     mask: Any = None
@@ -69,12 +67,13 @@ class Transformation:
         if curvature is not None:
             estimate = optax.tree.scale(self.num_rows, _named(curvature))
         elif self.method.estimate is Estimate.SQUARED:
-            if self.method.batch_size is None:
+            batch_size = self.method.options()["batch_size"]
+            if batch_size is None:
                 raise InputError(
                     f"{self.method.name} needs its option batch_size, to read the curvature from "
                     "squared gradients."
                 )
-            share = min(1.0, self.method.batch_size / self.num_rows)
+            share = min(1.0, batch_size / self.num_rows)
             estimate = {name: share * gradient**2 for name, gradient in total.items()}
         elif self.method.estimate is Estimate.REPARAMETERIZED and sample is not None:
             shifts = optax.tree.sub(_named(sample), weights)

@@ -15,12 +15,13 @@ from shrinkzoo.inference.base import Observer, Posterior, Progress
 from shrinkzoo.inference.engine.curvature import mean_curvature
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.sites import constrain, scales_at, starting_sites
+from shrinkzoo.inference.optim.diagnostics import POINT_CAVEAT
 from shrinkzoo.inference.optim.optimizer import Inputs, Optimizer, working_memory
 from shrinkzoo.inference.tuning.validation import MIN_ROWS, can_validate, hold_out
-from shrinkzoo.models.bags import instances_of
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.priors import Flat
-from shrinkzoo.models.priors.base import Penalty, Tree
+from shrinkzoo.models.priors.penalties import Penalty
 
 _SQUARE_DECAY = 0.99
 _SITE_UNIT = 0.2  # of the noise's logarithm
@@ -34,7 +35,7 @@ class Map(Optimizer):
     """
 
     def default_rate(self, target: Target) -> float:
-        return 0.2 if target.model.identified else 0.03
+        return 0.2 if target.model.convex else 0.03
 
     def validate(self, target: Target) -> None:
         if (penalty := target.prior.penalty()) is None:
@@ -72,10 +73,12 @@ class Map(Optimizer):
             inputs = inputs._replace(scale=self._choose_scale(target, fold_key, observer.progress))
             shared["scale"] = np.array([inputs.scale])
             notices.append(f"Inner validation set the prior's scale to {inputs.scale:.3g}.")
-        (state,), run = self.spend(algorithm, inputs, loop_key, observer.progress)
+        (state,), trajectory = self.spend(algorithm, inputs, loop_key, observer.progress)
         draw = _finish(algorithm, inputs, state)._replace(shared=shared)
         draws = jax.tree.map(lambda array: np.asarray(array)[None], draw)
-        return Posterior(draws, {}, replace(run, point=True), tuple(notices))
+        return trajectory.posterior(draws, POINT_CAVEAT, point=True)._replace(
+            notices=tuple(notices)
+        )
 
     def rehearse(
         self, target: Target, key: Array, progress: Progress, scale: float | None = None
@@ -102,10 +105,11 @@ class Map(Optimizer):
 
 def path_scales(target: Target, per_decade: int = 2) -> list[float]:
     """Values of τ from a penalty that leaves hardly any weight to one that hardly matters."""
-    rows, unit = max(float(target.row_weights.sum()), 1.0), 1.0
-    if target.model.identified:
-        size = np.mean(np.square(target.outcome)) if target.likelihood.kind == "numbers" else 1.0
-        unit = float(np.sqrt(size / np.mean(np.square(instances_of(target.inputs))))) or 1.0
+    rows, unit = max(float(target.rows.weights.sum()), 1.0), 1.0
+    if target.model.convex:
+        host = jax.device_get(target.rows)
+        size = target.likelihood.predictor_size(host.response)
+        unit = float(size / np.sqrt(host.inputs.mean_squares(np.ones(len(host))).mean())) or 1.0
     count = 1 + round(per_decade * np.log10(10 * rows))
     return (unit * np.geomspace(1 / rows, 10, count)).tolist()
 
@@ -148,7 +152,7 @@ class ProximalAdam:
         scaler = optax.scale_by_adam(b2=_SQUARE_DECAY, eps=tiny)
         (changes, site_changes), adam = scaler.update(gradients, state.adam)
         rate = self.method.schedule(inputs, self.batches)(step)
-        units = pilot.sds if batch.model.identified else pilot.first_sds
+        units = pilot.sds if batch.model.convex else pilot.first_sds
         weights = {
             name: x - rate * units[name] * changes[name] for name, x in state.weights.items()
         }

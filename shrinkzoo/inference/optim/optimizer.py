@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from shrinkzoo.errors import positive, whole
-from shrinkzoo.inference.base import Method, Progress, Run
+from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.engine.initialization import Pilot, fit_pilot
 from shrinkzoo.inference.engine.loop import Loop
 from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.optim.diagnostics import Trajectory
 from shrinkzoo.inference.optim.stopping import Losses, Schedule, window_ends
 from shrinkzoo.models.joint import Draw, Target
 
@@ -35,13 +36,13 @@ class Inputs(NamedTuple):
 
         Without this the prior removes units before they have found a use, and none comes back.
         """
-        if batch.model.identified:
+        if batch.model.convex:
             return batch
-        weight = self.target.row_weights.sum() / self.target.num_rows
+        weight = self.target.rows.weights.sum() / self.target.sample_size
         factor = jnp.maximum(FIRST_WEIGHT / weight, 1) ** jnp.clip(
             1.5 - 2.5 * step / self.budget, 0, 1
         )
-        return replace(batch, row_weights=factor * batch.row_weights)
+        return batch.reweighted(factor * batch.rows.weights)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,7 @@ class Stepped(Method):
             self.check(positive, "learning_rate")
 
     def in_double(self, target: Target) -> bool:
-        return target.model.identified
+        return target.model.convex
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,14 +109,14 @@ class Optimizer(Stepped):
 
     def spend(
         self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress, replicas: int = 1
-    ) -> tuple[list[Any], Run]:
+    ) -> tuple[list[Any], Trajectory]:
         """Each replica's state at the end of the budget."""
         loop = Loop(algorithm, inputs, key, replicas)
         losses = Losses()
         for done, chunk in loop.run(inputs, inputs.budget):
             losses.record(chunk.mean(0))
             progress("optimizing", done, inputs.budget)
-        num_rows = float(jax.device_get(inputs.target.row_weights).sum())
+        num_rows = float(jax.device_get(inputs.target.rows.weights).sum())
         return loop.each(), losses.end_of_budget(self.schedule(inputs, algorithm.batches), num_rows)
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.base import Run
 from shrinkzoo.inference.engine.initialization import Pilot
 from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.optim.diagnostics import Trajectory
 from shrinkzoo.models.joint import Draw, Target
 
 FIRST_WINDOW = 1000
@@ -59,28 +59,31 @@ class Losses:
         recent = self._losses[-steps:]
         return float(recent[0] - recent[-1]) if len(recent) > 1 else np.inf
 
-    def end_of_budget(self, schedule: Schedule, num_rows: float) -> Run:
+    def end_of_budget(self, schedule: Schedule, num_rows: float) -> Trajectory:
         size = max(1, len(self._losses) // 20)
         before, after = self._losses[-2 * size :][:size], self._losses[-size:]
         slack = LEVEL * num_rows + 6 * np.sqrt((before.var() + after.var()) / size)
         if self._reach(schedule, 0, len(self._losses)) < MIN_REACH:
-            return self.run(": they were too few or too short to go far")
+            return self.trajectory(": they were too few or too short to go far")
         if after.mean() > self._losses[0] + slack + 6 * after.std():  # the first is one batch's
-            return self.run(": its loss ended above where it began")
-        return self.run(None if abs(before.mean() - after.mean()) < slack else ": its loss moved")
+            return self.trajectory(": its loss ended above where it began")
+        return self.trajectory(
+            None if abs(before.mean() - after.mean()) < slack else ": its loss moved"
+        )
 
     def _reach(self, schedule: Schedule, start: int, end: int) -> float:
         """The sum of the learning rates. Steps too short to go anywhere also change nothing."""
         steps = jnp.linspace(start, end, 9).astype(int)
         return float(jax.vmap(schedule)(steps).mean()) * (end - start)
 
-    def run(self, doubt: str | None) -> Run:
+    def trajectory(self, unsettled_as: str | None) -> Trajectory:
+        """`unsettled_as` ends the sentence that says so, and is None if it has settled."""
         steps = len(self._losses)
         ends = np.unique(np.geomspace(1, steps, 120).round().astype(int))
         parts = np.split(self._losses, ends[:-1])
         curve = [(int(end), float(part.mean())) for end, part in zip(ends, parts, strict=True)]
-        unsettled = f"The optimizer had not settled after {steps:,} steps{doubt}."
-        return Run(False, steps, unsettled=None if doubt is None else unsettled, loss=curve)
+        unsettled = f"The optimizer had not settled after {steps:,} steps{unsettled_as}."
+        return Trajectory(steps, curve, None if unsettled_as is None else unsettled)
 
 
 class Windows(Losses):
@@ -107,9 +110,9 @@ class Windows(Losses):
         reach = self._reach(self._schedule, start, end) / 2
         self._change = change / min(1.0, reach) if reach > 1e-9 else np.inf
 
-    def verdict(self) -> Run:
+    def verdict(self) -> Trajectory:
         moving = f": its answer was still moving by {self._change:.2g} sd"
-        return self.run(None if self.settled else moving if self._change < np.inf else "")
+        return self.trajectory(None if self.settled else moving if self._change < np.inf else "")
 
     def _distance(self, name: str, before: np.ndarray, after: np.ndarray) -> float:
         # A pruned weight has a minute sd, so it is judged by what the data could resolve.

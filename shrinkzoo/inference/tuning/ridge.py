@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.gaussian.evidence import Spectrum, noise_law
-from shrinkzoo.inference.gaussian.linalg import design
+from shrinkzoo.inference.gaussian.linalg import weighted_table
 from shrinkzoo.inference.tuning.validation import MIN_ROWS, can_validate, split_rows
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import SdLaw
@@ -66,12 +66,12 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
     if (noise := noise_law(target)) is None or not target.shrunk_shapes:
         raise InputError(
             f"Choosing a precision by {rule} needs a linear model with the normal likelihood and "
-            "a shrunk column. Use plain ridge, which learns it under a hyperprior."
+            "a shrunk predictor. Use plain ridge, which learns it under a hyperprior."
         )
     if not can_validate(target):
         raise InputError(f"Choosing a precision by {rule} needs {MIN_ROWS} rows. Use plain ridge.")
-    weights, count = np.asarray(target.row_weights), len(target.layout.shrunk)
-    table = np.column_stack([design(target).T, target.outcome]) * np.sqrt(weights)[:, None]
+    count = len(target.layout.shrunk)
+    table = weighted_table(target)
     path, spectrum = Path.of(table, count), Spectrum.of(target)
     ends = path.singular[-1] ** 2 / _MARGIN, path.singular[0] ** 2 * _MARGIN
     penalties = np.geomspace(*ends, _PENALTIES)
@@ -95,7 +95,7 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
     else:
         misfits = [
             Path.of(np.delete(table, held, axis=0), count).misfit(table[held], penalties)
-            for held in split_rows(target.outcome, weights, False, _FOLDS)
+            for held in split_rows(target.likelihood, target.rows, _FOLDS)
         ]
         losses = np.sum(misfits, axis=0)
     precision = precision_at(penalties[best := int(np.argmin(losses))])
@@ -119,5 +119,5 @@ def _notice(precision: float, rule: str, best: int, count: int) -> str:
     }
     return (
         f"Set the ridge precision to {precision:.4g} by {rule}.{edge.get(best, '')} Intervals, "
-        "scores and the evidence leave out the doubt about it; plain ridge includes that."
+        "scores and the evidence leave out the uncertainty about it; plain ridge includes that."
     )

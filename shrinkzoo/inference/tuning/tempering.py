@@ -7,14 +7,12 @@ the predictions must then be drawn back toward the class frequencies.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
-from scipy.optimize import brentq
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from shrinkzoo.inference.approx.variational import Variational
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.tuning.validation import HeldOut, can_validate, hold_out
 from shrinkzoo.models.joint import Draw, Target
@@ -28,7 +26,7 @@ class Tempering(NamedTuple):
     confidence: float = 1.0  # the factor on the log odds' distance from the class frequencies
 
     def heat(self, target: Target) -> Target:
-        return replace(target, row_weights=self.weight * target.row_weights)
+        return target.reweighted(self.weight * target.rows.weights)
 
     def calibrate(self, draws: Draw, target: Target) -> Draw:
         if self.confidence == 1:
@@ -41,18 +39,17 @@ class Tempering(NamedTuple):
 
 
 def choose_tempering(method: Method, target: Target, key: Array, progress: Progress) -> Tempering:
-    if (
-        not isinstance(method := method.learner(target), Variational)
-        or target.model.identified
-        or not target.model.layers
-    ):
+    rehearse = method.rehearsal(target)
+    if rehearse is None or target.model.convex or not target.model.layers:
         return Tempering()
-    weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.num_rows))
-    if weight < 2 or not (target.likelihood.labelled and can_validate(target)):
+    weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.sample_size))
+    if weight < 2 or not can_validate(target):
         return Tempering()
-    plain = hold_out(method.rehearse, target, key, "trying likelihood weight 1", progress)
-    heated, stage = Tempering(weight).heat(target), f"trying likelihood weight {weight}"
-    folds = hold_out(method.rehearse, heated, key, stage, progress)
+    if target.likelihood.null_bias(target.rows, target.layout.num_outputs) is None:
+        return Tempering()
+    plain = hold_out(rehearse, target, key, "trying likelihood weight 1", progress)
+    heated = Tempering(weight).heat(target)
+    folds = hold_out(rehearse, heated, key, f"trying likelihood weight {weight}", progress)
     scores = np.array([_score(folds, confidence, target) / weight for confidence in _CONFIDENCES])
     if scores.max() <= _score(plain, 1.0, target):
         return Tempering()
@@ -65,25 +62,14 @@ def _score(folds: list[HeldOut], confidence: float, target: Target) -> float:
 
 
 def _calibrated(fold: HeldOut, confidence: float, target: Target) -> HeldOut:
-    shift = 0.0 if target.offset is None else np.asarray(target.offset)[None, :, None]
-    return fold._replace(
-        predictor=_toward_frequencies(fold.predictor - shift, confidence, target) + shift
-    )
+    offset = target.rows.offset
+    shift = 0.0 if offset is None else np.asarray(offset)[None, :, None]
+    predictor = _toward_frequencies(fold.mixture.predictor - shift, confidence, target) + shift
+    return fold._replace(mixture=replace(fold.mixture, predictor=predictor))
 
 
-def _toward_frequencies(logits: Array, confidence: float, target: Target) -> Array:
-    logits = np.asarray(logits)  # type: ignore[assignment]
-    return (confidence * logits + (1 - confidence) * _bias_alone(target)).astype(logits.dtype)
-
-
-def _bias_alone(target: Target) -> np.ndarray:
-    """The output bias that gives each class its frequency."""
-    outputs, weights = target.layout.num_outputs, np.asarray(target.row_weights)
-    counts = np.bincount(target.outcome, weights, max(2, outputs)) + 0.5
-    if target.offset is None:
-        return np.diff(np.log(counts)) if outputs == 1 else np.log(counts) - np.log(counts).mean()
-    offset, share = np.asarray(target.offset, float), counts[1] / counts.sum()
-    reach = np.abs(offset).max() + 40
-    return np.array(
-        [brentq(lambda x: np.average(expit(x + offset), weights=weights) - share, -reach, reach)]
-    )
+def _toward_frequencies(logits: Any, confidence: float, target: Target) -> Any:
+    logits = np.asarray(logits)
+    bias = target.likelihood.null_bias(target.rows, target.layout.num_outputs)
+    assert bias is not None
+    return (confidence * logits + (1 - confidence) * bias).astype(logits.dtype)

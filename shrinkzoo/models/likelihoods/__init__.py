@@ -1,4 +1,4 @@
-"""The law of y given the linear predictor."""
+"""The likelihoods by name. Each owns its response, its law and its predictions."""
 
 from shrinkzoo.choices import Registry
 from shrinkzoo.models.likelihoods.base import Likelihood
@@ -6,6 +6,15 @@ from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood, Categorica
 from shrinkzoo.models.likelihoods.counts import NegativeBinomialLikelihood, PoissonLikelihood
 from shrinkzoo.models.likelihoods.normal import NormalLikelihood
 from shrinkzoo.models.likelihoods.student_t import StudentTLikelihood
+
+__all__ = [  # which `shrinkzoo.models` exports
+    "BernoulliLikelihood",
+    "CategoricalLikelihood",
+    "NegativeBinomialLikelihood",
+    "NormalLikelihood",
+    "PoissonLikelihood",
+    "StudentTLikelihood",
+]
 
 LIKELIHOODS: Registry[Likelihood] = Registry(
     "likelihood",

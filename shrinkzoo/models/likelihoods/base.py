@@ -1,109 +1,184 @@
-"""What a likelihood declares. A predictor has shape (..., rows, outputs) throughout."""
+"""A likelihood: its law, and all that concerns its response and its predictions.
 
-from abc import ABC, abstractmethod
+Predictions are in the user's units throughout. Only the rows of a `Target` are standardized.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
-from jax import Array
-from jax.typing import ArrayLike
+import pandas as pd
 
-from shrinkzoo.choices import Choice
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.likelihoods.law import Law
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Response, Rows
 
-PARAMETERS = ("noise", "dispersion")  # all that a likelihood may learn
-
-
-class Observed(NamedTuple):
-    predictor: Array  # (rows, outputs)
-    outcome: Array
-    weights: Array
+type Label = str | int | float
+type Columns = Mapping[str, pd.Series]  # the user's, by their names in `Likelihood.columns`
+type Predict = Callable[[Callable[[Mixture], Any], Rows], Any]  # a fit's `Predictive.over`
 
 
-class Augmented(NamedTuple):
-    """Rows as Gaussian readings of one predictor: response ~ N(predictor, noise² / precision).
+class Encoding(NamedTuple):
+    """What a likelihood has learned from the training response."""
 
-    Here noise is the learned parameter of that name, or else 1.
-    """
+    labels: list[Label] | None = None  # if y is kept as positions among these
+    centre: float = 0.0  # the predictor is centre + scale · the model's output
+    scale: float = 1.0
+    size: float = 1.0  # of the standardized outcome, which the wide priors follow
+    baseline: float = 0.0  # at which the prior of the output's bias is centred
 
-    precision: Array
-    response: Array
 
-    def shifted(self, shift: ArrayLike) -> "Augmented":
-        return self._replace(response=self.response + shift)
+class OutputLayer(NamedTuple):
+    """The expectation as an exported model computes it: operator(gains · predictor + shift)."""
+
+    operator: str | None = None  # ONNX's name for it
+    gains: tuple[float, ...] = (1.0,)
+    shift: float = 0.0
+
+
+class Calibration(NamedTuple):
+    stated: np.ndarray
+    observed: np.ndarray
+    axis_labels: tuple[str, str]
+
+
+class PredictiveCheck(NamedTuple):
+    kind: str  # ArviZ's name for the plot that suits them: "kde", "ecdf" or "pava"
+    simulated: np.ndarray  # (draws, values)
+    observed: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
-class Likelihood(Choice, ABC):
-    """The law of y. It is a pytree, so that options which follow the data cause no compiling."""
+class Likelihood(Law):
+    """Nothing outside a likelihood needs to know what kind of outcome it has."""
 
-    kind: ClassVar[Literal["numbers", "counts", "labels"]]  # only numbers are standardized
-    gaussian: ClassVar[bool] = False
-    augmentable: ClassVar[bool] = True  # whether it has `augment`
+    columns: ClassVar[tuple[str, ...]] = ("y",)  # those of the response
+    measure: ClassVar[str]  # what its scores are of; only those of the same can be compared
+    classifies: ClassVar[bool] = False  # which of scikit-learn's estimators takes it
+    least_squares: ClassVar[bool] = False  # whether that minimizes `cross_entropy`
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        jax.tree_util.register_pytree_node(cls, lambda self: ([self.options()], None), cls._rebuild)
+    # From the user's columns to the rows of a target.
 
-    @classmethod
-    def _rebuild(cls, _: None, children: Any) -> Self:
-        unchecked = object.__new__(cls)  # the options may be tracers, which cannot be checked
-        unchecked.__dict__.update(children[0])
-        return unchecked
+    def find_labels(self, columns: Columns) -> list[Label] | None:
+        return None
 
-    @property
-    def labelled(self) -> bool:
-        return self.kind == "labels"
+    @abstractmethod
+    def read(self, columns: Columns, labels: list[Label] | None) -> Response:
+        """The checked response, as a fit keeps it. Raises `InputError` for one it cannot have."""
 
-    def num_outputs(self, num_labels: int) -> int:
-        return 1
+    def decode(self, y: np.ndarray, encoding: Encoding) -> np.ndarray:
+        """Kept or simulated values of y, as the user gave them."""
+        return y
 
-    def resolve(self, size: float) -> Self:
-        """This likelihood with its defaults filled in, for a y that varies by about `size`."""
+    @abstractmethod
+    def stand_in(self, count: int) -> np.ndarray | None:
+        """A y of unit size, for simulating from the prior without one. None if there is none."""
+
+    @abstractmethod
+    def learn(
+        self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
+    ) -> tuple[Self, Encoding]:
+        """This likelihood with its defaults filled in, and the encoding for these training rows."""
+
+    def unlearned(self, encoding: Encoding) -> Self:
+        """Without the defaults that `learn` filled in."""
         return self
 
-    def rescaled(self, scale: float) -> Self:
-        """The same law, stated for y / `scale`."""
+    def baseline(self, rows: Rows) -> float:
+        """Where to centre the prior of the output's bias, if the encoding leaves that open."""
+        return 0.0
+
+    def standardized(self, encoding: Encoding) -> "Likelihood":
+        """The law of the rows that `standardize` gives."""
         return self
 
-    def carried(self, draws: Any) -> Self:
-        """The same law, with a prior on its learned parameters that stands for these draws."""
-        return self
+    def standardize(self, rows: Rows, encoding: Encoding) -> Rows:
+        """With the response and the offset in the units of the model's output."""
+        return rows
 
-    def parameters(self) -> Tree:
-        """Draw the learned parameters with `numpyro.sample`, each under its own name."""
-        return {}
+    def parameter_unit(self, name: str, encoding: Encoding) -> float:
+        """What takes a learned parameter from the model's units to the user's."""
+        return 1.0
 
-    def guess_parameters(self, residual_sd: Array) -> Tree:
-        """Rough values of the learned parameters."""
-        return {}
+    def log_jacobian(self, rows: Rows, encoding: Encoding) -> np.ndarray:
+        """By row, the log density of the response less that of the standardized one."""
+        return np.zeros(len(rows))
 
-    @abstractmethod
-    def noise_sd(self, parameters: Tree) -> ArrayLike:
-        """How far one row's predictor can move before that row notices."""
+    # What its predictor means.
 
-    @abstractmethod
-    def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
-        """The law of y, with batch shape (..., rows)."""
+    def output_labels(self, encoding: Encoding) -> list[Label | None]:
+        """One for each output of the model; None for a single one."""
+        return [None]
 
     @abstractmethod
-    def curvature(self, predictor: Array, parameters: Tree) -> Array:
-        """The expected diagonal of −∂² log p(y) / ∂predictor²."""
+    def predictor_name(self, encoding: Encoding) -> str:
+        """As in "the change in ... for one sd of a predictor"."""
+
+    def coefficient_notices(self, encoding: Encoding) -> list[str]:
+        """How to read a linear model's coefficients, where that is not plain."""
+        return []
+
+    def widened(self, parameters: Arrays, lost: np.ndarray) -> Arrays:
+        """Draws of its parameters, once a variance `lost` of the predictor goes unexplained."""
+        return parameters
 
     @abstractmethod
-    def expectation(self, predictor: Array) -> Array:
-        """The mean of y on a last axis of one, or the probability of each label."""
+    def output_layer(self, parameters: Arrays) -> OutputLayer:
+        """Given one draw of its parameters."""
+
+    # Predictions, for a block of rows.
 
     @abstractmethod
-    def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
-        """−E log p(y | predictor) for y drawn at `reference`, up to a constant, by row."""
+    def prediction_columns(self, encoding: Encoding) -> list[Any]: ...
 
-    def cdf(self, outcome: np.ndarray, mean: np.ndarray, parameters: Any) -> np.ndarray:
-        """P(y ≤ outcome), unless y is a label. By SciPy, whose incomplete beta is much faster."""
-        raise NotImplementedError
+    @abstractmethod
+    def predict(self, mixture: Mixture, prob: float, kind: str) -> np.ndarray:
+        """Those columns, for a new outcome or, if `kind` is "mean", for its expectation."""
 
-    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
-        """Draw latent variables, given which the likelihood of one output is Gaussian."""
-        raise NotImplementedError
+    @abstractmethod
+    def predict_average(
+        self, mixtures: list[Mixture], shares: np.ndarray, prob: float, kind: str
+    ) -> np.ndarray:
+        """Likewise for a mixture of several fits, whose likelihoods have this `measure`."""
+
+    @abstractmethod
+    def uncertainty(self, mixture: Mixture) -> Any:
+        """The aleatoric and the epistemic part, as (rows, 2)."""
+
+    @abstractmethod
+    def outcome_variance(self, mixture: Mixture) -> Any:
+        """That of each row's outcome about its expectation."""
+
+    # How good predictions are.
+
+    @abstractmethod
+    def errors(self, expected: np.ndarray, response: Response) -> dict[str, float]:
+        """The usual score of point predictions, by its name."""
+
+    @abstractmethod
+    def error_unit(self, rows: Rows) -> float:
+        """What makes a difference between two expectations free of units."""
+
+    @abstractmethod
+    def null_loss(self, training: Rows, rows: Rows) -> float:
+        """The mean loss on `rows` of a prediction from the training response alone."""
+
+    @abstractmethod
+    def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
+        """Whether these expectations, which leave out any offset, vary enough to mean anything."""
+
+    @abstractmethod
+    def calibration(self, predict: Predict, rows: Rows) -> Calibration: ...
+
+    @abstractmethod
+    def predictive_check(
+        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
+    ) -> PredictiveCheck:
+        """How to set simulated values of y against the observed ones."""
+
+    def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
+        """Of any way in which these training rows plainly contradict it."""
+        return []

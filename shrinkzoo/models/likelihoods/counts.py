@@ -1,4 +1,4 @@
-"""Counts, whose mean is exp(predictor)."""
+"""Counts: Poisson and negative binomial regression."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,59 +9,150 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from scipy import special
+from scipy import special, stats
 
-from shrinkzoo.errors import positive
-from shrinkzoo.models.likelihoods.base import Augmented, Likelihood, Observed
+from shrinkzoo.data.checks import as_counts
+from shrinkzoo.errors import InputError, positive
+from shrinkzoo.models.arrays import Arrays, Tree
+from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Predict
+from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.log_link import (
+    LogLinkLikelihood,
+    log_exposures,
+    require_log_exposures,
+)
+from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import augment_logistic
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.likelihoods.quantiles import count_quantile
+from shrinkzoo.models.rows import Response, Rows
 
 _FARTHEST = 40.0  # a predictor beyond this, as heavy-tailed priors draw, would overflow
+_LARGE_COUNT = 30
+_CHECKED_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CountLikelihood(Likelihood):
-    kind = "counts"
+class CountLikelihood(LogLinkLikelihood):
+    measure = "counts"
 
     def noise_sd(self, parameters: Tree) -> float:
         return 1.0  # 1/√mean at a mean of one
 
-    def expectation(self, predictor: Array) -> Array:
-        return jnp.exp(predictor.clip(-_FARTHEST, _FARTHEST))
+    def expectation(self, predictor: Array, parameters: Tree) -> Array:
+        return jnp.exp(_bounded(predictor))
+
+    def read(self, columns: Columns, labels: list[Label] | None) -> Response:
+        return {"y": as_counts(columns["y"], "y").copy()}
+
+    def decode(self, y: np.ndarray, encoding: Encoding) -> np.ndarray:
+        return y.astype(np.int64)
+
+    def stand_in(self, count: int) -> np.ndarray | None:
+        return np.ones(count, int)
+
+    def learn(
+        self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
+    ) -> tuple[Self, Encoding]:
+        if not rows.weights @ rows.response["y"]:
+            raise InputError("y is constant: every count is zero.")
+        return self, Encoding()
+
+    def baseline(self, rows: Rows) -> float:
+        """The log of the mean count for an exposure of one."""
+        require_log_exposures(rows)
+        return _log_rate(rows)
+
+    def standardize(self, rows: Rows, encoding: Encoding) -> Rows:
+        return replace(rows, offset=encoding.baseline + log_exposures(rows))
+
+    def quantile(self, cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float) -> np.ndarray:
+        return count_quantile(cdf, mean, sd, level)
+
+    def rank(self, mixture: Mixture) -> np.ndarray:
+        """Ties are broken at random."""
+        y = np.asarray(mixture.response["y"])
+        rows = np.arange(len(y))
+        cdf = mixture.cdf()
+        share = np.random.default_rng(0).uniform(size=len(y))
+        return share * cdf(y, rows) + (1 - share) * cdf(y - 1, rows)
+
+    def null_loss(self, training: Rows, rows: Rows) -> float:
+        """That of a negative binomial with the training rate and variance."""
+        log_rate = _log_rate(training)
+        means = np.exp(log_rate + log_exposures(training))
+        excess = training.weights @ ((training.response["y"] - means) ** 2 - means)
+        size = 1 / max(excess / (training.weights @ means**2), 1e-6)
+        chance = size / (size + np.exp(log_rate + log_exposures(rows)))
+        return -float(stats.nbinom.logpmf(rows.response["y"], size, chance).mean())
+
+    def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
+        return bool(expected.std() >= 0.01 * expected.mean())
+
+    def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
+        """Overdispersion, which no check of the computation sees."""
+        rows = rows.thinned(_CHECKED_ROWS)
+        errors = rows.response["y"] - predict(Mixture.mean, rows)[:, 0]
+        squares = errors**2 / predict(Mixture.variances, rows).sum(1)
+        shares = rows.weights / rows.weights.sum()
+        ratio = shares @ squares
+        if ratio < max(1.5, 1 + 3 * np.linalg.norm(shares * (squares - ratio))):
+            return []
+        return [
+            f"The counts are overdispersed: they vary {ratio:.1f} times as much as this likelihood "
+            f"allows, so all intervals are too narrow. {self._overdispersion_remedy}"
+        ]
+
+    @property
+    def _overdispersion_remedy(self) -> str:
+        return "Use negative-binomial, with its dispersion learned."
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoissonLikelihood(CountLikelihood):
-    """Counts whose variance is their mean. The predictor is the log of that mean."""
+    """Counts whose variance is their mean: y ~ Poisson(exp(predictor)).
+
+    Examples:
+        >>> counts = sz.prior_predictive(X, likelihood=PoissonLikelihood(), prior="normal(scale=1)")
+        >>> counts.dtype
+        dtype('int64')
+    """
 
     name = "poisson"
-    augmentable = False
 
     def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
-        return dist.Poisson(self.expectation(predictor)[..., 0])
+        return dist.Poisson(self.expectation(predictor, parameters)[..., 0])
 
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
-        return self.expectation(predictor)
+        return self.expectation(predictor, parameters)
 
-    def cdf(self, outcome: np.ndarray, mean: np.ndarray, parameters: Any) -> np.ndarray:
-        return np.where(outcome < 0, 0.0, special.pdtr(np.maximum(outcome, 0), mean))
+    def cdf(self, y: np.ndarray, predictor: np.ndarray, parameters: Arrays) -> np.ndarray:
+        mean = np.exp(_bounded(predictor[..., 0]))
+        return np.where(y < 0, 0.0, special.pdtr(np.maximum(y, 0), mean))
 
     def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
-        return (self.expectation(predictor) - self.expectation(reference) * predictor)[..., 0]
+        true_mean = self.expectation(reference, parameters)
+        return (self.expectation(predictor, parameters) - true_mean * predictor)[..., 0]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NegativeBinomialLikelihood(CountLikelihood):
-    """Counts of variance mean + dispersion · mean². Left out, dispersion ~ Exponential(1)."""
+    """Overdispersed counts, of mean μ = exp(predictor) and variance μ + dispersion · μ².
+
+    Args:
+        dispersion: if it is known. By default, dispersion ~ Exponential(1).
+
+    Examples:
+        >>> likelihood = NegativeBinomialLikelihood(dispersion=0.5)
+        >>> sz.prior_predictive(X, likelihood=likelihood, prior="normal(scale=1)").shape
+        (1000, 120)
+    """
 
     name = "negative-binomial"
+    parameter_names = ("dispersion",)
     dispersion: float | None = None
 
     def __post_init__(self) -> None:
         self.check(positive, "dispersion")
-
-    def carried(self, draws: Any) -> Self:
-        return replace(self, dispersion=self.dispersion or float(np.median(draws["dispersion"])))
 
     def parameters(self) -> Tree:
         if self.dispersion is not None:
@@ -71,30 +162,56 @@ class NegativeBinomialLikelihood(CountLikelihood):
     def guess_parameters(self, residual_sd: Array) -> Tree:
         return {"dispersion": jnp.full_like(residual_sd, 0.3)} if self.dispersion is None else {}
 
+    def carried(self, draws: Arrays) -> Self:
+        return replace(self, dispersion=self.dispersion or float(np.median(draws["dispersion"])))
+
     def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
         size = self._size(parameters)
-        logits = predictor[..., 0].clip(-_FARTHEST, _FARTHEST) - jnp.log(size)
-        return dist.NegativeBinomialLogits(size, logits)
+        return dist.NegativeBinomialLogits(size, _bounded(predictor[..., 0]) - jnp.log(size))
 
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
-        return 1 / (1 / self.expectation(predictor) + 1 / self._size(parameters))
+        return 1 / (1 / self.expectation(predictor, parameters) + 1 / self._size(parameters))
 
-    def cdf(self, outcome: np.ndarray, mean: np.ndarray, parameters: Any) -> np.ndarray:
+    def cdf(self, y: np.ndarray, predictor: np.ndarray, parameters: Arrays) -> np.ndarray:
         size = self._size(parameters)
-        below = special.betainc(size, np.maximum(outcome, 0) + 1, size / (size + mean))
-        return np.where(outcome < 0, 0.0, below)
+        mean = np.exp(_bounded(predictor[..., 0]))
+        below = special.betainc(size, np.maximum(y, 0) + 1, size / (size + mean))
+        return np.where(y < 0, 0.0, below)
 
     def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
-        size, mean = self._size(parameters), self.expectation(reference)[..., 0]
-        logits = predictor[..., 0] - jnp.log(size)
-        return size * jax.nn.softplus(logits) + mean * jax.nn.softplus(-logits)
-
-    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
         size = self._size(parameters)
-        successes, trials = rows.weights * rows.outcome, rows.weights * (rows.outcome + size)
-        logit = rows.predictor[:, 0] - jnp.log(size)
+        true_mean = self.expectation(reference, parameters)[..., 0]
+        logits = predictor[..., 0] - jnp.log(size)
+        return size * jax.nn.softplus(logits) + true_mean * jax.nn.softplus(-logits)
+
+    def augment(
+        self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
+    ) -> Augmented:
+        size = self._size(parameters)
+        successes = rows.weights * rows.response["y"]
+        trials = rows.weights * (rows.response["y"] + size)
+        logit = predictor[:, 0] - jnp.log(size)
         return augment_logistic(key, logit, successes, trials).shifted(jnp.log(size))
+
+    def slow_augmentation(self, rows: Rows) -> str | None:
+        mean = np.average(rows.response["y"], weights=rows.weights)
+        return "large counts" if mean > _LARGE_COUNT else None
+
+    @property
+    def _overdispersion_remedy(self) -> str:
+        if self.dispersion is None:
+            return "Look for outliers, or for a predictor that is left out."
+        return super()._overdispersion_remedy
 
     def _size(self, parameters: Any) -> Any:
         """The number of failures that ends the count."""
         return 1 / (parameters["dispersion"] if self.dispersion is None else self.dispersion)
+
+
+def _bounded(predictor: Any) -> Any:
+    return predictor.clip(-_FARTHEST, _FARTHEST)
+
+
+def _log_rate(rows: Rows) -> float:
+    log_exposure = special.logsumexp(log_exposures(rows), b=rows.weights)
+    return float(np.log(rows.weights @ rows.response["y"]) - log_exposure)

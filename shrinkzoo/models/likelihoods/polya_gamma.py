@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from shrinkzoo.models.likelihoods.base import Augmented
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
+from shrinkzoo.models.likelihoods.law import Augmented
 
 _TERMS = 4
 

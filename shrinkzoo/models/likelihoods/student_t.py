@@ -1,4 +1,4 @@
-"""Real-valued y with outliers."""
+"""The Student-t likelihood."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +9,28 @@ from jax import Array
 from scipy import special
 
 from shrinkzoo.errors import InputError, positive
-from shrinkzoo.models.likelihoods.base import Augmented, Observed
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
-from shrinkzoo.models.likelihoods.normal import NoiseLikelihood
-from shrinkzoo.models.priors.base import Tree
+from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.location import LocationLikelihood
+from shrinkzoo.models.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudentTLikelihood(NoiseLikelihood):
-    """y ~ StudentT(df, predictor, σ), which outliers hardly move. σ is as for normal."""
+class StudentTLikelihood(LocationLikelihood):
+    """Robust regression, which outliers hardly move: y ~ StudentT(df, predictor, σ).
+
+    Args:
+        noise: σ, if it is known.
+        noise_scale: σ ~ HalfNormal(noise_scale). By default this is the sd of y.
+        precision_prior: (shape, rate), for σ⁻² ~ Gamma(shape, rate).
+        df: the degrees of freedom, above 2.
+
+    Examples:
+        >>> likelihood = StudentTLikelihood(df=3)
+        >>> sz.prior_predictive(X, y, likelihood=likelihood, prior="normal", draws=10).shape
+        (10, 120)
+    """
 
     name = "student-t"
     df: float = 4.0
@@ -36,11 +49,14 @@ class StudentTLikelihood(NoiseLikelihood):
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
         return super().curvature(predictor, parameters) * (self.df + 1) / (self.df + 3)
 
-    def cdf(self, outcome: np.ndarray, mean: np.ndarray, parameters: Any) -> np.ndarray:
-        return special.stdtr(self.df, (outcome - mean) / self.noise_sd(parameters))
+    def cdf(self, y: np.ndarray, predictor: np.ndarray, parameters: Any) -> np.ndarray:
+        return special.stdtr(self.df, (y - predictor[..., 0]) / self.noise_sd(parameters))
 
-    def augment(self, key: Array, rows: Observed, parameters: Tree, output: Array) -> Augmented:
+    def augment(
+        self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
+    ) -> Augmented:
         """A scale per row, as (1 + x)^−a ∝ ∫ λ^(a − 1) exp(−λ(1 + x)) dλ."""
-        squares = ((rows.outcome - rows.predictor[:, 0]) / self.noise_sd(parameters)) ** 2
+        y = rows.response["y"]
+        squares = ((y - predictor[:, 0]) / self.noise_sd(parameters)) ** 2
         precision = 2 * sample_gamma(key, rows.weights * (self.df + 1) / 2) / (self.df + squares)
-        return Augmented(self._per_noise(precision), rows.outcome)
+        return Augmented(self._per_noise(precision), y)

@@ -11,10 +11,12 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.models.base import Layer, Layout, Model
-from shrinkzoo.models.priors.base import Shape, Tree
-from shrinkzoo.models.priors.standalone import Matrix
-from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.models.arrays import Shape, Tree
+from shrinkzoo.models.base import Layer, Model
+from shrinkzoo.models.design import DenseDesign, Inputs
+from shrinkzoo.models.layout import Layout
+from shrinkzoo.models.matrix import Matrix
+from shrinkzoo.runtime.devices import computing_on, is_random_key
 
 
 def is_module(model: object) -> bool:
@@ -30,7 +32,6 @@ class Module(Model):
 
     name = "flax"
     default_prior = "ard"
-    identified = False
     kind: str
     outputs: int = 0
     program: str = ""  # a digest of what it computes, the same in every process
@@ -56,12 +57,16 @@ class Module(Model):
     def options(self) -> dict[str, Any]:
         return {"kind": self.kind}
 
+    @property
+    def code(self) -> str:
+        return self.program
+
     def bound(self, layout: Layout) -> Self:
         if layout.unshrunk or layout.groups:
             raise InputError("A Flax module takes neither unshrunk columns nor groups of columns.")
         if not self.shrunk_shapes(layout):
             raise InputError(f"{self.kind} has no parameter with two or more axes to shrink.")
-        rows = jax.ShapeDtypeStruct((7, layout.num_inputs), np.float32)
+        rows = DenseDesign(jax.ShapeDtypeStruct((7, layout.num_inputs), np.float32))
         wanted = f"{self.kind} must map (rows, {layout.num_inputs}) to (rows, {layout.num_outputs})"
         try:
             with computing_on(double=False):
@@ -103,7 +108,7 @@ class Module(Model):
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
         return weights
 
-    def apply(self, weights: Tree, inputs: Array) -> Array:
+    def apply(self, weights: Tree, inputs: Inputs) -> Array:
         from flax import nnx
 
         leaves, structure = jax.tree.flatten(self.parameters)
@@ -111,13 +116,13 @@ class Module(Model):
             weights[x].reshape(leaf.shape) for x, leaf in zip(self.arrays, leaves, strict=True)
         ]
         parameters = jax.tree.unflatten(structure, values)
-        predictor = nnx.merge(self.graph, parameters, self.constants, copy=True)(inputs)
+        predictor = nnx.merge(self.graph, parameters, self.constants, copy=True)(inputs.to_dense())
         return predictor[:, None] if predictor.ndim == 1 else predictor
 
 
 def _digest(text: str, arrays: Any) -> str:
     digest = hashlib.sha256(text.encode())
     for leaf in jax.tree.leaves(arrays):
-        if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if not is_random_key(leaf):
             digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()

@@ -6,11 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from shrinkzoo.choices import among
+from shrinkzoo.models.arrays import Shape, Tree
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.base import Layer, Layout
+from shrinkzoo.models.base import Layer
+from shrinkzoo.models.design import Inputs
+from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.networks.mlp import OUTPUT, Network, run_layers, stack, widths
 from shrinkzoo.models.networks.pooling import POOLINGS, Pool
-from shrinkzoo.models.priors.base import Shape, Tree
 
 ATTENTION = "attention_weight"  # scores an instance by its embedding
 EMPTY = "empty_bag"  # what stands in for the pooled embedding of a bag with no instances
@@ -53,7 +55,8 @@ class Mil(Network):
         pooled = self.instance[-1] * len(POOLINGS[self.pooling])
         return super().wide_shapes(layout) | {EMPTY: (pooled,)}
 
-    def apply(self, weights: Tree, inputs: Bags) -> Array:
+    def apply(self, weights: Tree, inputs: Inputs) -> Array:
+        assert isinstance(inputs, Bags)
         pooled = [pool.average(inputs) for pool in self._pools(weights, inputs)]
         return self._finish(weights, pooled, inputs.sizes)
 

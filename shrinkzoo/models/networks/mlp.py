@@ -11,10 +11,12 @@ from jax import Array
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, whole
-from shrinkzoo.models.bags import Inputs
-from shrinkzoo.models.base import Layer, Layout, Model
+from shrinkzoo.models.arrays import Arrays, Shape, Tree
+from shrinkzoo.models.base import Layer, Model
 from shrinkzoo.models.changes import drop
-from shrinkzoo.models.priors.base import Shape, Tree
+from shrinkzoo.models.design import Inputs
+from shrinkzoo.models.layout import WIDE, Layout
+from shrinkzoo.models.rows import Rows
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda x: x,
@@ -57,11 +59,21 @@ class Network(Model):
     """Hidden units can be permuted, so only its predictions can be compared between fits."""
 
     default_prior = "ard"
-    identified = False
     activation: str
 
     def __post_init__(self) -> None:
         self.check(among, "activation", known=tuple(ACTIVATIONS))
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        dims: dict[str, tuple[str, ...]] = {}
+        before = "feature"
+        for layer in self.layers:
+            units = layer.weight.replace("_weight", "_unit") if layer.width else "output"
+            dims[layer.weight] = ("pooled" if layer.pooling else before, units)
+            dims[str(layer.bias)] = (units,)
+            before = units
+        return dims
 
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
         shapes, before = {}, len(layout.shrunk)
@@ -78,9 +90,13 @@ class Network(Model):
             shapes["unshrunk"] = (len(layout.unshrunk), self.layers[0].width or 0)
         return shapes
 
-    def wide_sd(self, name: str, size: float) -> float:
-        # A hidden unit's range is set by its activation, not by y.
-        return super().wide_sd(name, size) if name == OUTPUT.bias else HIDDEN_SD
+    def wide_sds(self, layout: Layout, rows: Rows, size: float) -> Arrays:
+        # A hidden unit's range is set by its activation, not by the outcome.
+        sds = dict.fromkeys(self.wide_shapes(layout), np.array(HIDDEN_SD))
+        sds[str(OUTPUT.bias)] = np.array(WIDE * size)
+        if layout.unshrunk:
+            sds["unshrunk"] = HIDDEN_SD / rows.root_mean_squares(layout.unshrunk)[:, None]
+        return sds
 
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
         if not layout.unshrunk:
@@ -107,4 +123,4 @@ class Mlp(Network):
         return [*stack("hidden", self.hidden, self.activation), OUTPUT]
 
     def apply(self, weights: Tree, inputs: Inputs) -> Array:
-        return run_layers(self.layers, weights, inputs)
+        return run_layers(self.layers, weights, inputs.to_dense())

@@ -13,20 +13,18 @@ from scipy.special import gammaln
 
 from shrinkzoo.choices import among
 from shrinkzoo.errors import InputError, positive
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.base import (
     Context,
     Factors,
     LocalPrior,
-    Penalty,
     Prior,
     SdLaw,
     Shared,
-    StudentPenalty,
-    Tree,
     gamma_precision,
-    gaussian_penalty,
 )
+from shrinkzoo.models.priors.penalties import Penalty, StudentPenalty, gaussian_penalty
 
 VAGUE_SHAPE = 0.1
 RULES = ("cross-validation", "evidence", "l-curve", "hyperprior")
@@ -81,7 +79,7 @@ def local_factors(
     sites, precision, total = {}, {}, jnp.zeros(())
     for name, moments in second_moments.items():
         factor, penalty = update(*((1, moments) if per == "weight" else groups[name].pool(moments)))
-        sites[f"{name}.precision"], precision[name] = factor, groups[name].spread(factor.mean)
+        sites[f"{name}.precision"], precision[name] = factor, groups[name].expand(factor.mean)
         total += penalty
     return Factors(sites, precision, total)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -13,13 +14,18 @@ from jax.typing import ArrayLike
 from scipy.special import gammaln
 
 from shrinkzoo.choices import Choice, among
-from shrinkzoo.errors import InputError, positive
+from shrinkzoo.errors import InputError, positive, whole
+from shrinkzoo.models.arrays import Shape, Tree
 from shrinkzoo.models.groups import Groups
+from shrinkzoo.models.matrix import Matrix
+from shrinkzoo.models.priors.penalties import Penalty
 
-type Shape = tuple[int, ...]
-type Tree = dict[str, Array]
 type Shared = dict[str, Any]
 type SdLaw = float | Callable[[np.ndarray], np.ndarray]  # an sd, or the log density of its log
+
+# Keys in a site's `infer`, where a prior with factors stands in a user's own model.
+SHRUNK = "shrinkzoo_prior"  # of the weights: that prior
+SCALE_OF = "shrinkzoo_weights"  # of its scales: the name of those weights
 
 
 class Context(NamedTuple):
@@ -38,34 +44,10 @@ class Factors(NamedTuple):
     penalty: Array  # KL(q(scales) ‖ p(scales)) − E log p(θ | scales), without log √2π
 
 
-class Penalty(NamedTuple):
-    """−log p(θ | τ) with α integrated out: smooth(θ/τ) + kink · Σ|θ/τ|, up to a constant."""
-
-    scale: float | None  # τ; None if it is to be learned
-    smooth: Callable[[Array, Groups], Array] | None = None  # of one weight array
-    kink: float = 0.0
-
-
 def gamma_precision(shape: float, rate: float) -> SdLaw:
     """The law of an sd whose precision is Gamma(shape, rate)."""
     constant = np.log(2) + shape * np.log(rate) - gammaln(shape)
     return lambda log_sd: constant - 2 * shape * log_sd - rate * np.exp(-2 * log_sd)
-
-
-def gaussian_penalty(weights: Array, groups: Groups) -> Array:
-    return jnp.sum(weights**2) / 2
-
-
-@dataclass(frozen=True)
-class StudentPenalty:
-    """That of a Student-t, which is multivariate over the weights that share a scale."""
-
-    df: float
-    per: str
-
-    def __call__(self, weights: Array, groups: Groups) -> Array:
-        count, squares = (1, weights**2) if self.per == "weight" else groups.pool(weights**2)
-        return jnp.sum((self.df + count) / 2 * jnp.log1p(squares / self.df))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,9 +75,17 @@ class Prior(Choice):
 
         The horseshoes and r2d2 scale with the `noise` sd, and the horseshoes with `num_rows` too.
         """
-        from shrinkzoo.models.priors.standalone import sample_weights
-
-        return sample_weights(self, name, shape, noise, num_rows)
+        if self.flat:
+            raise InputError("The flat prior has no sites. Use NumPyro's ImproperUniform.")
+        sizes = shape if isinstance(shape, tuple | list) else [shape]
+        matrix = Matrix(tuple(whole("Each size in shape", size) for size in sizes))
+        num_scales = prod(self.scale_shape(matrix.rows_and_columns))
+        prior = self.resolve(num_scales)
+        scale = _sample_sds(prior, name, matrix, Context(noise, num_rows, num_scales))
+        if has_factors(prior):  # those are for the weights themselves
+            return numpyro.sample(name, dist.Normal(0.0, scale).to_event(), infer={SHRUNK: prior})
+        standard = numpyro.sample(f"{name}.standard", dist.Normal().expand(matrix.shape).to_event())
+        return numpyro.deterministic(name, scale * standard)
 
     def resolve(self, num_scales: int) -> Self:
         """This prior with its defaults filled in."""
@@ -139,6 +129,28 @@ class Prior(Choice):
     def common_sd(self) -> SdLaw | None:
         """The law of α·τ, if all weights share that one number. The evidence needs it."""
         return None
+
+
+def has_factors(prior: Prior) -> bool:
+    return prior.factors({"": jnp.ones((1, 1))}, {"": Groups()}) is not None
+
+
+def _sample_sds(prior: Prior, name: str, matrix: Matrix, context: Context) -> Array:
+    """α·τ for the weights `name` in a user's model, with all sites named after those."""
+    mark = {SCALE_OF: name} if has_factors(prior) else {}
+    with numpyro.handlers.infer_config(config_fn=lambda _: mark):
+        with numpyro.handlers.scope(prefix=name, divider="."):
+            shared = prior.shared(context)
+        try:
+            local = prior.local_scales({name: matrix.rows_and_columns}, shared)[name]
+        except AssertionError as error:  # NumPyro's, when two plates ask for one axis
+            raise InputError(
+                f"Declare {name!r} outside any plate, with all its axes in shape."
+            ) from error
+    if prior.point_mass:
+        inclusion = jnp.full(prior.scale_shape(matrix.rows_and_columns), shared["inclusion"])
+        local *= numpyro.sample(f"{name}.included", dist.Bernoulli(inclusion).to_event())
+    return matrix.back(local * shared.get("scale", 1.0))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from shrinkzoo.models.priors.base import Penalty, Prior
+from shrinkzoo.models.priors.base import Prior
+from shrinkzoo.models.priors.penalties import Penalty
 
 
 @dataclass(frozen=True, kw_only=True)

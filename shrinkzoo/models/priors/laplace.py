@@ -7,7 +7,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from shrinkzoo.models.priors.base import GlobalLocalPrior, Penalty, Shared
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+from shrinkzoo.models.priors.penalties import Penalty
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkzoo.models.priors.base import GlobalPrior, Penalty, SdLaw, gaussian_penalty
+from shrinkzoo.models.priors.base import GlobalPrior, SdLaw
+from shrinkzoo.models.priors.penalties import Penalty, gaussian_penalty
 
 
 @dataclass(frozen=True, kw_only=True)

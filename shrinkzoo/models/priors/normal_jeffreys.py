@@ -11,9 +11,10 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import gammaln
 
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.priors.ard import local_factors
-from shrinkzoo.models.priors.base import Factors, LocalPrior, Shared, Tree
+from shrinkzoo.models.priors.base import Factors, LocalPrior, Shared
 
 
 class _LogUniform(dist.Distribution):

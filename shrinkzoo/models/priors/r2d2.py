@@ -9,7 +9,8 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.errors import positive
-from shrinkzoo.models.priors.base import Context, LocalPrior, Shape, Shared, Tree
+from shrinkzoo.models.arrays import Shape, Tree
+from shrinkzoo.models.priors.base import Context, LocalPrior, Shared
 
 
 @dataclass(frozen=True, kw_only=True)

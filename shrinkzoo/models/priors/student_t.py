@@ -8,7 +8,8 @@ import numpyro.distributions as dist
 from jax import Array
 
 from shrinkzoo.errors import positive
-from shrinkzoo.models.priors.base import GlobalLocalPrior, Penalty, Shared, StudentPenalty
+from shrinkzoo.models.priors.base import GlobalLocalPrior, Shared
+from shrinkzoo.models.priors.penalties import Penalty, StudentPenalty
 
 
 @dataclass(frozen=True, kw_only=True)

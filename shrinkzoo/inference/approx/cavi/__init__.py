@@ -28,8 +28,8 @@ from shrinkzoo.inference.gaussian.linalg import (
     unstack,
 )
 from shrinkzoo.inference.optim.stopping import Losses
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.models.priors.base import Tree
 
 MAX_STEPS, WINDOW = 20_000, 50
 TOLERANCE = 1e-3  # on the rise of the bound over a window, in nats
@@ -82,9 +82,8 @@ class Cavi(Method):
                 break
         groups = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
         parts = [jax.device_get(_draw(inputs, loop.states[0], keys)) for keys in groups]
-        draws, log_ratio = jax.tree.map(lambda array: array[None], concatenate(parts, axis=0))
-        run = losses.run(None if rise < TOLERANCE else ": its bound was still rising")
-        return Posterior(draws, {"log_ratio": log_ratio}, run)
+        trajectory = losses.trajectory(None if rise < TOLERANCE else ": its bound was still rising")
+        return trajectory.variational_posterior(*concatenate(parts, axis=0))
 
 
 @dataclass(frozen=True)

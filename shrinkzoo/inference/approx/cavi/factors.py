@@ -13,8 +13,9 @@ from scipy.special import ndtri
 
 from shrinkzoo.inference.approx.cavi.noise import NoiseFactor
 from shrinkzoo.inference.engine.sites import gaussian_scales, scales_at, starting_sites
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Scales, Target
-from shrinkzoo.models.priors.base import Factors, Tree
+from shrinkzoo.models.priors.base import Factors
 
 _POINTS = 32
 _HALVINGS = 12
@@ -29,7 +30,7 @@ class Statistics(NamedTuple):
     def loss(self, target: Target, scales: Scales) -> Array:
         """−E log p(θ, y | scales), up to a constant."""
         noise = scales.parameters.get("noise", 1.0)
-        total = self.misfit / noise**2 / 2 + target.row_weights.sum() * jnp.log(noise)
+        total = self.misfit / noise**2 / 2 + target.rows.weights.sum() * jnp.log(noise)
         for name, law in scales.laws.items():
             total += 0.0 if law.scale is None else _gaussian_loss(self.squares[name], law.scale)
         return total

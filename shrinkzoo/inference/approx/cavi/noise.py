@@ -26,7 +26,7 @@ class NoiseFactor(NamedTuple):
 
     @classmethod
     def of(cls, target: Target, misfit: Array) -> "NoiseFactor":
-        total = target.row_weights.sum()
+        total = target.rows.weights.sum()
 
         def log_joint(real: Array) -> Array:
             prior = log_density(target.likelihood.parameters, (), {}, {"noise": jnp.exp(real)})[0]

@@ -9,17 +9,20 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
-from shrinkzoo.inference.base import Arrays, Observer, Posterior
+from shrinkzoo.inference.base import Method, Observer, Posterior
 from shrinkzoo.inference.engine.initialization import rough_sites
-from shrinkzoo.inference.engine.mixing import MAX_DIVERGENT_SHARE
 from shrinkzoo.inference.engine.reparameterization import separable_discount
 from shrinkzoo.inference.engine.sites import site_shapes
 from shrinkzoo.inference.gaussian.linalg import design, require_linear, summarize
+from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.gibbs.direct import Leads
 from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsKernel, Inputs
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
+from shrinkzoo.inference.mcmc.nuts import Nuts
+from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior
 
@@ -38,6 +41,10 @@ class Gibbs(Sampler):
     max_draws = 32_000
     growth = 1.25
     precedence = 2
+    divergence_remedy = (
+        "The predictors fit the outcome so closely that rounding spoils the sums. Look for one "
+        "that leaks the outcome, give the noise, use a prior with lighter tails, or use nuts."
+    )
     warmup: int = 300
 
     def validate(self, target: Target) -> None:
@@ -67,7 +74,7 @@ class Gibbs(Sampler):
             )
 
     def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
-        weights, start = np.asarray(target.row_weights), rough_sites(target)
+        weights, start = np.asarray(target.rows.weights), rough_sites(target)
         inputs, count = Inputs(target, weights.sum(), start, self.warmup), len(target.layout.shrunk)
         if target.likelihood.gaussian:
             inputs = inputs._replace(rows=summarize(target))
@@ -87,24 +94,34 @@ class Gibbs(Sampler):
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         kernel, inputs = self.prepare(target, key)
+        may_be_sparse = _can_be_sparse(inputs)
+
+        def sample(kernel: GibbsKernel) -> Posterior:
+            runner = JaxRunner(kernel, inputs, key, self.chains)
+            return self.sample(runner, target, observer, has_fallback=may_be_sparse)
+
         while True:
             with suppress(_Overflow):
-                posterior = self.sample(kernel, inputs, key, observer)
+                posterior = sample(kernel)
                 break
             kernel = _kernel(target, 4 * (kernel.capacity or 0))
-        if not kernel.capacity and self.abandons(posterior, inputs):
+        checks = posterior.run.checks
+        if (
+            may_be_sparse
+            and not kernel.capacity
+            and too_divergent(checks.divergences, checks.draws)
+        ):
             # The sparse sweep is slower with so many columns, but can judge a very wide slab.
-            room = min(target.layout.num_inputs + 1, 4 * len(target.outcome))
+            room = min(target.layout.num_inputs + 1, 4 * len(target.rows))
             with suppress(_Overflow):
-                return self.sample(GibbsKernel(room), inputs, key, observer)
+                return sample(GibbsKernel(room))
         return posterior
 
-    def abandons(self, posterior: Posterior, inputs: Inputs) -> bool:
-        sweeps = posterior.statistics["diverging"].size * posterior.run.thin
-        return _can_be_sparse(inputs) and posterior.run.divergences >= MAX_DIVERGENT_SHARE * sweeps
+    def under_gaussian_prior(self) -> Method:
+        return Nuts(chains=self.chains, warmup=self.warmup, draws=self.draws)
 
     def memory(self, target: Target) -> float:
-        rows, columns = len(target.outcome), target.layout.num_inputs + 1
+        rows, columns = len(target.rows), target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * self.chains * chain
@@ -113,13 +130,13 @@ class Gibbs(Sampler):
         if statistics.pop("overflow", np.array(False)).any():
             raise _Overflow
 
-    def spent(self, statistics: Arrays, inputs: Inputs) -> np.ndarray:
-        return np.array(statistics["diverging"].shape[1] * sweep_cost(inputs.target) / MAX_WORK)
+    def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
+        return np.array(statistics["diverging"].shape[1] * sweep_cost(target) / MAX_WORK)
 
 
 def sweep_cost(target: Target) -> float:
     """Roughly, in multiplications."""
-    rows, columns = len(target.outcome), target.layout.num_inputs + 1
+    rows, columns = len(target.rows), target.layout.num_inputs + 1
     side = min(rows, columns)
     latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
     return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
@@ -131,7 +148,7 @@ def _can_be_sparse(inputs: Inputs) -> bool:
 
 
 def _kernel(target: Target, capacity: int | None) -> GibbsKernel:
-    side = min(len(target.outcome), target.layout.num_inputs)
+    side = min(len(target.rows), target.layout.num_inputs)
     return GibbsKernel(capacity if capacity and 3 * capacity <= side else None)
 
 

@@ -29,10 +29,8 @@ class Leads(NamedTuple):
 
     @classmethod
     def of(cls, target: Target, columns: np.ndarray) -> "Leads":
-        outcome, weights = np.asarray(target.outcome), np.asarray(target.row_weights)
-        values = (
-            np.eye(outcome.max() + 1)[outcome] if target.likelihood.labelled else outcome[:, None]
-        )
+        weights = np.asarray(target.rows.weights)
+        values = target.likelihood.targets(target.rows.response, target.layout.num_outputs)
         bearings = columns * weights @ (values - np.average(values, 0, weights))
         ranks = np.argsort(np.argsort(-np.sum(bearings**2, 1) / (columns**2 @ weights + 1e-300)))
         return jax.device_put(cls(bearings, (ranks + 3.0) ** -1.2))  # type: ignore[arg-type]

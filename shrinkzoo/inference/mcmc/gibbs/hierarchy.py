@@ -12,9 +12,9 @@ from numpyro.distributions.transforms import biject_to
 
 from shrinkzoo.inference.engine.sites import starting_sites
 from shrinkzoo.inference.gaussian.linalg import stack
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Scales, Target, sample_scales, sample_shared
-from shrinkzoo.models.likelihoods.base import PARAMETERS
-from shrinkzoo.models.priors.base import Prior, Tree
+from shrinkzoo.models.priors.base import Prior
 
 _PREFIX = "weight."
 
@@ -46,7 +46,8 @@ class Hierarchy:
         self._shared_shapes = {x: v.shape for x, v in values.items() if x not in self.local_names}
         names = [name for name, shape in self._shared_shapes.items() for _ in range(prod(shape))]
         # Latent variables are drawn given the likelihood's parameters, which only the noise scales.
-        self.collapsible = [i for i, x in enumerate(names) if x == "noise" or x not in PARAMETERS]
+        held = set(target.likelihood.parameter_names) - {"noise"}
+        self.collapsible = [place for place, name in enumerate(names) if name not in held]
         self.point_mass = bool(target.point_masses)
         self.shape, self.groups = target.scale_shapes.get("weight", (0, 1)), target.layout.groups
         self.num_shrunk = len(target.layout.shrunk)

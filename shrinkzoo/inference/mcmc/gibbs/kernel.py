@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from shrinkzoo.inference.gaussian.linalg import Regression, Tall, Wide, num_normals, unstack
+from shrinkzoo.inference.gaussian.linalg import (
+    Regression,
+    Tall,
+    Wide,
+    block_widths,
+    num_normals,
+    unstack,
+)
 from shrinkzoo.inference.mcmc import indicators
 from shrinkzoo.inference.mcmc.gibbs import rivals
 from shrinkzoo.inference.mcmc.gibbs.direct import Leads, relocate, rescale
@@ -17,9 +24,8 @@ from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
 from shrinkzoo.inference.mcmc.gibbs.local import update_local
 from shrinkzoo.inference.mcmc.gibbs.moves import Walk, collapsed
 from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.models.likelihoods.base import Observed
-from shrinkzoo.models.priors.base import Tree
 
 _MOVING = 0.6  # the share of local scales that a sweep should change
 
@@ -56,7 +62,7 @@ class GibbsKernel:
         shared = hierarchy.shared_reals(inputs.start)
         shared += jax.random.uniform(key, shared.shape, minval=-1, maxval=1)
         position = Position(shared, jnp.zeros((*hierarchy.shape, hierarchy.num_sites)))
-        count = target.layout.num_inputs + ("intercept" in target.shapes)
+        count = sum(block_widths(target).values())
         weights, steps = (
             jnp.zeros((count, target.layout.num_outputs)),
             jnp.full((3, len(shared)), 0.5),
@@ -120,12 +126,11 @@ class GibbsKernel:
         target, columns, rows = inputs.target, inputs.columns, inputs.rows
         if rows is None:
             assert columns is not None
-            observed = Observed(
-                _predictor(inputs, state.weights), target.outcome, target.row_weights
-            )
+            predictor = _predictor(inputs, state.weights)
             parameters = hierarchy.level(state.position).parameters
-            latent = target.likelihood.augment(key, observed, parameters, output)
-            latent = latent if target.offset is None else latent.shifted(-target.offset)
+            latent = target.likelihood.augment(key, predictor, parameters, target.rows, output)
+            if target.rows.offset is not None:
+                latent = latent.shifted(-target.rows.offset)
             wide = self.capacity or len(columns) > columns.shape[1]
             rows = (
                 Wide.of(columns, latent)
@@ -137,8 +142,7 @@ class GibbsKernel:
 
 def _predictor(inputs: Inputs, weights: Array) -> Array:
     assert inputs.columns is not None
-    predictor, offset = (weights.T @ inputs.columns).T, inputs.target.offset
-    return predictor if offset is None else predictor + offset[:, None]
+    return inputs.target.rows.with_offset((weights.T @ inputs.columns).T)
 
 
 def _held(total_weight: float, weights: Array, output: Array, level: Level) -> Array:

@@ -1,0 +1,84 @@
+"""Whether two fits are of the same posterior.
+
+This is worked out from what a fit holds, and is never stored. So a saved fit goes on being
+recognized, whatever becomes of the classes that hold it or of the last bits of its encoding.
+"""
+
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.models.rows import Rows
+
+type Posed = tuple[Setup, Rows]
+
+_ROUNDING = 1e-9
+
+
+def same_posterior(one: Posed, other: Posed) -> bool:
+    """With rows and predictors in the same order, and numbers equal to rounding."""
+    codes = {setup.prior.code for setup, _ in (one, other)} - {None}
+    if len(codes) > 1 or _choices(one[0]) != _choices(other[0]):
+        return False
+    ours, our_structure = _numbers(*one)
+    theirs, their_structure = _numbers(*other)
+    return (
+        our_structure == their_structure
+        and all(map(_close, ours, theirs))
+        and _same_centres(*one, other[0])
+    )
+
+
+def fingerprint(setup: Setup, rows: Rows) -> str:
+    """Equal for the same posterior to the last bit, in one version of shrinkzoo."""
+    numbers, structure = _numbers(setup, rows)
+    described = _choices(setup), setup.prior.code, setup.features.centre, structure
+    digest = hashlib.sha256(repr(described).encode())
+    for array in numbers:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _choices(setup: Setup) -> tuple[Any, ...]:
+    prior = str(setup.prior.resolve() or setup.prior.text)  # as this version spells it
+    return (
+        str(setup.model),
+        setup.model.code,
+        setup.likelihood.name,
+        prior,
+        setup.features.names,
+        setup.features.terms if "per='unit'" in prior else None,  # which inputs share a scale
+        setup.unshrunk,
+        setup.encoding.labels,
+        setup.streamed,
+    )
+
+
+def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
+    counted = rows.without_ids().blanked()
+    numbers = {
+        "likelihood": setup.likelihood.options(),
+        "scales": (np.array(setup.features.scale), setup.encoding.scale),
+        "tempering": (setup.likelihood_weight, setup.confidence),
+        "rows": counted,
+    }
+    return jax.tree.flatten(numbers)
+
+
+def _close(ours: Any, theirs: Any) -> bool:
+    if np.shape(ours) != np.shape(theirs):
+        return False
+    if ours is theirs or np.array_equal(ours, theirs):
+        return True
+    return np.allclose(ours, theirs, _ROUNDING, 1e-12 * np.max(np.abs(ours), initial=0))
+
+
+def _same_centres(setup: Setup, rows: Rows, other: Setup) -> bool:
+    """A shifted predictor has the same encoding, but another intercept."""
+    units = setup.units
+    sds = units.input_scale * np.sqrt(rows.mean_squares())
+    allowed = _ROUNDING * sds + 1e-14 * np.abs(units.input_centre)
+    return bool(np.all(np.abs(units.input_centre - other.units.input_centre) <= allowed))

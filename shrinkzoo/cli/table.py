@@ -1,0 +1,99 @@
+"""A table that is named on the command line, and its columns."""
+
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.cli.options import Reading
+from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.data.io.reading import read
+from shrinkzoo.data.observations import Observations
+from shrinkzoo.errors import InputError, listing, suggestion
+
+
+class Roles(NamedTuple):
+    """The names of the columns that are no predictors."""
+
+    target: str | None = None
+    bag: str | None = None
+    weights: str | None = None
+    offset: str | None = None
+
+    def or_as_in(self, *setups: Setup) -> "Roles":
+        """Those that are left out are as these fits had them."""
+        roles = self
+        for setup in setups:
+            roles = roles._replace(
+                bag=roles.bag or setup.origin.bag_column,
+                offset=roles.offset or setup.origin.offset_column,
+            )
+        return roles
+
+
+def dialect_of(reading: Reading, roles: Roles, category: list[str] | None = None) -> Dialect:
+    return Dialect(**asdict(reading), target=roles.target, category=category)
+
+
+def read_new_rows(source: str, dialect: Dialect, roles: Roles, *setups: Setup) -> Observations:
+    """For these fits, read as their own files were wherever the options leave that open."""
+    for setup in setups:
+        known = setup.origin.reading or {}
+        dialect = replace(
+            dialect,
+            gaps=known.get("gaps") if dialect.gaps is None else dialect.gaps,
+            category=[*(dialect.category or ()), *known.get("category", ())],
+            usual_decimal=known.get("decimal"),
+        )
+    table = NamedTable.read(source, dialect)
+    if not table.named:  # an empty column keeps its place
+        last = int(table.frame.columns[-1].removeprefix("x"))
+        columns = [f"x{place}" for place in range(last + 1)]
+        table = table._replace(frame=table.frame.reindex(columns=columns))
+    return table.observations(table.predictors_for(setups), roles)
+
+
+class NamedTable(NamedTuple):
+    source: str
+    frame: pd.DataFrame  # indexed by row number, so that a message points into the file
+    named: bool  # whether the file names its columns
+    decimal: str | None
+
+    @classmethod
+    def read(cls, source: str, dialect: Dialect) -> "NamedTable":
+        frame, row_numbers, named, decimal = read(source, dialect)
+        return cls(source, frame.set_axis(row_numbers), named, decimal)
+
+    def find(self, name: str) -> str | None:
+        """The column's own name, which may differ in case and padding if no other is as near."""
+        if name in self.frame.columns:
+            return name
+        wanted = " ".join(name.split()).casefold()
+        found = [column for column in self.frame.columns if column.casefold() == wanted]
+        if len(found) > 1:
+            raise InputError(
+                f"{name!r} could be {listing(map(repr, found))} in {self.source}. Match its case."
+            )
+        return next(iter(found), None)
+
+    def name(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            advice = suggestion(name, self.frame.columns)
+            raise InputError(f"{self.source} has no column {name!r}. {advice}")
+        return found
+
+    def observations(self, X: pd.DataFrame, roles: Roles) -> Observations:
+        y, bags, weights, offset = (None if x is None else self.frame[self.name(x)] for x in roles)
+        return Observations(X, {} if y is None else {"y": y}, bags, weights, offset)
+
+    def predictors_for(self, setups: tuple[Setup, ...]) -> pd.DataFrame:
+        """With each column that these fits need under the name that they know."""
+        columns = setups[0].features.columns
+        if not self.named and len(columns) == self.frame.shape[1]:
+            return self.frame.set_axis(columns, axis=1)
+        known = {name for setup in setups for name in setup.features.columns}
+        absent = {x for setup in setups for x in setup.features.recipe.columns} - set(self.frame)
+        found = {self.find(name): name for name in absent}
+        return self.frame.rename(columns={x: found[x] for x in found if x and x not in known})

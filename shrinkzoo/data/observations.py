@@ -1,0 +1,37 @@
+"""A user's per-row arguments, as they were given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+
+class Frame(Protocol):
+    """A table with named columns, such as polars'."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class Shaped(Protocol):
+    """An array or a series, such as JAX's or polars', or a SciPy sparse matrix."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+type Table = pd.DataFrame | np.ndarray | Frame | Shaped | Sequence[Any]
+type Column = pd.Series | np.ndarray | Shaped | Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Observations:
+    """They are bundled where they enter the package, and checked where they are encoded."""
+
+    X: Any
+    response: Mapping[str, Any] = field(default_factory=dict)  # by the likelihood's names
+    bags: Any = None
+    weights: Any = None
+    offset: Any = None

@@ -1,0 +1,108 @@
+"""What a model reads of its rows: a design matrix, as an operator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+
+class Inputs(ABC):
+    """Encoded predictors, centred and scaled. It is a pytree, on the host or on a device.
+
+    Its length and its indexing are by row of the outcome. Its matrix has a row per instance, which
+    is the same thing unless the rows are bags.
+    """
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Of its matrix: (instances, inputs)."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: Any, capacity: int | None = None) -> Self:
+        """These rows. Inside compiled code, bags need the `capacity` of instances to pad to."""
+
+    @abstractmethod
+    def blanked(self, counted: np.ndarray) -> Self:
+        """With zeros in the rows that are not `counted`."""
+
+    @abstractmethod
+    def joined(self, later: Self) -> Self:
+        """These rows, and then those."""
+
+    @abstractmethod
+    def columns(self, places: Sequence[int] | np.ndarray) -> Any:
+        """Some columns of its matrix, as a dense array."""
+
+    @abstractmethod
+    def mean_squares(self, weights: np.ndarray) -> np.ndarray:
+        """Of each column, given a weight for each row."""
+
+    @abstractmethod
+    def to_dense(self) -> Any:
+        """Its whole matrix. Code that could do without should use the other methods."""
+
+    def by_instance(self, by_row: np.ndarray) -> np.ndarray:
+        """Each row's value, repeated for its instances."""
+        return by_row
+
+    def unpadded(self) -> Self:
+        """Without any padding that `take` has added."""
+        return self
+
+
+class Design(Inputs):
+    """The design matrix X of a linear predictor."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abstractmethod
+    def __matmul__(self, coefficients: Array) -> Array:
+        """X · coefficients, for coefficients of shape (inputs, outputs)."""
+
+    @abstractmethod
+    def squared_products(self, by_row: np.ndarray) -> np.ndarray:
+        """(X ∘ X)ᵀ · by_row: with each row's curvature, the diagonal of the Hessian."""
+
+    def mean_squares(self, weights: np.ndarray) -> np.ndarray:
+        return self.squared_products(weights) / weights.sum()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DenseDesign(Design):
+    values: Any  # (rows, inputs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def __matmul__(self, coefficients: Array) -> Array:
+        return self.values @ coefficients
+
+    def squared_products(self, by_row: np.ndarray) -> np.ndarray:
+        values = np.asarray(self.values)
+        return np.einsum("ri,ri,r...->i...", values, values, np.asarray(by_row))
+
+    def take(self, rows: Any, capacity: int | None = None) -> Self:
+        return type(self)(self.values[rows])
+
+    def blanked(self, counted: np.ndarray) -> Self:
+        return type(self)(np.where(counted[:, None], self.values, 0))
+
+    def joined(self, later: Self) -> Self:
+        return type(self)(np.concatenate([self.values, later.values]))
+
+    def columns(self, places: Sequence[int] | np.ndarray) -> Any:
+        return self.values[:, np.asarray(places, int)]
+
+    def to_dense(self) -> Any:
+        return self.values

@@ -1,0 +1,146 @@
+"""The half of a likelihood that methods use. A predictor has shape (..., rows, outputs)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+
+from shrinkzoo.choices import Choice
+from shrinkzoo.models.arrays import Arrays, Tree
+from shrinkzoo.models.rows import Response, Rows
+
+
+class Augmented(NamedTuple):
+    """Rows as Gaussian readings of one predictor: response ~ N(predictor, noise² / precision).
+
+    Here noise is the learned parameter of that name, or else 1.
+    """
+
+    precision: Array
+    response: Array
+
+    def shifted(self, shift: ArrayLike) -> "Augmented":
+        return self._replace(response=self.response + shift)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Law(Choice, ABC):
+    """The law of the response given the predictor, and what a method may ask about it.
+
+    It is a pytree, so that options which follow the data cause no compiling. Its parameters
+    broadcast against (..., rows).
+    """
+
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # all that it may learn
+    gaussian: ClassVar[bool] = False  # whether `augment` is exact with no latent variables
+    separable: ClassVar[bool] = False  # whether it can go on rising as a predictor runs away
+    steady_hessian: ClassVar[bool] = False  # whether Newton steps may use it, and not `curvature`
+    longest_step: ClassVar[float | None] = None  # of the predictor, that a Newton step may take
+    negligible_sd: ClassVar[float] = 0.0  # below which an expectation counts as certain
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        jax.tree_util.register_pytree_node(cls, lambda self: ([self.options()], None), cls._rebuild)
+
+    @classmethod
+    def _rebuild(cls, _: None, children: Any) -> Self:
+        unchecked = object.__new__(cls)  # the options may be tracers, which cannot be checked
+        unchecked.__dict__.update(children[0])
+        return unchecked
+
+    # The density.
+
+    def parameters(self) -> Tree:
+        """Draw the learned parameters with `numpyro.sample`, each under its own name."""
+        return {}
+
+    @abstractmethod
+    def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
+        """The law of y, with batch shape (..., rows)."""
+
+    def log_prob(self, predictor: Array, parameters: Tree, response: Response) -> Array:
+        """Of each row. A likelihood that reads more columns than y overrides this."""
+        return self.distribution(predictor, parameters).log_prob(response["y"])
+
+    def simulate(
+        self, key: Array, predictor: Array, parameters: Tree, response: Response
+    ) -> Response:
+        """A new response for these rows. Any columns but y are as given."""
+        return response | {"y": self.distribution(predictor, parameters).sample(key)}
+
+    @abstractmethod
+    def expectation(self, predictor: Array, parameters: Tree) -> Array:
+        """The mean of y on a last axis of one, or the probability of each class."""
+
+    def targets(self, response: Response, num_outputs: int) -> np.ndarray:
+        """What `expectation` is the mean of, as observed."""
+        return np.asarray(response["y"])[:, None]
+
+    def cdf(self, y: np.ndarray, predictor: np.ndarray, parameters: Arrays) -> np.ndarray:
+        """P(Y ≤ y), if y has an order. By SciPy, whose incomplete beta is much faster."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def curvature(self, predictor: Array, parameters: Tree) -> Array:
+        """The expected diagonal of −∂² log p(y) / ∂predictor²."""
+
+    @abstractmethod
+    def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
+        """−E log p(y | predictor) for y drawn at `reference`, up to a constant, by row."""
+
+    @abstractmethod
+    def noise_sd(self, parameters: Tree) -> ArrayLike:
+        """How far one row's predictor can move before that row notices."""
+
+    def carried(self, draws: Arrays) -> Self:
+        """The same law, with a prior on its learned parameters that stands for these draws."""
+        return self
+
+    # Data augmentation, for gibbs.
+
+    @property
+    def augmentable(self) -> bool:
+        return type(self).augment is not Law.augment
+
+    def augment(
+        self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
+    ) -> Augmented:
+        """Draw latent variables, given which the likelihood of one output is Gaussian."""
+        raise NotImplementedError
+
+    def slow_augmentation(self, rows: Rows) -> str | None:
+        """The kind of data that these are, if latent variables make a chain on them slow."""
+        return None
+
+    # Rough values, which change how fast a method runs and never what it targets.
+
+    def residuals(self, predictor: Array, response: Response) -> Array:
+        """Their sd is what `guess_parameters` takes."""
+        return response["y"] - predictor[:, 0]
+
+    def guess_parameters(self, residual_sd: Array) -> Tree:
+        return {}
+
+    def noise_share(self, size: Array) -> ArrayLike:
+        """The most of a variance of size² that can be noise, as far as is known in advance."""
+        return 1.0
+
+    def predictor_size(self, response: Response, weights: Any = None, margin: float = 0.0) -> Any:
+        """How large a predictor y calls for. A size that follows y is raised by `margin`."""
+        return 1.0
+
+    def strata(self, response: Response) -> np.ndarray | None:
+        """Codes that cross-validation should share out evenly among its folds."""
+        return None
+
+    def null_bias(self, rows: Rows, num_outputs: int) -> np.ndarray | None:
+        """The predictor that knows no inputs, toward which a tempered fit is drawn back.
+
+        None if overconfidence cannot be mended in that way.
+        """
+        return None

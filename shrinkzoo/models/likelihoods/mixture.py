@@ -1,0 +1,80 @@
+"""The posterior predictive distribution of some rows: a mixture with a component for each draw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from shrinkzoo.models.likelihoods.law import Law
+from shrinkzoo.models.rows import Response
+
+_CDF_DRAWS = 500  # distribution functions are slow
+
+type Cdf = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of values, for the rows at positions
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Mixture:
+    """Results lead with the axis of rows."""
+
+    law: Law
+    predictor: Any  # (draws, rows, outputs)
+    parameters: dict[str, Any]  # (draws,)
+    response: Response = field(default_factory=dict)
+
+    @property
+    def by_draw(self) -> dict[str, Any]:
+        """The parameters, shaped to broadcast against (draws, rows)."""
+        return {name: draws[:, None] for name, draws in self.parameters.items()}
+
+    @jax.jit
+    def means(self) -> Array:
+        """Each draw's expectation, as (rows, draws, classes or 1)."""
+        return self.law.expectation(self.predictor, self.by_draw).swapaxes(0, 1)
+
+    @jax.jit
+    def mean(self) -> Array:
+        """The mean of y, or the probability of each class."""
+        return self.law.expectation(self.predictor, self.by_draw).mean(0)
+
+    @jax.jit
+    def variances(self) -> Array:
+        """The aleatoric and the epistemic part of the variance of y."""
+        aleatoric = self.law.distribution(self.predictor, self.by_draw).variance.mean(0)
+        epistemic = self.law.expectation(self.predictor, self.by_draw)[..., 0].var(0)
+        return jnp.stack([aleatoric, epistemic], axis=1)
+
+    @jax.jit
+    def curvature(self) -> Array:
+        return jax.vmap(self.law.curvature)(self.predictor, self.parameters).mean(0)
+
+    @jax.jit
+    def log_likelihood(self) -> Array:
+        """Of the response, as (rows, draws)."""
+        return self.law.log_prob(self.predictor, self.by_draw, self._response_by_draw).T
+
+    @jax.jit
+    def log_density(self) -> Array:
+        by_draw = self.law.log_prob(self.predictor, self.by_draw, self._response_by_draw)
+        return jax.nn.logsumexp(by_draw, axis=0) - jnp.log(len(by_draw))
+
+    @jax.jit
+    def simulate(self, key: Array) -> Array:
+        """A new y from each draw, as (rows, draws)."""
+        return self.law.simulate(key, self.predictor, self.by_draw, self._response_by_draw)["y"].T
+
+    def cdf(self) -> Cdf:
+        law, predictor, parameters = jax.device_get((self.law, self.predictor, self.by_draw))
+        kept = np.linspace(0, len(predictor) - 1, min(_CDF_DRAWS, len(predictor))).astype(int)
+        predictor = predictor[kept]
+        parameters = {name: draws[kept] for name, draws in parameters.items()}
+        return lambda y, rows: law.cdf(y, predictor[:, rows], parameters).mean(0)
+
+    @property
+    def _response_by_draw(self) -> Response:
+        return {name: values[None] for name, values in self.response.items()}
