@@ -29,37 +29,35 @@ nav:
   - Tutorials:
       - tutorial.md
       - tutorial-python.md
-  - Data:
+  - Guides:
       - files.md
       - columns.md
-  - Fitting:
-      - interface.md
       - choosing.md
-      - priors.md
-      - methods.md
-      - gibbs.md
-      - networks.md
-      - deep.md
-      - own-models.md
-      - scikit-learn.md
-      - scale.md
-  - Using a fit:
       - comparison.md
       - pruning.md
       - averaging.md
       - updating.md
-  - Examples:
-      - examples/own_prior.md
-      - examples/own_model.md
-      - examples/own_module.md
-      - examples/own_loop.md
-      - examples/several_hosts.md
+      - networks.md
+      - scikit-learn.md
+      - own-models.md
+      - scale.md
       - experiments.md
   - Reference:
+      - interface.md
+      - likelihoods.md
+      - priors.md
+      - methods.md
+      - gibbs.md
+      - deep.md
       - mathematics.md
       - api.md
       - saved-fits.md
       - limits.md
       - benchmarks.md
+      - "Example: your own prior": examples/own_prior.md
+      - "Example: a NumPyro model": examples/own_model.md
+      - "Example: a Flax module": examples/own_module.md
+      - "Example: a training loop": examples/own_loop.md
+      - "Example: several hosts": examples/several_hosts.md
       - CONTRIBUTING.md
       - licence.md
