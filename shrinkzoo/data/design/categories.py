@@ -32,21 +32,23 @@ class Category:
 
     def indicate(self, column: pd.Series, warn: bool) -> np.ndarray:
         """As (rows, levels). A gap or a new level gets the shares, so the average effect."""
-        if warn and (new := self.new_levels(column)):
+        codes, found = _factorize(column)
+        places = self._places(found)
+        new = _unplaced(found, places)
+        if warn and new:
             warnings.warn(
                 f"Column {column.name!r} holds {listing(map(repr, new))}, which no training row "
                 "had. Those rows get the average of the known categories.",
                 stacklevel=7,
             )
-        codes, found = _factorize(column)
-        places = np.array([*self._places(found), -1])[codes]
-        indicators = (places[:, None] == np.arange(len(self.levels))).astype(float)
-        indicators[places < 0] = self.shares
+        row_places = np.array([*places, -1])[codes]  # a missing value has the code -1
+        indicators = (row_places[:, None] == np.arange(len(self.levels))).astype(float)
+        indicators[row_places < 0] = self.shares
         return indicators
 
     def new_levels(self, column: pd.Series) -> list[str]:
         found = levels(column)
-        return [x for x, place in zip(found, self._places(found), strict=True) if place < 0]
+        return _unplaced(found, self._places(found))
 
     def _places(self, found: list[str]) -> list[int]:
         place = {level: index for index, level in enumerate(self.levels)}
@@ -59,6 +61,11 @@ class Category:
 def levels(column: pd.Series) -> list[str]:
     """Its distinct values, as text."""
     return [text for text in _factorize(column)[1] if text]
+
+
+def _unplaced(found: list[str], places: list[int]) -> list[str]:
+    """Those of `found` that match no known level. Blank text is missing, not a new level."""
+    return [text for text, place in zip(found, places, strict=True) if text and place < 0]
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
