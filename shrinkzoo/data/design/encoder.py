@@ -1,15 +1,18 @@
 """What is learned from the training table, and applied again at prediction."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.checks import as_table, find_gaps, has_names
+from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
 from shrinkzoo.data.design.terms import Recipe, count_gaps
 from shrinkzoo.errors import InputError, listing, suggestion
+
+_FIRST_ROWS = 100  # enough to show that most columns are not constant
 
 
 def locate(values: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -64,9 +67,7 @@ class Features:
             renumbered.tolist(),
             centre[used].tolist(),
             (size[used] if standardize else np.ones(used.sum())).tolist(),
-            {}
-            if used.all() and not recipe.categories
-            else _constants(table.loc[weights > 0, recipe.columns]),
+            {} if used.all() and not recipe.categories else _constants(table, recipe, weights),
         )
         return features, features._standardize(values if used.all() else values[:, used])
 
@@ -146,8 +147,23 @@ class Features:
         return values
 
 
-def _constants(table: pd.DataFrame) -> dict[str, list[str]]:
-    return {name: levels(column) for name, column in table.items() if column.nunique() <= 1}
+def _constants(table: pd.DataFrame, recipe: Recipe, weights: np.ndarray) -> dict[str, list[str]]:
+    """The recipe's columns that do not vary over the rows of positive weight, with their values.
+
+    Only a column that is constant in the first rows is read in full.
+    """
+    rows = np.flatnonzero(weights > 0)
+    head = table.iloc[rows[:_FIRST_ROWS]]
+    numbers = as_matrix(head[list(recipe.means)])
+    varies = np.fmin.reduce(numbers) < np.fmax.reduce(numbers)  # these two pass over NaN
+    candidates = list(compress(recipe.means, ~varies))
+    candidates += [name for name in recipe.categories if head[name].nunique() <= 1]
+    constants = {}
+    for name in candidates:
+        column = table[name].iloc[rows]
+        if column.nunique() <= 1:
+            constants[name] = levels(column)
+    return constants
 
 
 def _is_one_row(X: Any) -> bool:
