@@ -160,10 +160,12 @@ class Parquet(DiskTable):
         return self._part(self._file.read(self._columns).to_batches())
 
     def sample(self, size: int) -> Part:
-        rows, batches, start = _spread(self.num_rows, size), [], 0
+        rows = _spread(self.num_rows, size)
+        batches = []
         for batch in self._batches(size, range(self._file.num_row_groups)):
-            batches.append(batch.take(rows[(start <= rows) & (rows < start + len(batch))] - start))
-            start += len(batch)
+            start = batch[_ROW][0].as_py()
+            first, last = rows.searchsorted([start, start + len(batch)])
+            batches.append(batch.take(rows[first:last] - start))
         return self._part(batches)
 
     def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
