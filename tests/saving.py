@@ -15,7 +15,8 @@ def _csv(frame, encoding="utf-8", **options):
 
 
 def _binary(write):
-    write(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    write(buffer)
     return buffer.getvalue()
 
 
@@ -45,7 +46,8 @@ def _spaced_out(frame):
     frame = frame.copy()
     for place in (frame.shape[1], 2, 0):
         frame.insert(place, "", None, allow_duplicates=True)
-    lines, blank = _csv(frame).splitlines(keepends=True), b"," * (frame.shape[1] - 1) + b"\n"
+    lines = _csv(frame).splitlines(keepends=True)
+    blank = b"," * (frame.shape[1] - 1) + b"\n"
     return b"".join([b"\n", *lines[:3], blank, b"\n", *lines[3:], blank, b"\n"])
 
 
@@ -88,8 +90,8 @@ WAYS = {
     "repeated name": lambda x: _csv(pd.concat([x, x.iloc[:, 1]], axis=1)),
     "quoted numbers": lambda x: _csv(x, quoting=csv.QUOTE_ALL),
     **{
-        f"missing as {gap}": lambda x, gap=gap: _csv(x, na_rep=gap)
-        for gap in ("NA", "?", "n/a", "NULL", "NaN", "#N/A", "None", "-", ".")
+        f"missing as {word}": lambda x, word=word: _csv(x, na_rep=word)
+        for word in ("NA", "?", "n/a", "NULL", "NaN", "#N/A", "None", "-", ".")
     },
     **{
         f"truth as {pair[1]}": lambda x, pair=pair: _csv(_respelled(x, truths=pair))

@@ -1,26 +1,31 @@
-"""How people write gaps, truth values, numbers and dates. Patterns suit both `re` and RE2."""
+"""How people write missing values, truth values, numbers and dates.
+
+The patterns suit both `re` and RE2.
+"""
 
 import re
 
-_GAPS = ("", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "#n/a", "#na", "<na>")
-GAPS = frozenset({*_GAPS, *map(str.upper, _GAPS), "N/a", "NaN", "NaT", "Null", r"\N"})
-# These could be a category, so they are gaps only in a table that has them among numbers.
-LIKELY_GAPS = frozenset(
+_MISSING = ("", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "#n/a", "#na", "<na>")
+MISSING = frozenset({*_MISSING, *map(str.upper, _MISSING), "N/a", "NaN", "NaT", "Null", r"\N"})
+# These could be a category, so they count as missing only in a table that has them among numbers.
+LIKELY_MISSING = frozenset(
     {"None", "nil", "missing", "Missing", "MISSING", "-", "--", "---", "–", "—", ".", ".."}
     | {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NULL!", "#NAME?"}
 )
-TRUTHS = dict.fromkeys(("true", "yes", "t", "y"), True) | dict.fromkeys(
-    ("false", "no", "f", "n"), False
-)
+TRUTHS = {
+    **dict.fromkeys(("true", "yes", "t", "y"), True),
+    **dict.fromkeys(("false", "no", "f", "n"), False),
+}
 CURRENCY = "[$€£¥₹]"
 SPACING = "[ '’\u00a0\u202f\u2009]"  # between thousands
 
 
 def _number(decimal: str, thousands: str) -> str:
+    """The pattern of a number with this decimal mark and this thousands separator."""
     plain = rf"([0-9]+({decimal}[0-9]*)?|{decimal}[0-9]+)([eE][+-]?[0-9]+)?"
-    groups = rf"[1-9][0-9]{{0,2}}({thousands}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}}"
-    if thousands != ",":
-        groups = groups.partition("|")[0]  # the other form is India's, always with commas
+    groups = rf"[1-9][0-9]{{0,2}}({thousands}[0-9]{{3}})+"
+    if thousands == ",":
+        groups += r"|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"  # as in India: 12,34,567
     return rf"[+-]?({plain}|({groups})({decimal}[0-9]*)?|[iI]nf(inity)?|INF)"
 
 
@@ -39,14 +44,14 @@ _DATE = re.compile(rf"({_DAY})([t ,]+{_TIME})?|{_TIME}", re.IGNORECASE)
 
 
 def looks_like_number(text: str) -> bool:
-    """In any country's form, perhaps as money or a percentage."""
+    """Whether it is a number in any country's form, perhaps as money or a percentage."""
     return _DRESSED.fullmatch(text.strip()) is not None
 
 
 def looks_like_date(text: str) -> bool:
-    """Or like a time of day."""
+    """Whether it is a date, a time of day, or both."""
     return _DATE.fullmatch(text.strip()) is not None
 
 
-def is_gap(text: str) -> bool:
-    return text in GAPS or text in LIKELY_GAPS
+def is_missing(text: str) -> bool:
+    return text in MISSING or text in LIKELY_MISSING

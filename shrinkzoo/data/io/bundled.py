@@ -21,7 +21,13 @@ def _iris() -> pd.DataFrame:
     return pd.DataFrame(iris.data, columns=columns).assign(y=iris.target_names[iris.target])
 
 
-BUNDLED: dict[str, Callable[[], pd.DataFrame]] = {"diabetes": _diabetes, "iris": _iris} | {
-    name: partial(pd.read_csv, Path(__file__).with_name(f"{name}.csv.gz"))
-    for name in ("musk1", "penguins")
+def _packaged(name: str) -> pd.DataFrame:
+    return pd.read_csv(Path(__file__).with_name(f"{name}.csv.gz"))
+
+
+BUNDLED: dict[str, Callable[[], pd.DataFrame]] = {
+    "diabetes": _diabetes,
+    "iris": _iris,
+    "musk1": partial(_packaged, "musk1"),
+    "penguins": partial(_packaged, "penguins"),
 }

@@ -1,50 +1,58 @@
-"""From columns of text to numbers, truth values and gaps."""
+"""From columns of text to numbers, truth values and missing values."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
 from shrinkzoo.data import spellings
 from shrinkzoo.data.io.dialect import Dialect, is_among, option
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.progress import notify
 
+type Values = np.ndarray | ExtensionArray  # of one column
+
 _GLANCE = 8  # cells that are looked at before a whole column is
 _OTHER = {".": ",", ",": "."}
 
 
 class _Column(NamedTuple):
-    text: pa.Array  # null in the sure gaps
-    likely_gaps: list[str]  # the spellings that `numbers` takes as gaps too
+    text: pa.Array  # null where a value is surely missing
+    likely_missing: list[str]  # the spellings that `numbers` takes as missing too
     numbers: dict[str, np.ndarray]  # by each decimal mark under which every cell is one
 
     @property
     def is_ambiguous(self) -> bool:
+        """Whether it reads as different numbers under the two decimal marks."""
         both = list(self.numbers.values())
         return len(both) == 2 and not np.array_equal(both[0], both[1], equal_nan=True)
 
 
 def interpret(
     columns: dict[str, pa.Array], row_numbers: np.ndarray, dialect: Dialect, separator: str | None
-) -> tuple[dict[str, Any], str | None]:
+) -> tuple[dict[str, Values], str | None]:
     """Each column's values, and the decimal mark if the file shows just one."""
-    sure = _as_set(spellings.GAPS if dialect.gaps is None else dialect.gaps)
-    likely = _as_set(spellings.LIKELY_GAPS if dialect.gaps is None else ())
+    sure = _as_set(spellings.MISSING if dialect.gaps is None else dialect.gaps)
+    likely = _as_set(spellings.LIKELY_MISSING if dialect.gaps is None else ())
     marks = dialect.decimal or ".,"
-    read = {name: _read(cells, sure, likely, marks) for name, cells in columns.items()}
-    read |= {x: read[x]._replace(numbers={}) for x in read if is_among(x, dialect.category)}
-    gaps = sorted({gap for x in read.values() if x.numbers for gap in x.likely_gaps})
-    if gaps:
+    read = {}
+    for name, cells in columns.items():
+        column = _read(cells, sure, likely, marks)
+        read[name] = column._replace(numbers={}) if is_among(name, dialect.category) else column
+    numeric = [column for column in read.values() if column.numbers]
+    missing = sorted({word for column in numeric for word in column.likely_missing})
+    if missing:
         notify(
-            f"Read {listing(map(repr, gaps))} as missing in every column. {option('gaps', 'NA')} "
-            "sets the list."
+            f"Read {listing(map(repr, missing))} as missing in every column. "
+            f"{option('gaps', 'NA')} sets the list."
         )
+    # For each decimal mark, a column that can be read in no other way.
     evident = {next(iter(x.numbers)): name for name, x in read.items() if len(x.numbers) == 1}
     if len(evident) == 2:
         notify(f"Read decimal points in {evident['.']!r}, but decimal commas in {evident[',']!r}.")
@@ -56,28 +64,32 @@ def interpret(
         elif column.numbers:
             values[name] = next(iter(column.numbers.values()))
         else:
-            text = _blanked(column.text, _as_set(gaps)) if gaps else column.text
-            values[name] = _words(text, labels=is_among(name, [dialect.target]))
-    return values, dialect.decimal or (next(iter(evident)) if len(evident) == 1 else None)
+            text = _blanked(column.text, _as_set(missing)) if missing else column.text
+            values[name] = _words(text, is_outcome=is_among(name, [dialect.target]))
+    shown = next(iter(evident)) if len(evident) == 1 else None
+    return values, dialect.decimal or shown
 
 
 def _as_set(words: Iterable[str]) -> pa.Array:
     return pa.array(list(words), pa.large_string())
 
 
-def _blanked(cells: pa.Array, gaps: pa.Array) -> pa.Array:
-    found = pc.is_in(cells, gaps)
+def _blanked(cells: pa.Array, words: pa.Array) -> pa.Array:
+    """The cells with nulls in place of these words: the very same array, if it has none of them."""
+    found = pc.is_in(cells, words)
     return pc.if_else(found, None, cells) if found.true_count else cells
 
 
 def _read(cells: pa.Array, sure: pa.Array, likely: pa.Array, marks: str) -> _Column:
+    """A column's possible readings, given the `sure` and `likely` spellings of a missing value."""
     text = _blanked(pc.utf8_trim_whitespace(cells), sure)
     bare = _blanked(text, likely)
+    has_likely = bare is not text
     glance = bare.drop_null()[:_GLANCE].to_pylist()
-    if not all(map(spellings.looks_like_number, glance)) or (not glance and bare is not text):
+    if not all(map(spellings.looks_like_number, glance)) or (has_likely and not glance):
         return _Column(text, [], {})
-    gaps = [] if bare is text else text.filter(bare.is_null()).drop_null().unique().to_pylist()
-    return _Column(text, gaps, _numbers(bare, marks) or _dressed_numbers(bare, marks))
+    missing = text.filter(bare.is_null()).drop_null().unique().to_pylist() if has_likely else []
+    return _Column(text, missing, _numbers(bare, marks) or _dressed_numbers(bare, marks))
 
 
 def _matches(cells: pa.Array, pattern: str) -> pa.Array:
@@ -85,23 +97,25 @@ def _matches(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def _numbers(cells: pa.Array, marks: str) -> dict[str, np.ndarray]:
+    """The cells as numbers, by each of the decimal `marks` under which all of them are."""
     found: dict[str, np.ndarray | None] = {}
     glance = cells.drop_null()[:_GLANCE].to_pylist()
     for mark in marks:
         if not all(re.fullmatch(spellings.NUMBERS[mark], cell) for cell in glance):
             continue
-        if mark == "." and (plain := _cast(cells)) is not None:
-            if plain.dtype.kind == "i":
+        plain = _cast(cells) if mark == "." else None
+        if plain is not None:
+            if plain.dtype.kind == "i":  # the same under either mark
                 return dict.fromkeys(_OTHER, plain)
             found[mark] = plain
         elif not _matches(cells, spellings.NUMBERS[mark]).false_count:
-            plain = pc.replace_substring(pc.replace_substring(cells, _OTHER[mark], ""), ",", ".")
-            found[mark] = _cast(plain)
+            ungrouped = pc.replace_substring(cells, _OTHER[mark], "")
+            found[mark] = _cast(pc.replace_substring(ungrouped, ",", "."))
     return {mark: values for mark, values in found.items() if values is not None}
 
 
 def _cast(cells: pa.Array) -> np.ndarray | None:
-    """Integers if all are written as such and none is missing."""
+    """Floats; integers if all are written as such and none is missing; None if any is neither."""
     try:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
@@ -114,7 +128,7 @@ def _cast(cells: pa.Array) -> np.ndarray | None:
 
 
 def _dressed_numbers(cells: pa.Array, marks: str) -> dict[str, np.ndarray]:
-    """Money in one currency, percentages, debts in parentheses, and spaces between thousands."""
+    """As `_numbers`, for money in one currency, percentages, (debts) and spaced thousands."""
     symbols = pc.extract_regex(cells, f"(?P<symbol>{spellings.CURRENCY})").drop_null()
     percent = pc.ends_with(cells, "%")
     if len(symbols.field(0).unique()) > 1 or (percent.true_count and percent.false_count):
@@ -139,15 +153,11 @@ def _settle(
     usual: str | None,
 ) -> str:
     """The decimal mark of a column in which every mark is followed by three digits."""
-    by_point, by_comma = column.numbers["."], column.numbers[","]
+    by_point = column.numbers["."]
+    by_comma = column.numbers[","]
     row = int(np.argmax(np.nan_to_num(by_point) != np.nan_to_num(by_comma)))
     cell = column.text[row].as_py()
-    mark = evident[0] if len(evident) == 1 else None
-    if not evident:
-        throughout = not pc.match_substring(column.text, ".").false_count
-        mark = (
-            "." if separator == "," else usual or ("." if throughout and separator != ";" else None)
-        )
+    mark = _likely_mark(column, evident, separator, usual)
     where = f"{cell!r} in row {row_numbers[row]} of {name!r}"
     if mark is None:
         raise InputError(
@@ -162,15 +172,33 @@ def _settle(
     return mark
 
 
-def _words(text: pa.Array, labels: bool) -> Any:
-    """Truth values if all are, and else text. Labels such as yes and no keep their one spelling."""
+def _likely_mark(
+    column: _Column, evident: list[str], separator: str | None, usual: str | None
+) -> str | None:
+    """The decimal mark that other columns, the separator or the training file suggest, if any."""
+    if evident:
+        return evident[0] if len(evident) == 1 else None
+    if separator == ",":
+        return "."
+    if usual:
+        return usual
+    points_throughout = not pc.match_substring(column.text, ".").false_count
+    return "." if points_throughout and separator != ";" else None
+
+
+def _words(text: pa.Array, is_outcome: bool) -> Values:
+    """Truth values if all are, and else text.
+
+    An outcome's classes, such as yes and no, stay text if each has one spelling.
+    """
     distinct = text.unique().drop_null()
     words = [word.lower() for word in distinct[:50].to_pylist()]
     truths = [spellings.TRUTHS.get(word) for word in words]
-    if labels and len(set(truths)) == len(words) and not {"true", "false"} & set(words):
+    if is_outcome and len(set(truths)) == len(words) and not {"true", "false"} & set(words):
         return text.to_pandas().array
+    all_truths = 0 < len(distinct) <= 50 and None not in truths
     initials = pc.max(pc.utf8_length(distinct)).as_py() == 1  # an F alone may be for female
-    if not truths or None in truths or len(distinct) > 50 or (initials and len(set(truths)) < 2):
+    if not all_truths or (initials and len(set(truths)) < 2):
         return text.to_pandas().array
     values = pa.array(truths).take(pc.index_in(text, distinct)).to_numpy(zero_copy_only=False)
     return pd.array(values, "boolean") if text.null_count else values

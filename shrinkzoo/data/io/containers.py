@@ -7,7 +7,7 @@ import lzma
 import tarfile
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -21,7 +21,8 @@ from shrinkzoo.runtime.memory import require_memory
 
 type Record = tuple[int, list[str]]  # a row's number, as a spreadsheet counts, and its cells
 
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
@@ -34,7 +35,7 @@ _PIECE = 1 << 26
 
 @contextmanager
 def decoding(kind: str) -> Iterator[None]:
-    """Each library has its own many ways to fail on a damaged file."""
+    """Turn any failure into an InputError: each library has many for a damaged file."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -49,13 +50,15 @@ def unpack(file: IO[bytes]) -> bytes:
     data = _drain(file)
     with decoding("a compressed table"):
         for _ in range(3):
-            if (inner := _open(data)) is None:
+            inner = _open(data)
+            if inner is None:
                 break
             data = _drain(inner)
     return data
 
 
 def _drain(file: IO[bytes]) -> bytes:
+    """All its bytes, read in pieces so that too large a table is refused in time."""
     pieces: list[bytes] = []
     while piece := file.read(_PIECE):
         pieces.append(piece)
@@ -64,6 +67,7 @@ def _drain(file: IO[bytes]) -> bytes:
 
 
 def _open(data: bytes) -> IO[bytes] | None:
+    """The file inside one layer of compression or archive, or None if `data` is neither."""
     for start, opener in _STREAMS.items():
         if data.startswith(start):
             return opener(io.BytesIO(data))
@@ -75,11 +79,13 @@ def _open(data: bytes) -> IO[bytes] | None:
         names = [name for name in archive.namelist() if not name.endswith("/")]
         if "mimetype" in names:
             raise InputError("It is an OpenDocument file. Save it as CSV or Excel.")
-        return None if "[Content_Types].xml" in names else archive.open(_only(names))
+        is_xlsx = "[Content_Types].xml" in names
+        return None if is_xlsx else archive.open(_only(names))
     return None
 
 
 def _only(names: list[str]) -> str:
+    """The name of an archive's one file, hidden ones aside."""
     names = [name for name in names if not PurePosixPath(name).name.startswith(".")]
     if len(names) != 1:
         raise InputError(f"It holds {listing(names) or 'no file'}. Unpack the one you want.")
@@ -95,30 +101,41 @@ def is_workbook(data: bytes) -> bool:
 
 
 def _read_sheets(data: bytes) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Also the hidden ones' names. A cell that is merged over several rows stands in each."""
-    merged = False
-    if data.startswith(_ZIP):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        parts = (name for name in archive.namelist() if "worksheets/" in name)
-        merged = any(b"mergeCell " in archive.read(name) for name in parts)
-    with pd.ExcelFile(
-        io.BytesIO(data), engine_kwargs={"read_only": False} if merged else {}
-    ) as file:
+    """Each sheet's cells by its name, and the names of the hidden sheets."""
+    merged = _has_merged_cells(data)
+    options = {"read_only": False} if merged else {}  # slower, but only this mode shows merges
+    with pd.ExcelFile(io.BytesIO(data), engine_kwargs=options) as file:
         sheets = file.parse(None, header=None, dtype=object, na_filter=False)
         pages = getattr(file.book, "worksheets", [])
-        for page in pages if merged else ():
-            for span in page.merged_cells.ranges:
-                cells = sheets[page.title].iloc[span.min_row - 1 : span.max_row]
-                if span.min_col == span.max_col <= cells.shape[1] and len(cells):
-                    column = span.min_col - 1
-                    sheets[page.title].iloc[cells.index, column] = cells.iloc[0, column]
+        if merged:
+            for page in pages:
+                _fill_merged(sheets[page.title], page.merged_cells.ranges)
         return sheets, [page.title for page in pages if page.sheet_state != "visible"]
 
 
+def _has_merged_cells(data: bytes) -> bool:
+    if not data.startswith(_ZIP):
+        return False
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    parts = (name for name in archive.namelist() if "worksheets/" in name)
+    return any(b"mergeCell " in archive.read(name) for name in parts)
+
+
+def _fill_merged(sheet: pd.DataFrame, spans: Iterable[Any]) -> None:
+    """Copy a cell that is merged over several rows into each of them."""
+    for span in spans:
+        rows = sheet.iloc[span.min_row - 1 : span.max_row]
+        if span.min_col == span.max_col <= rows.shape[1] and len(rows):
+            column = span.min_col - 1
+            sheet.iloc[rows.index, column] = rows.iloc[0, column]
+
+
 def sheet_records(data: bytes, dialect: Dialect) -> Iterator[Record]:
+    """The rows of the sheet that was asked for, or else of the only one with a table."""
     with decoding("an Excel workbook"):
         sheets, hidden = _read_sheets(data)
-    if (sheet := dialect.sheet) is None:
+    sheet = dialect.sheet
+    if sheet is None:
         tables = [x for x, cells in sheets.items() if min(cells.shape) > 1 and x not in hidden]
         if len(tables) > 1:
             raise InputError(
@@ -135,7 +152,10 @@ def sheet_records(data: bytes, dialect: Dialect) -> Iterator[Record]:
 
 
 def _as_text(cell: object, decimal: str) -> str:
+    """A cell as text. A float gets a spelling that cannot be taken for grouped thousands."""
+    text = str(cell)
     if not isinstance(cell, float):
-        return str(cell)
-    like_thousands = (text := str(cell))[-4:-3] == "." and "e" not in text
-    return text.replace(".", decimal) + "0" * like_thousands
+        return text
+    if text[-4:-3] == "." and "e" not in text:
+        text += "0"
+    return text.replace(".", decimal)

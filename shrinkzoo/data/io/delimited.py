@@ -26,9 +26,10 @@ _LINES = 100
 
 
 def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
-    """Also the separator."""
+    """The file's records, and its separator."""
     stream = io.TextIOWrapper(io.BytesIO(data), _encoding(data, dialect.encoding), newline="")
-    first, skip = stream.readline().removeprefix("\ufeff"), dialect.skip or 0
+    first = stream.readline().removeprefix("\ufeff")
+    skip = dialect.skip or 0
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first)  # which Excel obeys, and hides
     lines = chain([] if hint else [first], stream)
     head = list(islice(lines, skip + _LINES))
@@ -63,28 +64,34 @@ def _split(lines: Iterable[str], separator: str) -> "csv.Reader":  # type: ignor
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that splits the most lines into the same number of cells."""
-
-    def agreement(separator: str) -> int:
-        try:
-            rows = [cells for cells in _split(lines, separator) if cells]
-        except csv.Error:
-            return 0
-        counts = Counter(len(cells) for cells in rows if len(cells) > 1)
-        if separator == " " and (not counts or _is_split_otherwise(rows)):
-            return 0
-        # Rows that end early agree less than those of the same length, but more than none.
-        agreeing = max(counts.values(), default=0)
-        return agreeing + counts.total() if 2 * counts.total() >= len(rows) or agreeing > 1 else 0
-
-    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    """The separator that splits the most lines into the same number of cells."""
+    scores = {separator: _agreement(lines, separator) for separator in _SEPARATORS}
     if 2 * scores[" "] < 3 * sum(bool(line.strip()) for line in lines):  # mere words with spaces
         scores[" "] = 0
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
+def _agreement(lines: list[str], separator: str) -> int:
+    """A score for how evenly the separator splits the lines: 0 if it cannot be theirs."""
+    try:
+        rows = [cells for cells in _split(lines, separator) if cells]
+    except csv.Error:
+        return 0
+    counts = Counter(len(cells) for cells in rows if len(cells) > 1)
+    if separator == " " and (not counts or _is_split_otherwise(rows)):
+        return 0
+    agreeing = max(counts.values(), default=0)
+    if 2 * counts.total() < len(rows) and agreeing <= 1:
+        return 0
+    # Rows that end early agree less than those of the same length, but more than none.
+    return agreeing + counts.total()
+
+
 def _is_split_otherwise(rows: list[list[str]]) -> bool:
-    """From rows split at spaces. If all are as wide as a clean first one, a mark is just text."""
+    """Whether rows that were split at spaces show another separator.
+
+    If all are as wide as a first row that has none, one further down is just text.
+    """
     even = len(rows[0]) > 2 and all(len(cells) == len(rows[0]) for cells in rows)
     return _has_other_separator(rows[0 if even else len(rows) // 2])
 
@@ -94,17 +101,23 @@ def _has_other_separator(cells: list[str]) -> bool:
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    reader, number, line, widest = _split(lines, separator), 0, 0, 1
+    """The numbered rows, checked for quotation marks that join what should be several."""
+    reader = _split(lines, separator)
+    number = 0
+    lines_read = 0
+    widest = 1
     doubtful = []
     try:
         for number, cells in enumerate(reader, start=1):
             widest = max(widest, len(cells))
-            if reader.line_num > line + 1 and _swallows_rows(cells, separator, widest):
-                raise InputError(f"A quotation mark in row {number} is never closed.")
-            if (extra := reader.line_num - line - 1) and widest > 1:
-                inside = sum(cell.count(separator) for cell in cells)
-                doubtful += [number] * (inside == extra * (widest - 1))
-            line = reader.line_num
+            extra_lines = reader.line_num - lines_read - 1
+            lines_read = reader.line_num
+            if extra_lines:
+                if _swallows_rows(cells, separator, widest):
+                    raise InputError(f"A quotation mark in row {number} is never closed.")
+                quoted_separators = sum(cell.count(separator) for cell in cells)
+                if widest > 1 and quoted_separators == extra_lines * (widest - 1):
+                    doubtful.append(number)
             yield number, cells
     except csv.Error as error:
         raise InputError(f"Row {number + 1} may have an unclosed quotation mark: {error}") from None
@@ -120,4 +133,5 @@ def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
     if len(cells) < width:
         return True
     later = [line for cell in cells for line in cell.splitlines()[1:]]
-    return len(later) > 1 < width and all(line.count(separator) == width - 1 for line in later)
+    like_rows = all(line.count(separator) == width - 1 for line in later)
+    return width > 1 and len(later) > 1 and like_rows

@@ -22,13 +22,14 @@ class Dialect:
     skip: int | None = None
     gaps: Iterable[str] | None = None
     # What a command knows besides:
-    target: str | None = None  # the column whose words are labels
+    target: str | None = None  # the outcome, whose words are classes
     category: Iterable[str] | None = None  # those whose cells are codes, not numbers
     usual_decimal: str | None = None  # that of the training file
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):
-            if isinstance(value := getattr(self, name), str):
+            value = getattr(self, name)
+            if isinstance(value, str):
                 object.__setattr__(self, name, _NAMED.get(value.lower(), value))
         mark = "," if self.separator is None else self.separator
         if not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n':
@@ -45,23 +46,25 @@ class Dialect:
             object.__setattr__(self, "skip", whole("skip", self.skip, least=0))
         if self.gaps is not None:
             several = isinstance(self.gaps, Iterable) and not isinstance(self.gaps, str)
-            gaps = self.gaps if several else [self.gaps]
-            object.__setattr__(self, "gaps", frozenset({"", *map(str, gaps)}))
+            spellings = self.gaps if several else [self.gaps]
+            object.__setattr__(self, "gaps", frozenset({"", *map(str, spellings)}))
 
     @property
-    def numeric_gaps(self) -> list[float]:
-        """Codes such as -99, which another cell may spell -99.0."""
-        numbers = pd.to_numeric([gap.replace(",", ".") for gap in self.gaps or ()], errors="coerce")
+    def missing_codes(self) -> list[float]:
+        """The numbers that stand for a missing value, such as -99, which a cell may spell -99.0."""
+        spellings = [text.replace(",", ".") for text in self.gaps or ()]
+        numbers = pd.to_numeric(spellings, errors="coerce")
         return numbers[~pd.isna(numbers)].tolist()
 
 
 def is_among(name: str, given: Iterable[str | None] | None) -> bool:
-    """Regardless of case and padding."""
+    """Whether the name is one of those given, regardless of case and padding."""
     return name.casefold() in {" ".join(x.split()).casefold() for x in given or () if x}
 
 
 def option(name: str, value: object) -> str:
     """How to give an option, in Python and on the command line."""
     if isinstance(value, bool):
-        return f"{name}={value} (--{'no-' * (not value)}{name})"
+        switch = f"--{name}" if value else f"--no-{name}"
+        return f"{name}={value} ({switch})"
     return f"{name}={value!r} (--{name} {value!r})"

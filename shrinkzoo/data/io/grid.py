@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import batched, chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,12 @@ import pyarrow as pa
 from shrinkzoo.data.io.containers import Record
 from shrinkzoo.data.io.dialect import Dialect, option
 from shrinkzoo.data.io.heading import Heading, find_heading
-from shrinkzoo.data.spellings import is_gap, looks_like_number
+from shrinkzoo.data.spellings import is_missing, looks_like_number
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.progress import notify
 
-_SAMPLED_CELLS, _CELLS_AT_ONCE = 100_000, 200_000
+_SAMPLED_CELLS = 100_000
+_CELLS_AT_ONCE = 200_000
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -26,6 +27,7 @@ class Grid(NamedTuple):
 
 
 def arrange(records: Iterator[Record], dialect: Dialect) -> Grid:
+    """The table among the records: its names, its rows' numbers and its columns of text."""
     filled = (x for x in islice(records, dialect.skip, None) if "".join(x[1]).strip(" \t\xa0\x1a"))
     head = list(islice(filled, 30))
     if not any("".join(cells).strip() for _, cells in head):
@@ -34,22 +36,29 @@ def arrange(records: Iterator[Record], dialect: Dialect) -> Grid:
     head = [record for record in head if "".join(record[1]).strip()]
     heading = find_heading(head, dialect.header, titled=dialect.skip is None)
     _tell(head, heading, dialect)
-    body = _even(_without_footer(chain(head[heading.body :], filled), heading.width), heading)
-    numbers, chunks = [np.zeros(0, int)], [pa.array([], pa.large_string())]
-    for batch in batched(body, 1 + _CELLS_AT_ONCE // heading.width):
-        numbers.append(np.array([number for number, _ in batch]))
-        chunks.append(pa.array([x for _, cells in batch for x in cells], pa.large_string()))
-    row_numbers, cells = np.concatenate(numbers), pa.concat_arrays(chunks)
-    del chunks
+    body = _without_footer(chain(head[heading.body :], filled), heading.width)
+    row_numbers, cells = _collect(_even(body, heading), heading.width)
     if not len(row_numbers):
         raise InputError("It has no rows of data.")
-    if len(blanks := row_numbers[:-1][np.diff(row_numbers) > 1] + 1):
+    blanks = row_numbers[:-1][np.diff(row_numbers) > 1] + 1
+    if len(blanks):
         notify(f"Skipped rows that hold no data, the first of them row {blanks[0]}.")
     starts = np.arange(len(row_numbers)) * heading.width
     return Grid(heading.names, row_numbers, [cells.take(starts + x) for x in range(heading.width)])
 
 
+def _collect(records: Iterator[Record], width: int) -> tuple[np.ndarray, pa.Array]:
+    """The rows' numbers, and all their cells in one array, row after row."""
+    numbers = [np.zeros(0, int)]
+    chunks = [pa.array([], pa.large_string())]
+    for batch in batched(records, 1 + _CELLS_AT_ONCE // width):
+        numbers.append(np.array([number for number, _ in batch]))
+        chunks.append(pa.array([x for _, cells in batch for x in cells], pa.large_string()))
+    return np.concatenate(numbers), pa.concat_arrays(chunks)
+
+
 def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
+    """Give a notice for each guess about the heading."""
     if heading.top:
         notify(
             f"Took the table to start in row {head[heading.top][0]}, under a title. If not, give "
@@ -70,14 +79,18 @@ def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
 
 
 def _without_footer(records: Iterator[Record], width: int) -> Iterator[Record]:
-    """Less any notes and totals at the end."""
-    held, categories = list[Record](), set[str]()
+    """The records, less any notes and totals at the end."""
+    held: list[Record] = []
+    seen: set[str] = set()
     for record in records:
         held.append(record)
-        if footer := _could_be_footer(record[1], width):
+        _, cells = record
+        footer = _could_be_footer(cells, width)
+        if footer:
             # A word that heads a second row is a category, as in a total hip replacement.
-            footer = not _TOTAL.fullmatch(first := record[1][0].strip()) or first not in categories
-            categories.add(first)
+            first = cells[0].strip()
+            footer = not (_TOTAL.fullmatch(first) and first in seen)
+            seen.add(first)
         if not footer:
             yield from held
             held = []
@@ -87,18 +100,23 @@ def _without_footer(records: Iterator[Record], width: int) -> Iterator[Record]:
 
 
 def _could_be_footer(cells: list[str], width: int) -> bool:
-    if width > 1 and _TOTAL.fullmatch(first := cells[0].strip()):
+    """Whether the row holds totals, or a note in its first cell and nothing else."""
+    if width < 2:
+        return False
+    first = cells[0].strip()
+    if _TOTAL.fullmatch(first):
         return True
-    if width < 2 or (len(cells) > 1 and cells[1]) or any(cell.strip() for cell in cells[1:]):
+    if (len(cells) > 1 and cells[1]) or any(cell.strip() for cell in cells[1:]):
         return False
     is_note = len(cells) == 1 or (width > 2 and (first.count(" ") > 1 or ":" in first))
-    return is_note and not looks_like_number(first) and not is_gap(first)
+    return is_note and not looks_like_number(first) and not is_missing(first)
 
 
 def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
-    """Each with as many cells as the header, which is left out where it comes again."""
-    width, short = heading.width, []
-    names: list[Any] = heading.names or [None]
+    """The records, each with as many cells as the header, less any that repeat the header."""
+    width = heading.width
+    names = heading.names
+    short = []
     for number, cells in records:
         if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise InputError(
@@ -107,7 +125,11 @@ def _even(records: Iterator[Record], heading: Heading) -> Iterator[Record]:
             )
         if len(cells) < width:
             short.append(number)
-        if cells[0].strip() != names[0] or [cell.strip() for cell in cells] != names:
-            yield number, cells if len(cells) == width else [*cells, *[""] * width][:width]
+        # The first cell alone settles nearly every row, and quickly.
+        if names and cells[0].strip() == names[0] and [cell.strip() for cell in cells] == names:
+            continue
+        if len(cells) != width:
+            cells = (cells + [""] * width)[:width]
+        yield number, cells
     if short:
         notify(f"Took the cells that are lacking to be the last ones, in row {listing(short)}.")

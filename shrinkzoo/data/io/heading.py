@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkzoo.data.io.containers import Record
 from shrinkzoo.data.io.dialect import option
-from shrinkzoo.data.spellings import is_gap, looks_like_number
+from shrinkzoo.data.spellings import is_missing, looks_like_number
 from shrinkzoo.errors import InputError
 
 _EITHER = f"Give {option('header', True)} or {option('header', False)}."
@@ -28,6 +28,7 @@ class _Sample:
         self.row_numbers = [number for number, _ in records]
         self.rows = [[cell.strip() for cell in cells] for _, cells in records]
         filled = [sum(map(bool, cells)) for cells in self.rows]
+        # How many cells a well-filled row has. A row is full if it has over half as many.
         self.used = int(np.quantile(filled, 0.75, method="higher"))
         # A header may leave an index without a name.
         counts = [n + (n > 0 and not cells[0]) for n, cells in zip(filled, self.rows, strict=True)]
@@ -37,18 +38,20 @@ class _Sample:
         votes: Counter[int] = Counter()
         for cells in self.later:
             for column, cell in enumerate(cells):
-                votes[column] += (
-                    0 if is_gap(cell) else 3 if looks_like_number(cell) else -2
-                )  # 40% will do
+                if not is_missing(cell):
+                    votes[column] += 3 if looks_like_number(cell) else -2  # over 40% will do
         self.numeric = sorted(column for column, vote in votes.items() if vote > 0)
 
     def split(self, index: int) -> tuple[list[str], list[str]]:
         """A record's numbers and words, in the columns of numbers."""
         row = self.rows[index]
-        cells = [row[x] for x in self.numeric if x < len(row) and not is_gap(row[x])]
-        return [*filter(looks_like_number, cells)], [x for x in cells if not looks_like_number(x)]
+        cells = [row[x] for x in self.numeric if x < len(row) and not is_missing(row[x])]
+        numbers = [cell for cell in cells if looks_like_number(cell)]
+        words = [cell for cell in cells if not looks_like_number(cell)]
+        return numbers, words
 
     def is_wordy(self, index: int) -> bool:
+        """Whether a record has words in the columns of numbers, and no fewer than numbers."""
         numbers, words = self.split(index)
         return len(words) >= max(1, len(numbers))
 
@@ -57,7 +60,7 @@ class _Sample:
 
 
 def find_heading(records: list[Record], header: bool | None, titled: bool) -> Heading:
-    """`titled` says whether there may be rows above the table."""
+    """Where the table starts, and its names. `titled` says whether rows may stand above it."""
     sample = _Sample(records)
     top = _find_top(sample) if titled else 0
     guessed = header is None and (not sample.numeric or _has_numerals(sample, top))
@@ -71,11 +74,14 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
             )
     if not header:
         while top and sum(map(bool, sample.rows[top - 1])) > 1 and not sample.split(top - 1)[1]:
-            top -= 1  # a first row with many gaps
+            top -= 1  # a first row with many missing values
         return Heading(top, top, None, max(map(len, sample.rows[top:])))
-    names, body = sample.rows[top], top + 1
-    if body + 1 < len(records) and len((parts := sample.split(body))[1]) > 1 and not parts[0]:
-        body += 1  # units, or a second line of names
+    names = sample.rows[top]
+    body = top + 1
+    if body + 1 < len(records):
+        numbers, words = sample.split(body)
+        if len(words) > 1 and not numbers:
+            body += 1  # units, or a second line of names
     if len(names) == sample.width - 1 and _has_row_names(sample.rows[body:], sample.width):
         names = ["", *names]
     if names[0] == "#" and len(names) == sample.width + 1:  # as NumPy writes a header
@@ -90,11 +96,12 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
 
 
 def _has_numerals(sample: _Sample, top: int) -> bool:
+    """Whether, in a column of numbers, the record has a cell that starts like one, as <5 does."""
     return any(cell.lstrip("<>~ ")[:1].isdigit() for part in sample.split(top) for cell in part)
 
 
 def _find_top(sample: _Sample) -> int:
-    """Of the wordy records above the data, the one with the most names."""
+    """The position of the table's top: the wordy record above the data with the most names."""
     wordy = [index for index in sample.full[:30] if sample.is_wordy(index)]
     data = next((index for index in sample.full if index not in wordy), len(sample.rows))
     apart = [
@@ -110,9 +117,12 @@ def _find_top(sample: _Sample) -> int:
 
 
 def _is_header(sample: _Sample, top: int) -> bool:
+    """Whether the top record holds names. It is an InputError if that cannot be told."""
     if sample.is_wordy(top):
         return True
-    first, rest = sample.rows[top], sample.rows[top + 1 :]
+    first = sample.rows[top]
+    rest = sample.rows[top + 1 :]
+    # A word that comes again further down its column is data.
     recurs = any(
         cell and column not in sample.numeric and [cell] == row[column : column + 1]
         for row in rest
@@ -139,6 +149,7 @@ def _is_header(sample: _Sample, top: int) -> bool:
 
 
 def _steps(numbers: list[str]) -> np.ndarray:
+    """The differences between neighbours, or one zero if any is not a plain number."""
     try:
         values = np.array([float(number.replace(",", ".")) for number in numbers])
     except ValueError:
@@ -151,11 +162,12 @@ def _ordered(steps: np.ndarray) -> bool:
 
 
 def _has_lone_label(sample: _Sample, top: int) -> bool:
-    return any(x and not looks_like_number(x) and not is_gap(x) for x in sample.rows[top])
+    """Whether the record has a word in any column."""
+    return any(x and not looks_like_number(x) and not is_missing(x) for x in sample.rows[top])
 
 
 def _has_row_names(rows: list[list[str]], width: int) -> bool:
-    """As R writes them: a first cell in every row but the header."""
+    """Whether the first cells are row names, which R writes in every row but the header."""
     names = [row[0] for row in rows]
     if not any(len(row) == width and row[-1] for row in rows) or len(set(names)) < len(names):
         return False

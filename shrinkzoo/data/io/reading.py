@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.files import PathLike
 from shrinkzoo.runtime.progress import notify
+
+if TYPE_CHECKING:
+    from shrinkzoo.data.io.cells import Values
 
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # as pandas calls such a column
 _ROWS_FOR_SUMS = 5
@@ -57,6 +60,7 @@ def read_table(
 
 
 def read(source: PathLike, dialect: Dialect) -> Table:
+    """As `read_table`, with what else was learned about the file."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"read_table takes a path or a name, not a {type(source).__name__}.")
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - the method raises for unknown users
@@ -82,7 +86,8 @@ def _read_file(path: Path, dialect: Dialect) -> Table:
     if containers.is_parquet(data):
         return _read_parquet(data, dialect)
     if containers.is_workbook(data):
-        records, separator = containers.sheet_records(data, dialect), None
+        records = containers.sheet_records(data, dialect)
+        separator = None
     else:
         records, separator = delimited.text_records(data, dialect)
     names, row_numbers, columns = grid.arrange(records, dialect)
@@ -92,7 +97,8 @@ def _read_file(path: Path, dialect: Dialect) -> Table:
     frame = _without_codes(_tidy(values, given, names is not None), dialect)
     if _ends_in_sums(frame):
         notify(f"Skipped row {row_numbers[-1]}, which holds the sums of the columns.")
-        frame, row_numbers = frame.iloc[:-1], row_numbers[:-1]
+        frame = frame.iloc[:-1]
+        row_numbers = row_numbers[:-1]
     return Table(frame, row_numbers, names is not None, decimal)
 
 
@@ -107,32 +113,38 @@ def _read_parquet(data: bytes, dialect: Dialect) -> Table:
     frame = frame.dropna(how="all")
     if frame.empty:
         raise InputError("It has no rows of data.")
-    given, row_numbers = [str(name) for name in frame.columns], frame.index.to_numpy() + 1
+    given = [str(name) for name in frame.columns]
+    row_numbers = frame.index.to_numpy() + 1
     values = {name: x.array for name, (_, x) in zip(_distinct(given), frame.items(), strict=True)}
     text = {
         name: pa.array(column.to_numpy(object), pa.large_string(), from_pandas=True)
         for name, column in values.items()
         if pd.api.types.infer_dtype(column) == "string"
     }
-    values |= cells.interpret(text, row_numbers, dialect, None)[0]
+    interpreted, _ = cells.interpret(text, row_numbers, dialect, separator=None)
+    values |= interpreted
     return Table(_without_codes(_tidy(values, given, named=True), dialect), row_numbers)
 
 
 def _without_codes(frame: pd.DataFrame, dialect: Dialect) -> pd.DataFrame:
-    if codes := dialect.numeric_gaps:
+    """The frame with NaN in place of the numbers that stand for a missing value."""
+    codes = dialect.missing_codes
+    if codes:
         for name in frame.select_dtypes("number"):
             frame[name] = frame[name].mask(frame[name].isin(codes))
     return frame
 
 
 def _ends_in_sums(frame: pd.DataFrame) -> bool:
-    """In at least two columns, and in every one that the last row has a number for."""
+    """Whether the last row has two numbers or more, and each is the sum of those above it."""
     numbers = frame.select_dtypes("number")
     last = numbers.iloc[-1].dropna()
     if len(frame) < _ROWS_FOR_SUMS or len(last) < 2:
         return False
     above = numbers[last.index].iloc[:-1]
-    return bool((last > above.max()).all() and np.allclose([*last], [*above.sum()], 1e-6, 0))
+    if not (last > above.max()).all():
+        return False
+    return np.allclose(list(last), list(above.sum()), rtol=1e-6, atol=0)
 
 
 def _distinct(given: list[str]) -> list[str]:
@@ -142,25 +154,34 @@ def _distinct(given: list[str]) -> list[str]:
     taken = set(given)
     for position, name in enumerate(given):
         if not name or name in names:
-            stem, count = name or f"x{position}", int(bool(name))
-            while (name := f"{stem}.{count}" if count else stem) in taken:
+            stem = name or f"x{position}"
+            name = stem
+            count = 0
+            while name in taken:
                 count += 1
+                name = f"{stem}.{count}"
             taken.add(name)
         names[name] = None
     return list(names)
 
 
-def _tidy(values: dict[str, Any], given: list[str], named: bool) -> pd.DataFrame:
-    """Less blank columns without a name, an index, and columns that are there twice."""
-    kept: dict[str, Any] = {}
-    index, firsts, renamed = None, dict[str, Any](), []
+def _tidy(values: dict[str, "Values"], given: list[str], named: bool) -> pd.DataFrame:
+    """The columns as a frame, less blank ones without a name, an index, and exact repeats.
+
+    `given` has the names as the file spells them, and `named` says whether it has a header.
+    """
+    kept: dict[str, Values] = {}
+    firsts: dict[str, Values] = {}  # the first column under each of the file's names
+    renamed = []
+    index = None
     for (name, column), old in zip(values.items(), given, strict=True):
         old = " ".join(old.split())
         if _UNNAMED.fullmatch(old):
             if pd.isna(column).all():
                 continue
             if named and not kept and column.dtype.kind in "iO" and pd.Index(column).is_unique:
-                index = column if column.dtype.kind == "O" else index
+                if column.dtype.kind == "O":
+                    index = column
                 if index is None and (np.diff(column) != 1).any():
                     notify("Left out the first column, which has no name, as an index.")
                 continue

@@ -20,10 +20,11 @@ def to_csv(frame: pd.DataFrame, index: bool = True) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike, index: bool = True) -> None:
-    """With a byte-order mark if there are other letters, which Excel would garble without one."""
+    """Write UTF-8, with a byte-order mark unless it is all ASCII: Excel needs one."""
     text = to_csv(frame, index)
+    encoding = "utf-8" if text.isascii() else "utf-8-sig"
     with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
+        temporary.write_text(text, encoding, errors="backslashreplace")
 
 
 def _defuse(cell: object) -> object:
