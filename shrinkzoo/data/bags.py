@@ -26,8 +26,9 @@ class Grouping:
         return replace(every, rows=every.rows[~every.marks_empty(frame)[every.rows]])
 
     def marks_empty(self, frame: pd.DataFrame) -> np.ndarray:
-        """Which rows stand for an empty bag."""
-        return find_gaps(frame).all(1) & (np.bincount(self.codes)[self.codes] == 1)
+        """A mask of the rows that stand for an empty bag."""
+        is_alone = np.bincount(self.codes)[self.codes] == 1
+        return is_alone & find_gaps(frame).all(1)
 
     def copies_in(self, frame: pd.DataFrame) -> list[str]:
         """The columns that repeat the bag ids."""
@@ -50,16 +51,18 @@ class Grouping:
         return type(self)(self.ids[order], codes, rows)
 
     def filled(self, column: pd.Series) -> pd.Series:
-        """A bag's value may stand on just one of its rows."""
-        return column.where(column.notna(), column.groupby(self.codes).transform("first").array)
+        """The column with missing values filled from the same bag: one row may speak for all."""
+        first_in_bag = column.groupby(self.codes).transform("first")
+        return column.where(column.notna(), first_in_bag.array)
 
     def per_bag(self, column: pd.Series, name: str) -> pd.Series:
         """The one value that all rows of each bag have."""
-        firsts, values = np.unique(self.codes, return_index=True)[1], pd.factorize(column)[0]
+        _, firsts = np.unique(self.codes, return_index=True)
+        values, _ = pd.factorize(column)
         mixed = np.unique(self.codes[values != values[firsts][self.codes]])
         if len(mixed):
             shown = listing(map(repr, column[self.codes == mixed[0]].drop_duplicates().tolist()))
-            others = f" So do {len(mixed) - 1:,} other bags." * (len(mixed) > 1)
+            others = f" So do {len(mixed) - 1:,} other bags." if len(mixed) > 1 else ""
             raise InputError(
                 f"Bag {self.ids[mixed].tolist()[0]!r} has more than one value of {name}: {shown}."
                 f"{others} All rows of a bag must have the same."

@@ -17,7 +17,8 @@ _LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
 
 def as_table(X: Any) -> pd.DataFrame:
     """X as a frame with at least one row, and distinct text for its column names."""
-    if isinstance(X := _as_pandas(X), pd.Series):
+    X = _as_pandas(X)
+    if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
     if not has_names(X):
         X = _unnamed_table(X)
@@ -25,7 +26,8 @@ def as_table(X: Any) -> pd.DataFrame:
     frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
     if len(frame) == 0:
         raise InputError("X has no rows.")
-    if len(repeated := frame.columns[frame.columns.duplicated()].unique()):
+    repeated = frame.columns[frame.columns.duplicated()].unique()
+    if len(repeated):
         raise InputError(f"X has more than one column named {listing(map(repr, repeated))}.")
     return frame
 
@@ -35,13 +37,14 @@ def has_names(X: Any) -> bool:
 
 
 def _as_pandas(data: Any) -> Any:
-    """From polars or Arrow, if it is theirs."""
+    """A polars or Arrow object converted to pandas; anything else as it is."""
     if type(data).__module__.partition(".")[0] not in ("polars", "pyarrow"):
         return data
     return (data.collect() if hasattr(data, "collect") else data).to_pandas()
 
 
 def _unnamed_table(X: Any) -> pd.DataFrame:
+    """An array, a sparse matrix or a list of rows as a frame with columns x0, x1 and so on."""
     if issparse(X):
         require_memory(8 * prod(X.shape), "X, once it is dense,", "Use fewer columns.")
         X = X.toarray()
@@ -53,6 +56,7 @@ def _unnamed_table(X: Any) -> pd.DataFrame:
 
 
 def _as_array(values: Any, name: str) -> np.ndarray:
+    """An array in which masked cells are None, and numbers among text stay numbers."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -64,8 +68,9 @@ def _as_array(values: Any, name: str) -> np.ndarray:
 
 
 def as_column(values: Any, name: str, X: Any, num_rows: int, gaps: bool = False) -> pd.Series:
-    """One value for each row of X, with none missing unless `gaps` are allowed."""
-    if isinstance(values := _as_pandas(values), pd.DataFrame) and values.shape[1] == 1:
+    """One value for each row of X, of which some may be missing only if `gaps` is true."""
+    values = _as_pandas(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
         _require_same_order(values, name, X)
@@ -99,11 +104,11 @@ def is_numeric(column: pd.Series) -> bool:
 
 
 def find_gaps(frame: pd.DataFrame) -> np.ndarray:
-    """Blank text is one too."""
-    gaps = frame.isna().to_numpy(bool, copy=True)
+    """A mask, shaped like the frame, of its missing values. Blank text is missing too."""
+    missing = frame.isna().to_numpy(bool, copy=True)
     for index in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]):
-        gaps[:, index] |= _is_blank(frame.iloc[:, index])
-    return gaps
+        missing[:, index] |= _is_blank(frame.iloc[:, index])
+    return missing
 
 
 def _is_blank(column: pd.Series) -> np.ndarray:
@@ -111,16 +116,19 @@ def _is_blank(column: pd.Series) -> np.ndarray:
 
 
 def as_numbers(column: pd.Series, name: str, gaps: bool = False) -> np.ndarray:
+    """The column as finite floats, with NaN for missing values if `gaps` allows them."""
     if not is_numeric(column):
         column = _parse_objects(column, name)
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    refuse(np.isnan(numbers) & (not gaps), column.index, f"{name} has missing values")
+    if not gaps:
+        refuse(np.isnan(numbers), column.index, f"{name} has missing values")
     refuse(np.isinf(numbers), column.index, f"{name} has infinite values")
     refuse(np.abs(numbers) > _LARGEST, column.index, f"{name} has values beyond {_LARGEST:g}")
     return numbers
 
 
 def _parse_objects(column: pd.Series, name: str) -> pd.Series:
+    """A column of text or other objects as numbers. Truth values become 0 and 1."""
     remedy = "Correct it, or encode it as numbers."
     if column.isna().all():
         return pd.Series(np.nan, column.index)
@@ -131,7 +139,8 @@ def _parse_objects(column: pd.Series, name: str) -> pd.Series:
     if truths[present].notna().all():
         return truths.astype(float)
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
-    if (words := numbers.isna().to_numpy() & present).any():
+    words = numbers.isna().to_numpy() & present
+    if words.any():
         row = int(words.argmax())
         raise InputError(
             f"{name} holds text, such as {column.iloc[row]!r} in row {column.index[row]}. {remedy}"
@@ -140,7 +149,7 @@ def _parse_objects(column: pd.Series, name: str) -> pd.Series:
 
 
 def as_matrix(frame: pd.DataFrame) -> np.ndarray:
-    """A new array, with NaN in the gaps."""
+    """A new array, with NaN for missing values."""
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         matrix = frame.to_numpy(dtype=float, na_value=np.nan)
         if not (np.abs(matrix) > _LARGEST).any():
@@ -149,7 +158,7 @@ def as_matrix(frame: pd.DataFrame) -> np.ndarray:
 
 
 def as_row_weights(weights: Any, X: Any, keep: np.ndarray) -> np.ndarray:
-    """Those of the rows to `keep`."""
+    """The weights of the rows to `keep`: ones, if none were given."""
     if weights is None:
         return np.ones(keep.sum())
     column = as_column(weights, "weights", X, len(keep), gaps=True)[keep]
@@ -167,13 +176,15 @@ def as_offset(offset: Any, X: Any, keep: np.ndarray) -> np.ndarray | None:
     if isinstance(offset, str):
         raise InputError(f"offset must hold a number for each row, as in offset=frame[{offset!r}].")
     column = np.full(len(keep), offset) if isinstance(offset, Real) else offset
-    return as_numbers(as_column(column, "offset", X, len(keep), gaps=True)[keep], "offset").copy()
+    kept = as_column(column, "offset", X, len(keep), gaps=True)[keep]
+    return as_numbers(kept, "offset").copy()
 
 
 def as_counts(column: pd.Series, name: str) -> np.ndarray:
     numbers = as_numbers(column, name)
     refuse(numbers < 0, column.index, f"{name} must hold counts, but has negative values")
-    if (fractions := numbers != np.round(numbers)).any():
+    fractions = numbers != np.round(numbers)
+    if fractions.any():
         raise InputError(
             f"{name} must hold counts, but is {numbers[fractions][0]:g} in row "
             f"{column.index[fractions.argmax()]}. For a rate, give the count as {name} and the log "
@@ -183,6 +194,7 @@ def as_counts(column: pd.Series, name: str) -> np.ndarray:
 
 
 def refuse(bad: np.ndarray, rows: pd.Index, problem: str) -> None:
+    """Raise an InputError that counts the `bad` rows and names the first, if there are any."""
     if bad.any():
         first = rows[int(bad.argmax())]
         raise InputError(

@@ -21,17 +21,26 @@ class Category:
 
     @classmethod
     def learn(cls, column: pd.Series, weights: np.ndarray) -> Self:
+        """The levels that have weight, in their declared order or else sorted.
+
+        The reference is the first of two levels or of ordered ones, and else the commonest.
+        """
         codes, found = _factorize(column)
-        totals = pd.Series(np.bincount(codes + 1, weights, len(found) + 1)[1:]).groupby(found).sum()
+        by_code = np.bincount(codes + 1, weights, len(found) + 1)[1:]  # less the missing values
+        totals = pd.Series(by_code).groupby(found).sum()
         declared = isinstance(column.dtype, pd.CategoricalDtype)
         order = map(_spell, column.dtype.categories) if declared else sorted(found, key=_rank)
-        levels = [x for x in dict.fromkeys(order) if x and totals.get(x, 0) > 0]
+        levels = [level for level in dict.fromkeys(order) if level and totals.get(level, 0) > 0]
         shares = totals[levels].to_numpy() / totals[levels].sum()
         by_order = len(levels) < 3 or (declared and column.dtype.ordered)
-        return cls(levels, shares.tolist(), 0 if by_order else int(shares.round(12).argmax()))
+        reference = 0 if by_order else int(shares.round(12).argmax())
+        return cls(levels, shares.tolist(), reference)
 
     def indicate(self, column: pd.Series, warn: bool) -> np.ndarray:
-        """As (rows, levels). A gap or a new level gets the shares, so the average effect."""
+        """Indicators, as (rows, levels).
+
+        A missing value or a new level gets the training shares, and so the average effect.
+        """
         codes, found = _factorize(column)
         places = self._places(found)
         new = _unplaced(found, places)
@@ -51,10 +60,12 @@ class Category:
         return _unplaced(found, self._places(found))
 
     def _places(self, found: list[str]) -> list[int]:
+        """The position of each among the known levels, or -1."""
         place = {level: index for index, level in enumerate(self.levels)}
         # Another file may show 1 as 01, or have no other level to keep "yes" from being True.
         loosely = {_rank(level)[:-1]: index for level, index in place.items()}
-        loosely = loosely if len(loosely) == len(place) else {}
+        if len(loosely) < len(place):  # two known levels would be confused
+            loosely = {}
         return [place.get(x, loosely.get(_rank(x)[:-1], -1)) for x in found]
 
 
@@ -69,20 +80,23 @@ def _unplaced(found: list[str], places: list[int]) -> list[str]:
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's code, which is -1 if its value is missing, and the text of each code."""
     codes, values = pd.factorize(column)
     return codes, [_spell(value) for value in values]
 
 
 def _spell(value: object) -> str:
-    """A gap turns whole numbers into floats, which must not change their names."""
-    whole = isinstance(value, float | np.floating) and value.is_integer()
-    return str(int(value)) if whole else normalize("NFC", str(value).strip())  # type: ignore[call-overload]
+    """A level's name. A missing value turns integers into floats, which must not rename them."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return normalize("NFC", str(value).strip())
 
 
 def _rank(level: str) -> tuple[float, str, str]:
-    """Numbers by value, and then words regardless of case."""
+    """A key that sorts numbers by value, and then words regardless of case."""
     with suppress(ValueError):
-        if np.isfinite(number := float(level)):
+        number = float(level)
+        if np.isfinite(number):
             return number, "", level
     folded = level.casefold()
     return np.inf, str(TRUTHS.get(folded, folded)).casefold(), level

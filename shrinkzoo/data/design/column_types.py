@@ -2,10 +2,11 @@
 
 import re
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionDtype
 
 from shrinkzoo.data.checks import as_numbers
 from shrinkzoo.data.design.formula import Formula, parse_formula
@@ -41,31 +42,34 @@ class Survey(NamedTuple):
     notices: list[str]
 
 
-def survey(table: pd.DataFrame, formula: Any = None, y_name: Any = None) -> Survey:
+def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -> Survey:
+    """Which columns are to be predictors, and of what kind, with notices about the others."""
     kinds = {name: _kind(name, table, dtype) for name, dtype in table.dtypes.items()}
-    usable = [name for name, kind in kinds.items() if not _is_aside(kind)]
+    parsed = None
     if formula is not None:
-        formula = parse_formula(formula, list(kinds), usable, y_name)
-        kinds = {x: _kind_in_formula(x, kinds[x], table, formula) for x in formula.columns}
+        usable = [name for name, kind in kinds.items() if not _is_aside(kind)]
+        parsed = parse_formula(formula, list(kinds), usable, y_name)
+        kinds = {x: _kind_in_formula(x, kinds[x], table, parsed) for x in parsed.columns}
     for name, kind in kinds.items():
         if kind is None:
             raise _stray_word(table[name])
-    notices = [
-        f"Set aside as {kind}: {listing(map(repr, names), 20)}."
-        for kind in filter(_is_aside, Kind)
-        if (names := [name for name in kinds if kinds[name] is kind])
-    ]
+    notices = []
+    for reason in filter(_is_aside, Kind):
+        names = [name for name, kind in kinds.items() if kind is reason]
+        if names:
+            notices.append(f"Set aside as {reason}: {listing(map(repr, names), 20)}.")
     used = {name: kind for name, kind in kinds.items() if kind and not _is_aside(kind)}
-    return Survey(used, formula, notices + _counters(table, used))
+    return Survey(used, parsed, notices + _counters(table, used))
 
 
 def _is_aside(kind: Kind | None) -> bool:
     return kind not in (Kind.NUMBER, Kind.CATEGORY, None)
 
 
-def _kind(name: str, table: pd.DataFrame, dtype: Any) -> Kind | None:
-    """None for numbers with a stray word."""
-    is_id, is_counter = _ID.fullmatch(name), _COUNTER.fullmatch(name)
+def _kind(name: str, table: pd.DataFrame, dtype: np.dtype | ExtensionDtype) -> Kind | None:
+    """The column's kind, or None for numbers with a stray word."""
+    is_id = bool(_ID.fullmatch(name))
+    is_counter = bool(_COUNTER.fullmatch(name))
     if dtype.kind in "biuf" and not (is_id or is_counter):
         return Kind.NUMBER  # without a look, as there may be very many
     column = table[name].dropna()
@@ -73,22 +77,26 @@ def _kind(name: str, table: pd.DataFrame, dtype: Any) -> Kind | None:
         return Kind.EMPTY
     if isinstance(dtype, pd.CategoricalDtype):
         return Kind.CATEGORY
-    if (inferred := pd.api.types.infer_dtype(column)) in _TIMES:
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred in _TIMES:
         return Kind.DATE
     if inferred in _NUMBERS or inferred == "complex":
         values = as_numbers(column, f"Column {name!r}")
         if (values != np.round(values)).any() or inferred == "boolean":
             return Kind.NUMBER
-        if is_counter and column.is_unique and len(column) >= 20 > np.ptp(values) / len(column):
+        mean_step = np.ptp(values) / len(column)
+        if is_counter and column.is_unique and len(column) >= 20 and mean_step < 20:
             return Kind.IDENTIFIER
         return _by_levels(column.value_counts()) if is_id else Kind.NUMBER
     if not all(map(pd.api.types.is_scalar, column.to_numpy(object)[:1000])):
         raise InputError(f"Column {name!r} holds lists or other objects. Encode it, or drop it.")
-    return _kind_of_text(column.astype(str).str.strip().value_counts(), bool(is_id))
+    return _kind_of_text(column.astype(str).str.strip().value_counts(), is_id)
 
 
 def _kind_of_text(counts: pd.Series, is_id: bool) -> Kind | None:
-    if (counts := counts[counts.index != ""]).empty:
+    """The kind of a column with these counts of its values, or None as for `_kind`."""
+    counts = counts[counts.index != ""]
+    if counts.empty:
         return Kind.EMPTY
     if np.mean([looks_like_date(text) for text in counts.index[:200]]) > 0.6:
         return Kind.DATE
@@ -98,23 +106,33 @@ def _kind_of_text(counts: pd.Series, is_id: bool) -> Kind | None:
     numeric = np.array(
         [x or looks_like_number(text) for x, text in zip(plain, counts.index, strict=True)]
     )
-    numbers, words = counts[numeric], counts[~numeric]
-    few = words.sum() <= max(2, counts.sum() / 10) and words.sum() < numbers.sum()
-    if not is_id and (few or len(numbers) > 10 >= 2 * len(words)):
+    numbers = counts[numeric]
+    words = counts[~numeric]
+    few_rows_of_words = words.sum() <= max(2, counts.sum() / 10) and words.sum() < numbers.sum()
+    few_distinct_words = len(numbers) > 10 and len(words) <= 5
+    if not is_id and (few_rows_of_words or few_distinct_words):
         return None
-    kind, measured = _by_levels(counts), counts.index.str.fullmatch(_MEASURED.pattern)
-    return None if _is_aside(kind) and not is_id and measured.mean() > 0.8 else kind
+    kind = _by_levels(counts)
+    measured = counts.index.str.fullmatch(_MEASURED.pattern)
+    if _is_aside(kind) and not is_id and measured.mean() > 0.8:
+        return None
+    return kind
 
 
 def _by_levels(counts: pd.Series) -> Kind:
-    levels, rows = len(counts), counts.sum()
-    if 2 < levels == rows or levels > max(10, rows / 2):
+    """Categories, unless there are too many, or too few rows share each."""
+    levels = len(counts)
+    rows = counts.sum()
+    all_distinct = levels > 2 and levels == rows
+    if all_distinct or levels > max(10, rows / 2):
         return Kind.IDENTIFIER
     return Kind.CATEGORY if levels <= MAX_LEVELS else Kind.NUMEROUS
 
 
-def _kind_in_formula(name: str, kind: Kind | None, table: pd.DataFrame, formula: Formula) -> Any:
-    """A column that is named is never set aside."""
+def _kind_in_formula(
+    name: str, kind: Kind | None, table: pd.DataFrame, formula: Formula
+) -> Kind | None:
+    """The kind of a column that the formula names, which is never set aside."""
     if name in formula.categories:
         kind = Kind.CATEGORY
     elif _is_aside(kind):
@@ -131,10 +149,18 @@ def _kind_in_formula(name: str, kind: Kind | None, table: pd.DataFrame, formula:
 
 
 def _stray_word(column: pd.Series) -> InputError:
+    """The error for a column of numbers in which some cells are not plain numbers."""
     text = column.dropna().astype(str).str.strip()
-    plain = pd.to_numeric(text := text[text != ""], errors="coerce").notna().to_numpy()
-    words = text[~plain][[not looks_like_number(cell) for cell in text[~plain]]]
-    culprits = words if len(words) else text[plain if 0 < plain.mean() < 0.5 else ~plain]
+    text = text[text != ""]
+    plain = pd.to_numeric(text, errors="coerce").notna().to_numpy()
+    others = text[~plain]
+    words = others[[not looks_like_number(cell) for cell in others]]
+    if len(words):
+        culprits = words
+    elif 0 < plain.mean() < 0.5:  # the rarer way of writing is the likelier mistake
+        culprits = text[plain]
+    else:
+        culprits = others
     if plain.any() and not len(words):
         return InputError(
             f"Column {column.name!r} writes its numbers in different ways, such as "
@@ -149,7 +175,7 @@ def _stray_word(column: pd.Series) -> InputError:
 
 
 def _counters(table: pd.DataFrame, kinds: dict[str, Kind]) -> list[str]:
-    """A row counter under a name that gives no hint could be a time, so it is kept."""
+    """Notices of columns that count the rows. They are kept, as one could be a time."""
     names = [name for name in table.columns[:2] if kinds.get(name) is Kind.NUMBER]
     return [
         f"{name!r} counts the rows, and is used as a number. Drop it if it is an identifier."

@@ -17,21 +17,25 @@ _FIRST_ROWS = 100  # enough to show that most columns are not constant
 
 def locate(values: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre, and its root mean square about that: 0 if only rounding varies."""
-    centre = np.average(values, axis=0, weights=weights) * centred
+    centre = np.average(values, axis=0, weights=weights)
+    if not centred:
+        centre = 0.0 * centre
     size = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=weights))
-    varies = np.ptp(values[weights > 0], axis=0) > 1e-15 * np.abs(centre) if centred else True
-    return centre, size * varies
+    if centred:
+        varies = np.ptp(values[weights > 0], axis=0) > 1e-15 * np.abs(centre)
+        size = np.where(varies, size, 0.0)
+    return centre, size
 
 
 @dataclass(frozen=True)
 class Features:
-    """How the columns of X become the model's inputs."""
+    """How the columns of X become the model's predictors."""
 
     columns: list[str]  # all that were given
     named: bool  # whether their names were the user's
     recipe: Recipe
-    kept: list[int]  # which of the recipe's results are inputs: those that vary
-    names: list[str]  # of the inputs
+    kept: list[int]  # which of the recipe's results are predictors: those that vary
+    names: list[str]  # of the predictors
     terms: list[int]  # the recipe's term behind each
     centre: list[float]
     scale: list[float]
@@ -48,26 +52,31 @@ class Features:
         standardize: bool,
         keep_all: bool = False,
     ) -> tuple[Self, np.ndarray]:
-        """Also the encoded table.
+        """The features, and the training table encoded by them.
 
-        Inputs that say nothing are left out: constant ones, or all-zero ones if not `centred`.
+        Predictors that say nothing are left out: constant ones, or all-zero ones if not `centred`.
         """
         (names, values), terms = recipe.expand(table, new=False)
         centre, size = locate(values, weights, centred)
-        used = size > 1e-14 * np.abs(centre) * bool(find_gaps(table[recipe.columns]).any())
-        if keep_all:  # for a model that knows its inputs by their places
-            size, used = np.where(used, size, 1.0), np.ones(len(used), bool)
-        live, renumbered = np.unique(terms[used], return_inverse=True)
+        # A constant whose missing values were filled with its mean varies by rounding.
+        rounding = 1e-14 if find_gaps(table[recipe.columns]).any() else 0.0
+        used = size > rounding * np.abs(centre)
+        if keep_all:  # for a model that knows its predictors by their places
+            size = np.where(used, size, 1.0)
+            used = np.ones(len(used), bool)
+        live_terms, renumbered = np.unique(terms[used], return_inverse=True)
+        scale = size[used] if standardize else np.ones(used.sum())
+        may_have_constants = not used.all() or bool(recipe.categories)
         features = cls(
-            list(table.columns),
-            named,
-            recipe.keeping([recipe.terms[term] for term in live]),
-            np.flatnonzero(used[np.isin(terms, live)]).tolist(),
-            _distinct([name for name, varies in zip(names, used, strict=True) if varies]),
-            renumbered.tolist(),
-            centre[used].tolist(),
-            (size[used] if standardize else np.ones(used.sum())).tolist(),
-            {} if used.all() and not recipe.categories else _constants(table, recipe, weights),
+            columns=list(table.columns),
+            named=named,
+            recipe=recipe.keeping([recipe.terms[term] for term in live_terms]),
+            kept=np.flatnonzero(used[np.isin(terms, live_terms)]).tolist(),
+            names=_distinct(list(compress(names, used))),
+            terms=renumbered.tolist(),
+            centre=centre[used].tolist(),
+            scale=scale.tolist(),
+            constants=_constants(table, recipe, weights) if may_have_constants else {},
         )
         return features, features._standardize(values if used.all() else values[:, used])
 
@@ -76,11 +85,13 @@ class Features:
         return self._named(X)[self.recipe.columns]
 
     def _named(self, X: Any) -> pd.DataFrame:
+        """X as a frame whose columns have the names that they had in training."""
         if not has_names(X) and len(self.columns) > 1 and _is_one_row(X):
             X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
         frame = as_table(X)
         if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
-            if absent := [name for name in self.recipe.columns if name not in frame.columns]:
+            absent = [name for name in self.recipe.columns if name not in frame.columns]
+            if absent:
                 raise InputError(f"X lacks {listing(map(repr, absent))}, which the fit needs.")
         else:
             if frame.shape[1] != len(self.columns):
@@ -91,22 +102,30 @@ class Features:
         return frame
 
     def unseen(self, X: Any) -> list[str]:
-        """The columns in which X has what no input stands for: a first change, or a new level."""
-        frame, constants = self._named(X), self.constants.items()
-        changed = [x for x, seen in constants if x in frame and {*levels(frame[x])} - {*seen}]
+        """The columns with what no predictor stands for: a first change, or a new level."""
+        frame = self._named(X)
+        changed = [
+            name
+            for name, seen in self.constants.items()
+            if name in frame and set(levels(frame[name])) - set(seen)
+        ]
         grown = [x for x, known in self.recipe.categories.items() if known.new_levels(frame[x])]
         return list(dict.fromkeys(changed + grown))
 
     def expand(self, selected: pd.DataFrame) -> np.ndarray:
-        """The inputs in their own units."""
-        values = self.recipe.expand(selected, new=True)[0].values
+        """The predictors in their own units."""
+        (_, values), _ = self.recipe.expand(selected, new=True)
         return values if len(self.kept) == values.shape[1] else values[:, self.kept]
 
     def encode(self, selected: pd.DataFrame) -> np.ndarray:
+        """The predictors, centred and scaled as in training."""
         return self._standardize(self.expand(selected))
 
     def positions(self, names: set[str]) -> tuple[int, ...]:
-        """Of the inputs that are named, or that are a named column or term, but for its gaps."""
+        """The positions of the predictors that are named, or come from a named column or term.
+
+        A column's name does not stand for its missing-value indicator.
+        """
         terms = [":".join(x) if "gap" not in x.values() else None for x in self.recipe.terms]
         known = [*self.columns, *self.names, *filter(None, terms)]
         for name in sorted(names - set(known)):
@@ -117,12 +136,15 @@ class Features:
 
     def describe(self, table: pd.DataFrame, offered: list[str]) -> list[str]:
         """Notices of what became of the `offered` columns of the training table."""
-        recipe, notices = self.recipe, []
-        used, gaps = set(recipe.columns), find_gaps(table[offered])
-        idle = [x for x in range(len(offered)) if offered[x] not in used]
-        for why, empty in (("constant", False), ("empty", True)):
-            if names := [offered[x] for x in idle if gaps[:, x].all() == empty]:
-                notices.append(f"Set aside as {why}: {listing(map(repr, names), 20)}.")
+        recipe = self.recipe
+        used = set(recipe.columns)
+        missing = find_gaps(table[offered])
+        idle = [index for index, name in enumerate(offered) if name not in used]
+        notices = []
+        for reason, empty in (("constant", False), ("empty", True)):
+            names = [offered[index] for index in idle if missing[:, index].all() == empty]
+            if names:
+                notices.append(f"Set aside as {reason}: {listing(map(repr, names), 20)}.")
         contrasted = {x for term in recipe.terms for x in term if term[x] == "contrasts"}
         categories = [
             f"{name!r} against {x.levels[x.reference]!r}" if name in contrasted else repr(name)
@@ -133,14 +155,14 @@ class Features:
         for name, category in recipe.categories.items():
             if len({level.casefold() for level in category.levels}) < len(category.levels):
                 notices.append(f"Some categories of {name!r} differ only in case, and stay apart.")
-        gaps[:, idle] = False
-        if gaps.any():
-            notices.append(
-                f"Filled gaps with the mean, and marked them: {count_gaps(offered, gaps)}."
-            )
+        missing[:, idle] = False
+        if missing.any():
+            counts = count_gaps(offered, missing)
+            notices.append(f"Filled missing values with the mean, and marked them: {counts}.")
         return notices
 
     def _standardize(self, values: np.ndarray) -> np.ndarray:
+        """Centred and scaled, in place if the array is contiguous."""
         values = np.ascontiguousarray(values)
         values -= np.array(self.centre)
         values /= np.array(self.scale)
@@ -167,11 +189,12 @@ def _constants(table: pd.DataFrame, recipe: Recipe, weights: np.ndarray) -> dict
 
 
 def _is_one_row(X: Any) -> bool:
-    return (len(X.shape) if hasattr(X, "shape") else np.ndim(np.array(X, object))) == 1
+    shape = X.shape if hasattr(X, "shape") else np.array(X, object).shape
+    return len(shape) == 1
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A level called "missing" and a gap, for one, would have the same name."""
+    """The names, with repeats in parentheses: a level may be called "missing", for one."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:

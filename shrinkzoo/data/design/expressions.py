@@ -37,8 +37,11 @@ _MAX_DEGREE = 50
 
 
 class Expression:
+    """One factor of a formula that is computed from columns."""
+
     def __init__(self, text: str) -> None:
-        self.text, self._quoted = text, dict[str, str]()
+        self.text = text
+        self._quoted: dict[str, str] = {}  # the names in backticks, by their stand-ins
         try:
             self._root = ast.parse(re.sub("`([^`]*)`", self._unquote, text), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -46,6 +49,7 @@ class Expression:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that it reads."""
         nodes = list(ast.walk(self._root))
         called = {x for node in nodes if isinstance(node, ast.Call) for x in ast.walk(node.func)}
         names = (x.id for x in nodes if isinstance(x, ast.Name) and x not in called)
@@ -60,7 +64,7 @@ class Expression:
         return None
 
     def compute(self, values: Mapping[str, np.ndarray], state: dict[str, Any]) -> np.ndarray:
-        """As (rows, columns). What the first call learns goes into `state`, as plain data."""
+        """Its values, as (rows, columns). The first call puts what it learns into `state`."""
         try:
             with np.errstate(all="ignore"):
                 result = np.asarray(self._compute(self._root, values, state), float)
@@ -72,9 +76,12 @@ class Expression:
             raise InputError(f"{self.text} in the formula uses or gives no column.")
         return result.reshape(len(result), -1)
 
-    def _compute(self, node: ast.expr, values: Mapping[str, Any], state: dict[str, Any]) -> Any:
-        def inner(part: ast.expr) -> Any:
-            if (value := np.asarray(self._compute(part, values, state), float)).ndim > 1:
+    def _compute(
+        self, node: ast.expr, values: Mapping[str, np.ndarray], state: dict[str, Any]
+    ) -> np.ndarray | float:
+        def inner(part: ast.expr) -> np.ndarray:
+            value = np.asarray(self._compute(part, values, state), float)
+            if value.ndim > 1:
                 raise ValueError("poly and bs must be outermost.")
             return value
 
@@ -97,7 +104,9 @@ class Expression:
         raise self._refusal()
 
     def _unquote(self, match: re.Match[str]) -> str:
-        self._quoted[name := f"_quoted{len(self._quoted)}"] = match[1]
+        """A Python identifier that stands for a name in backticks."""
+        name = f"_quoted{len(self._quoted)}"
+        self._quoted[name] = match[1]
         return name
 
     def _refusal(self) -> InputError:
@@ -115,7 +124,10 @@ def _whole(node: ast.expr) -> int:
     raise ValueError(f"its options must be True, False or whole numbers up to {_MAX_DEGREE}.")
 
 
-def _learned(name: str, state: dict[str, Any], x: np.ndarray, /, *rest: int, **options: int) -> Any:
+def _learned(
+    name: str, state: dict[str, Any], x: np.ndarray, /, *rest: int, **options: int
+) -> np.ndarray:
+    """`x` under one of formulaic's stateful transforms. `state` is left as plain data."""
     from formulaic import transforms
 
     if not np.isfinite(x).all():
