@@ -47,14 +47,30 @@ def read_table(
     out from the file. Where that is ambiguous, the error names the one to give.
 
     Args:
-        source: a path, or a bundled table's name.
-        separator: one character, "tab" or "space".
-        decimal: "." or ",". The other one may then separate thousands.
-        encoding: of text, such as "cp1250".
-        sheet: of a workbook, by name or by number from 1.
-        header: whether the table's first row holds names. Without them they are x0, x1, ...
-        skip: the number of rows above the table.
-        gaps: the spellings of a missing value, besides an empty cell, in place of the usual ones.
+        source: A path, or a bundled table's name.
+        separator: One character, "tab" or "space".
+        decimal: The decimal mark, "." or ",". The other one may then separate thousands.
+        encoding: The encoding of a text file, such as "cp1250".
+        sheet: The sheet of a workbook, by name or by number from 1.
+        header: Whether the table's first row holds names. Without them they are x0, x1, ...
+        skip: The number of rows above the table.
+        gaps: The spellings of a missing value, besides an empty cell, in place of the usual ones.
+
+    Returns:
+        The table, without any titles, notes, totals or blank rows around it. Each column of a
+        text file or workbook holds numbers, truth values or text, and has a distinct name.
+
+    Raises:
+        InputError: If an option is invalid; if the file is absent, damaged, empty or not a table;
+            or if it could be read in more than one way.
+
+    Examples:
+        >>> import shrinkzoo as sz
+        >>> penguins = sz.read_table("penguins")
+        >>> penguins.shape
+        (344, 8)
+        >>> int(penguins["sex"].isna().sum())
+        11
     """
     return read(source, Dialect(separator, decimal, encoding, sheet, header, skip, gaps)).frame
 
