@@ -128,7 +128,8 @@ def test_what_would_be_misread_names_its_cause(read, content, message):
 
 
 def test_a_workbook_of_several_tables_needs_a_sheet(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as writer:
         for name, value in (("Train", 1.234), ("Test", 5.678)):
             pd.DataFrame({"a": [value], "b": ["2,5"]}).to_excel(
                 writer, sheet_name=name, index=False
@@ -155,7 +156,8 @@ def test_a_guess_gets_a_notice(read, caplog, content, notice):
 
 
 def test_merged_cells_fill_their_rows_and_hidden_sheets_are_passed_over(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as writer:
         for name in ("old", "new"):
             frame = pd.DataFrame({"ward": ["u", None, "v"], "x": [1.234, 2, 3]})
             frame.to_excel(writer, sheet_name=name, index=False)
