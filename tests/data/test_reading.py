@@ -55,6 +55,61 @@ def test_any_table_reads_back_exactly(read, way, rows):
         assert_same(read(WAYS[way](frame)), frame, way)
 
 
+MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+WESTERN = "az09-<(!#µ°€±éÃß©½“"
+
+
+def assert_names_read_back(read, names, content):
+    assert read(content, separator=",", header=True, skip=0).columns.tolist() == names
+
+
+def names_from(alphabet):
+    return st.lists(st.text(alphabet, min_size=1, max_size=4), min_size=1, max_size=3, unique=True)
+
+
+def table_text(names):
+    return ",".join(names) + "\n" + ",".join("1" for _ in names) + "\n"
+
+
+@given(names_from(WESTERN + "体重весα😀"), st.sampled_from([None, *MARKED]))
+def test_unicode_is_never_taken_for_another_encoding(read, names, marked):
+    text = table_text(names)
+    content = ("\ufeff" + text).encode(marked) if marked else text.encode()
+    assert_names_read_back(read, names, content)
+
+
+@given(names_from(WESTERN))
+def test_windows_1252_is_read_unless_it_is_also_valid_utf_8(read, names):
+    content = table_text(names).encode("cp1252")
+    with suppress(UnicodeDecodeError):
+        names = content.decode().splitlines()[0].split(",")
+    assert_names_read_back(read, names, content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("symbol", "µ°€±\xa0")
+def test_one_symbol_far_into_a_file_settles_its_encoding(read, caplog, encoding, symbol):
+    text = "charset=cp1252,n\n" + "plain,1\n" * 2000 + f"a{symbol}b,2\n"
+    assert read(text.encode(encoding)).iloc[-1, 0] == f"a{symbol}b"
+    assert (f"Windows-1252, in which it has {symbol!r}" in caplog.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["shift-jis", "utf-16-le", "utf-16-be"])
+def test_the_encoding_that_an_error_suggests_reads_the_file(read, encoding):
+    content = "a、b,n\n1,2\n".encode(encoding)
+    with pytest.raises(sz.InputError, match=f"--encoding '{encoding}'"):
+        read(content)
+    assert read(content, encoding=encoding).to_dict("list") == {"a、b": [1], "n": [2]}
+
+
+def test_a_given_encoding_is_not_second_guessed(read, caplog):
+    content = "é,n\n1,2\n".encode()
+    assert list(read(content, encoding="cp1252")) == ["Ã©", "n"]
+    assert "Windows-1252" not in caplog.text
+    with pytest.raises(sz.InputError, match="not text in ascii"):
+        read(content, encoding="ascii")
+
+
 @settings(max_examples=300)
 @given(st.binary(max_size=60) | st.text('01.,;"\t\n -ae?%$', max_size=60))
 def test_any_content_gives_a_table_or_an_input_error(read, content):

@@ -1,13 +1,13 @@
 """From the bytes of delimited text to records."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
+
+import charset_normalizer
 
 from shrinkzoo.data.io.containers import Record
 from shrinkzoo.data.io.dialect import Dialect, option
@@ -15,19 +15,16 @@ from shrinkzoo.data.spellings import looks_like_number
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.progress import notify
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the wide two need a byte-order mark
 _SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is less often inside a cell
 _LINES = 100
 
 
 def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
     """The file's records, and its separator."""
-    stream = io.TextIOWrapper(io.BytesIO(data), _encoding(data, dialect.encoding), newline="")
+    encoding = dialect.encoding or _detect_encoding(data)
+    _check_text(data, encoding, detected=not dialect.encoding)
+    stream = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
     first = stream.readline().removeprefix("\ufeff")
     skip = dialect.skip or 0
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first)  # which Excel obeys, and hides
@@ -37,22 +34,43 @@ def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
     return _records(chain(head, lines), separator), separator
 
 
-def _encoding(data: bytes, given: str | None) -> str:
-    found = given or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if found is None and data[:200].count(0) > len(data[:200]) / 4:
-        found = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
-    for encoding in [found] if found else ["utf-8", "windows-1252"]:
-        with suppress(UnicodeError):
-            if "\0" in (text := data.decode(encoding)):
-                raise InputError("It is not delimited text, Excel or Parquet.")
-            if encoding != found and encoding != "utf-8" and (odd := re.search("[^\0-~]", text)):
-                notify(
-                    f"Read the file as Windows-1252, in which it has {odd[0]!r}. If that is wrong, "
-                    f"give another encoding, such as {option('encoding', 'cp1250')}."
-                )
-            return encoding
-    raise InputError(
-        f"It is not text in {found or 'UTF-8, UTF-16 or Windows-1252'}. Give its encoding, such as "
+def _detect_encoding(data: bytes) -> str:
+    """The encoding that a byte-order mark names; else UTF-8 if that fits; else Windows-1252."""
+    match = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=_ENCODINGS,
+        # Judge by what decodes, with no sample of how much like prose it looks. Tables look
+        # messy, and by that score some valid UTF-8 would lose to Windows-1252.
+        steps=1,
+        chunk_size=0,
+        preemptive_behaviour=False,  # a cell that says "charset=cp1252" declares nothing
+    ).best()
+    if match is None:
+        raise _not_text("UTF-8, UTF-16 or Windows-1252")
+    return match.encoding
+
+
+def _check_text(data: bytes, encoding: str, detected: bool) -> None:
+    """Refuse what is not text in this encoding, and give a notice if the encoding is a guess."""
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        raise _not_text(encoding) from None
+    if "\0" in text:
+        raise InputError(
+            "It is not delimited text, Excel or Parquet. If it is UTF-16 without a byte-order "
+            f"mark, give {option('encoding', 'utf-16-le')} or {option('encoding', 'utf-16-be')}."
+        )
+    if detected and encoding == "cp1252" and (non_ascii := re.search(r"[^\x00-\x7f]", text)):
+        notify(
+            f"Read the file as Windows-1252, in which it has {non_ascii[0]!r}. If that is wrong, "
+            f"give another encoding, such as {option('encoding', 'cp1250')}."
+        )
+
+
+def _not_text(encodings: str) -> InputError:
+    return InputError(
+        f"It is not text in {encodings}. Give its encoding, such as "
         f"{option('encoding', 'shift-jis')}."
     )
 
