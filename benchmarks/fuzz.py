@@ -16,7 +16,7 @@ from shrinkzoo.inference import METHODS
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.priors import PRIORS
 from shrinkzoo.models.registry import MODELS
-from shrinkzoo.workflow.problem import pose
+from tests.problems import pose
 from tests.saving import WAYS
 
 TABLE = sz.read_table("penguins").iloc[[0, 1, 3, 20, 160, 170, 300, 310]].reset_index(drop=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import shrinkzoo as sz
 from benchmarks.scoring import quieten
-from shrinkzoo.workflow.problem import pose
+from tests.problems import pose
 from tests.saving import WAYS
 
 FILES = {"penguins.csv": "auto", "nmes1988.csv.gz": "negative-binomial"}
@@ -26,7 +26,7 @@ def main() -> None:
             if way == "no header":
                 frame.columns = clean.columns
             posed = pose(frame.drop(columns="y"), frame["y"], likelihood=likelihood)
-            found[way] = posed.setup.fingerprint
+            found[way] = posed.fingerprint
         differing = [way for way in found if found[way] != found["clean"]]
         print(f"{name}: {len(found) - len(differing)} of {len(found)} are the same", *differing)
 

@@ -13,7 +13,7 @@ from benchmarks.simulations import as_outcome, sparse_regression
 from shrinkzoo.inference import Gibbs
 from shrinkzoo.inference.engine import loop
 from shrinkzoo.runtime.devices import computing_on
-from shrinkzoo.workflow.problem import pose
+from tests.problems import pose
 
 # Each has its first shape, then ten times the rows, then ten times the columns.
 CASES = {

@@ -14,7 +14,7 @@ from numpyro.infer.autoguide import AutoNormal
 from shrinkzoo.inference import Vadam
 from shrinkzoo.inference.engine import loop
 from shrinkzoo.models.joint import Target, joint
-from shrinkzoo.workflow.problem import pose
+from tests.problems import pose
 
 ROWS, BATCH, STEPS = 60_000, 256, 240
 
@@ -25,8 +25,7 @@ def scanned(update: Callable[[Any, Target], Any], state: Any, target: Target) ->
     @jax.jit
     def run(state: Any, target: Target, batches: jax.Array) -> Any:
         def step(state: Any, rows: jax.Array) -> tuple[Any, None]:
-            arrays = {x: getattr(target, x)[rows] for x in ("inputs", "outcome", "row_weights")}
-            return update(state, replace(target, **arrays)), None
+            return update(state, replace(target, rows=target.rows.take(rows))), None
 
         return jax.lax.scan(step, state, batches)[0]
 

@@ -15,7 +15,7 @@ from benchmarks.scoring import afresh, quieten, show
 from benchmarks.simulations import as_outcome, sparse_regression
 from shrinkzoo.inference import METHODS
 from shrinkzoo.workflow.memory_estimate import peak_memory
-from shrinkzoo.workflow.problem import pose
+from tests.problems import pose
 
 FITS = (
     (50, 10_000, {"method": "gibbs(warmup=10, draws=1000)"}),

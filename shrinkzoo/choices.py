@@ -39,7 +39,7 @@ class Choice:
 
     @property
     def code(self) -> str:
-        """What tells apart a user's own choices with the same text: the class, and any functions."""
+        """What tells apart a user's own choices with the same text: their class and functions."""
         is_built_in = type(self).__module__.startswith("shrinkzoo.")
         own = [] if is_built_in else [type(self).__qualname__]
         return " ".join(own + [repr(x) for x in self.options().values() if callable(x)])
@@ -57,7 +57,8 @@ class Registry[T: Choice](Mapping[str, type[T]]):
     """The choices of one kind, by name."""
 
     def __init__(self, kind: str, base: type, *members: type[T]) -> None:
-        self.kind, self.base = kind, base
+        self.kind = kind
+        self.base = base
         self._members = {member.name: member for member in members}
 
     def __getitem__(self, name: str) -> type[T]:

@@ -11,18 +11,23 @@ from numpyro import handlers
 from scipy.stats import kstest, norm
 
 from shrinkzoo.inference import METHODS
-from shrinkzoo.inference.base import Observer
+from shrinkzoo.inference.base import Observer, Quantities
 from shrinkzoo.models.joint import joint
 from shrinkzoo.runtime.devices import computing_on
-from shrinkzoo.workflow.problem import pose
-from tests.problems import correlated
+from tests.problems import correlated, pose
+
+_OBSERVER = Observer(
+    progress=lambda *_: None,
+    quantities=lambda draws: Quantities(["intercept"], draws.weights["intercept"][..., :1]),
+)
 
 
 @jax.jit
 def _simulate(target, key):
     draw = handlers.seed(joint, key)(target)
     law = target.likelihood.distribution(target.apply(draw.weights), draw.parameters)
-    return draw, law.sample(jax.random.fold_in(key, 1)).astype(target.outcome.dtype)
+    y = law.sample(jax.random.fold_in(key, 1)).astype(target.rows.response["y"].dtype)
+    return draw, replace(target, rows=replace(target.rows, response={"y": y}))
 
 
 @jax.jit
@@ -54,12 +59,9 @@ def calibrate(
     target = replace(target, wide_scales={"intercept": np.array(1.0)})
     with computing_on():
         for run in range(runs):
-            truth, outcome = _simulate(target, jax.random.key(run))
-            posed, key = (
-                jax.device_put(replace(target, outcome=outcome)),
-                jax.random.key(runs + run),
-            )
-            draws = METHODS.resolve(method).run(posed, key, Observer(lambda *_: None, None)).draws
+            truth, posed = _simulate(target, jax.random.key(run))
+            key = jax.random.key(runs + run)
+            draws = METHODS.resolve(method).run(posed, key, _OBSERVER).draws
             both = jax.tree.map(
                 lambda true, x: np.concatenate([np.array([true]), x[0, ::10]]), truth, draws
             )

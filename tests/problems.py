@@ -7,6 +7,9 @@ import pandas as pd
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
+from shrinkzoo.data.observations import Observations
+from shrinkzoo.workflow import problem
+
 # With these choices the posterior is the Gaussian of `conjugate_posterior`.
 CONJUGATE = {
     "model": "linear(intercept=False)",
@@ -14,6 +17,11 @@ CONJUGATE = {
     "prior": "normal(scale=1)",
     "standardize": False,
 }
+
+
+def pose(X, y, bags=None, weights=None, offset=None, **options):
+    """The checked problem that `fit` would solve."""
+    return problem.pose(Observations(X, {"y": y}, bags, weights, offset), **options)
 
 
 def correlated(rows, columns, correlation, seed=0):

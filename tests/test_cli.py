@@ -162,7 +162,7 @@ def test_ctrl_c_ends_a_call_that_never_returns_to_python_and_keeps_the_old_file(
 import hashlib, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 from shrinkzoo.cli.interrupt import promptly_interruptible
-from shrinkzoo.files import replacing
+from shrinkzoo.runtime.files import replacing
 with promptly_interruptible(), replacing(sys.argv[1]) as temporary:
     temporary.write_text("half")
     print(flush=True)

@@ -9,9 +9,9 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.selection.predictors import select
+from shrinkzoo.workflow.fit import result_of
 from shrinkzoo.workflow.job import Job
-from shrinkzoo.workflow.problem import pose
-from tests.problems import sparse_regression
+from tests.problems import pose, sparse_regression
 
 pytestmark = pytest.mark.xdist_group("shared fits")
 
@@ -25,7 +25,7 @@ def assert_same_posterior(summary, expected, sds=0.15):
 def test_results_follow_the_units(regression, gibbs_fit, factor):
     X, y = regression
     fit = sz.fit(X * [1e6, 1, 1, 1], factor * y, prior="horseshoe")
-    assert select(fit).columns == select(gibbs_fit).columns == ["dose", "age"]
+    assert select(result_of(fit)).columns == select(result_of(gibbs_fit)).columns == ["dose", "age"]
     summary = fit.summary()[["mean", "sd"]]
     summary.loc["dose"] *= 1e6
     assert_same_posterior(summary / factor, gibbs_fit.summary())

@@ -46,12 +46,12 @@ def test_a_long_table_is_never_held_as_rows_by_draws(tmp_path, monkeypatch):
     """That would take 6.4 GB. NumPy's arrays are traced, and JAX's all pass through `blocks`."""
     X, sizes, real = rng.normal(size=(200_000, 2)), [], Predictive.blocks
 
-    def blocks(predictive, function, *by_row):
-        def watched(placed, rows, *more):
-            sizes.append(len(rows) * placed.num_draws)
-            return function(placed, rows, *more)
+    def blocks(predictive, function, rows):
+        def watched(mixture):
+            sizes.append(mixture.predictor.size)
+            return function(mixture)
 
-        return real(predictive, watched, *by_row)
+        return real(predictive, watched, rows)
 
     monkeypatch.setattr(Predictive, "blocks", blocks)
     choices = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)"}

@@ -12,13 +12,14 @@ from shrinkzoo.inference.engine import loop
 from shrinkzoo.inference.gaussian import exact
 from shrinkzoo.inference.gaussian.linalg import num_normals, summarize
 from shrinkzoo.models import Mlp, NormalLikelihood
-from shrinkzoo.models.base import Layout
+from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.registry import MODELS
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import ABREAST, computing_on
-from shrinkzoo.workflow.problem import pose
 from tests.devices import CASES
-from tests.problems import random_weights
+from tests.problems import pose, random_weights
 
 
 def for_cuda(function):
@@ -66,5 +67,6 @@ def test_a_gpu_applies_several_draws_of_a_network_at_once():
     model = Mlp(hidden=(7,))
     weights = jax.tree.map(lambda x: np.stack([x] * 64), random_weights(model, Layout(3, 1)))
     predictive = Predictive(model, NormalLikelihood(noise=1), weights, {})
+    rows = Rows(DenseDesign(np.ones((5, 3))))
     with computing_on():
-        assert f"<{ABREAST}x3x7xf64>" in for_cuda(lambda: predictive.predictor(np.ones((5, 3))))
+        assert f"<{ABREAST}x3x7xf64>" in for_cuda(lambda: predictive.at(rows).predictor)

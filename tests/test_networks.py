@@ -7,8 +7,7 @@ from scipy.special import expit
 import shrinkzoo as sz
 from shrinkzoo.inference.tuning.tempering import Tempering
 from shrinkzoo.models.joint import Draw
-from shrinkzoo.workflow.problem import pose
-from tests.problems import bag_problem, curved_problem
+from tests.problems import bag_problem, curved_problem, pose
 
 GUESSING = {"normal": -3.9, "bernoulli": -np.log(2), "categorical": -np.log(3)}
 

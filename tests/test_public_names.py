@@ -13,7 +13,7 @@ from shrinkzoo.choices import Choice
 from shrinkzoo.cli import app
 
 # The other methods of a choice are for the engines.
-OF_CHOICES = {"sample", "local_scale", "shared", "resolve", "svi", "optax"}
+OF_CHOICES = {"sample", "local_scale", "shared", "resolve", "factors", "svi", "optax"}
 
 
 def signature(function):
@@ -45,9 +45,13 @@ def describe(name, thing):
         yield f"{name}.{member}" + ("" if is_attribute else signature(value))
 
 
+def constants_classes_functions(name):
+    return not name.isupper(), name[0].islower(), name
+
+
 def public_names():
     for module in (sz, sz.models, sz.inference):
-        for name in module.__all__:
+        for name in sorted(module.__all__, key=constants_classes_functions):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     yield from describe("Fit.diagnostics", Diagnostics)
     for name, command in typer.main.get_command(app).commands.items():

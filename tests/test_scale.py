@@ -71,7 +71,8 @@ def stream(monkeypatch, tmp_path):
 
     def stream(frame):
         frame.to_parquet(path := tmp_path / "rows.parquet", row_group_size=3000)
-        return pickle.loads(pickle.dumps(streaming.pose_from_disk(Parquet(path, "y"), "vadam")))
+        problem = streaming.Streamer(Parquet(path, "y")).pose("vadam")
+        return pickle.loads(pickle.dumps(problem))
 
     return stream
 
@@ -91,7 +92,7 @@ def test_what_one_row_has_is_encoded_and_rows_without_a_y_count_for_nothing(rows
     rows.loc[8000:, "y"] = np.nan
     problem = stream(rows)
     assert {"flag", "site[c]", "x1[missing]"} < set(problem.setup.features.names)
-    totals = [problem.target.stream.read(x)["row_weights"].sum() / 4 for x in range(12)]
+    totals = [problem.target.stream.read(x).weights.sum() / 4 for x in range(12)]
     assert np.reshape(totals, (3, 4)).sum(1).tolist() == [8000] * 3
     assert 0 in totals
 

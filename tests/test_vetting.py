@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shrinkzoo as sz
-from shrinkzoo.workflow.problem import pose
 from shrinkzoo.workflow.separation import is_separable
-from tests.problems import easy_problem
+from tests.problems import easy_problem, pose
 
 
 @given(st.lists(st.booleans(), min_size=3, max_size=12).filter(lambda y: len(set(y)) == 2))

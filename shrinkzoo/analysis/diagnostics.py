@@ -1,6 +1,6 @@
 """Whether a fit can be trusted: its method's own checks, and what holds under any method."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, replace, replace
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
@@ -60,8 +60,9 @@ def diagnose(result: FitResult) -> Diagnostics:
     if provenance.pruning:
         problems.append(_PRUNED)
     problems += [*result.setup.caveats, *result.run.checks.problems]
+    checks = replace(result.run.checks, problems=(*problems, *_tempering(result.setup)))
     return Diagnostics(
-        **asdict(result.run.checks) | {"problems": (*problems, *_tempering(result.setup))},
+        **asdict(checks),
         trusted=not problems,
         seconds=provenance.seconds,
         device=provenance.device,

@@ -19,7 +19,7 @@ _WATCHED_ROWS = 30
 
 
 class Estimands(NamedTuple):
-    """The terms' coefficients, or else a network's predictions; then the likelihood's parameters."""
+    """The coefficients, or else a network's predictions; then the likelihood's parameters."""
 
     names: list[str]
     draws: np.ndarray  # (chain, draw, estimand)

@@ -273,7 +273,8 @@ class Fit:
             progress: whether to draw a bar; by default only on a terminal or in a notebook.
 
         Examples:
-            >>> first = sz.fit(X[:80], y[:80], likelihood="normal(noise=1)", prior="normal(scale=1)")
+            >>> known = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)"}
+            >>> first = sz.fit(X[:80], y[:80], **known)
             >>> first.update(X[80:], y[80:]).notices[-1]
             'Updated with 40 more rows, exactly.'
         """

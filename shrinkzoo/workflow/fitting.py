@@ -144,7 +144,7 @@ def fit_each(
         **common: arguments of `fit` that hold for all.
 
     Examples:
-        >>> choices = {"tight": {"prior": "normal(scale=0.1)"}, "wide": {"prior": "normal(scale=1)"}}
+        >>> choices = {"tight": {"prior": "normal(scale=0.1)"}, "wide": {"prior": "flat"}}
         >>> list(sz.fit_each(X, y, choices, likelihood="normal(noise=1)"))
         ['tight', 'wide']
     """

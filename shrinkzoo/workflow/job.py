@@ -37,9 +37,7 @@ class Job:
     method: Method
     seed: int
     device: Any = None  # by name if it has one, as that can be sent to another process
-    refit: int | None = (
-        None  # the number of a fold or an update, each with random numbers of its own
-    )
+    refit: int | None = None  # numbers a fold or an update, to give it its own random numbers
 
     @classmethod
     def check(

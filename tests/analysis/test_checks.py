@@ -8,8 +8,9 @@ from scipy import stats
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.comparison import loo
-from shrinkzoo.analysis.diagnostics import pareto_k
 from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.inference.optim.diagnostics import pareto_k
+from shrinkzoo.workflow.fit import result_of
 from tests.problems import CONJUGATE, correlated
 
 pytestmark = pytest.mark.xdist_group("shared fits")
@@ -46,7 +47,7 @@ def test_a_variational_loo_is_corrected_for_the_approximation(vadam_fit):
     tree = vadam_fit.to_arviz()
     ratio = tree.sample_stats["log_ratio"]
     expected = az.loo_approximate_posterior(tree, log_p=ratio, log_q=0 * ratio, pointwise=True)
-    np.testing.assert_allclose(loo.leave_one_out(vadam_fit).elpd, expected.elpd_i)
+    np.testing.assert_allclose(loo.leave_one_out(result_of(vadam_fit)).elpd, expected.elpd_i)
 
 
 @pytest.mark.parametrize("method", ["svi", "vadam"])
@@ -58,13 +59,13 @@ def test_ratios_and_loo_match_the_exact_values(method):
     assert np.exp(ratios - marginal.logpdf(y)).mean() == pytest.approx(1, abs=0.03)
     precision = np.linalg.inv(marginal.cov)
     exact = stats.norm(precision @ y / np.diag(precision), np.diag(precision) ** -0.5).logpdf(0)
-    assert loo.leave_one_out(fit).total == pytest.approx(exact.sum(), abs=0.3)
+    assert loo.leave_one_out(result_of(fit)).total == pytest.approx(exact.sum(), abs=0.3)
 
 
 def test_long_tables_are_scored_in_blocks_and_smoothed_where_it_matters(nuts_fit, monkeypatch):
-    whole = loo.leave_one_out(nuts_fit)
+    whole = loo.leave_one_out(result_of(nuts_fit))
     monkeypatch.setattr(prediction, "_BLOCK_CELLS", 32 * 4000)
     monkeypatch.setattr(loo, "_ALWAYS_SMOOTHED", 10)
-    blocked = loo.leave_one_out(nuts_fit)
+    blocked = loo.leave_one_out(result_of(nuts_fit))
     assert np.isnan(blocked.pareto_k).any()
     np.testing.assert_allclose(blocked.elpd, whole.elpd, atol=1e-3)

@@ -4,6 +4,7 @@ import pytest
 import shrinkzoo as sz
 from shrinkzoo.analysis.report.findings import write_findings
 from shrinkzoo.analysis.selection.predictors import select, shrinkage
+from shrinkzoo.workflow.fit import result_of
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.xdist_group("comparison")
@@ -92,7 +93,7 @@ def test_loo_prefers_the_columns_that_carry_the_signal():
 
 def test_shrinkage_is_exact_for_a_gaussian_prior():
     known = fit(X, "vadam", prior="normal(scale=0.1)", likelihood=f"normal(noise={y.std(ddof=0)})")
-    np.testing.assert_allclose(shrinkage(known), 1 / (1 + 120 * 0.1**2))
+    np.testing.assert_allclose(shrinkage(result_of(known)), 1 / (1 + 120 * 0.1**2))
 
 
 def test_different_rows_are_refused():
@@ -120,7 +121,6 @@ def test_many_classes_do_not_make_noise_matter():
     rng, found = np.random.default_rng(0), []
     for _ in range(10):
         labels = rng.choice(list("abcdef"), size=200)
-        found += select(
-            fit(rng.normal(size=(200, 5)), "nuts(chains=1, warmup=150, draws=400)", y=labels)
-        ).columns
+        noise = fit(rng.normal(size=(200, 5)), "nuts(chains=1, warmup=150, draws=400)", y=labels)
+        found += select(result_of(noise)).columns
     assert len(found) <= 10  # of 50 columns, each tested at the 10% level

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 import shrinkzoo as sz
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.base import Layout
+from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import bag_problem, curved_problem, random_weights

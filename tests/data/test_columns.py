@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shrinkzoo as sz
-from shrinkzoo.workflow.problem import pose
-from tests.problems import bag_problem
+from tests.problems import bag_problem, pose
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -91,7 +90,7 @@ def test_rows_are_dropped_for_a_missing_y_or_if_asked_for_a_gap(fit):
         pose(GAPPY, y, missing="drop"),
         pose(X.drop([0, 1, 3, 9]), Y.drop([0, 1, 3, 9])),
     )
-    assert dropped.setup.fingerprint == by_hand.setup.fingerprint
+    assert dropped.fingerprint == by_hand.fingerprint
     assert inputs(X, GAPPY, missing="drop")["dose"][0] == pytest.approx(X["dose"].mean())
     assert list(np.isnan(fit.log_density(X, y))) == list(Y.index == 9)
     with pytest.raises(sz.InputError, match="'dose' has missing values"):
@@ -106,10 +105,10 @@ def test_bags_take_categories_gaps_and_a_label_on_one_row():
     table.loc[0, "x0"] = np.nan
     whole = pose(table, y, bags=bags)
     assert whole.setup.features.names == ["x0", "x1", "x2", "kind[b]", "x0[missing]"]
-    assert whole.training.has_empty_bags
+    assert whole.rows.has_empty_bags
     other = pose(table[::-1], y.mask(bags.duplicated())[::-1], bags=bags[::-1])
-    assert other.setup.fingerprint == whole.setup.fingerprint
-    assert pose(table, y, bags=bags, missing="drop").training.has_empty_bags
+    assert other.fingerprint == whole.fingerprint
+    assert pose(table, y, bags=bags, missing="drop").rows.has_empty_bags
 
 
 @pytest.mark.parametrize(
@@ -126,8 +125,9 @@ def test_bags_take_categories_gaps_and_a_label_on_one_row():
     ],
 )
 def test_what_cannot_be_a_feature_is_set_aside_with_a_notice(name, values, why):
-    setup = pose(X.assign(**{name: values}), Y).setup
-    assert setup.fingerprint == pose(X, Y).setup.fingerprint
+    problem = pose(X.assign(**{name: values}), Y)
+    setup = problem.setup
+    assert problem.fingerprint == pose(X, Y).fingerprint
     assert any(f"Set aside as {why}" in x and repr(name) in x for x in setup.notices)
     assert name not in setup.features.select(X)
 
@@ -216,7 +216,7 @@ def test_a_stored_formula_is_never_run(tmp_path):
 @given(st.lists(st.sampled_from([*"+-*:/()~.,12^{}`", "dose", "site", "I(", "poly(", "C("])))
 def test_any_formula_gives_inputs_or_an_input_error(parts):
     with suppress(sz.InputError):
-        assert np.isfinite(pose(X, Y, formula="".join(parts)).training.inputs).all()
+        assert np.isfinite(pose(X, Y, formula="".join(parts)).rows.inputs.to_dense()).all()
 
 
 @pytest.mark.parametrize(

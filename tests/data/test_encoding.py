@@ -10,7 +10,8 @@ from shrinkzoo.data.checks import as_table, has_names
 from shrinkzoo.data.design.column_types import survey
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.terms import Recipe
-from shrinkzoo.data.outcome import Outcome
+from shrinkzoo.models import CategoricalLikelihood
+from shrinkzoo.models.likelihoods.base import Encoding
 
 tables = arrays(float, st.tuples(st.integers(2, 8), st.integers(1, 4)), elements=st.integers(-9, 9))
 
@@ -36,10 +37,12 @@ def test_weights_standardize_like_repeated_rows(X, data):
     | st.sets(st.integers(-99, 99), min_size=2, max_size=9)
 )
 def test_labels_are_sorted_and_come_back(labels):
-    y = pd.Series(list(labels))
-    outcome = Outcome.of_labels(y)
-    assert outcome.labels == sorted(labels)
-    assert outcome.decode(outcome.encode(y)).tolist() == list(labels)
+    columns = {"y": pd.Series(list(labels))}
+    likelihood = CategoricalLikelihood()
+    found = likelihood.find_labels(columns)
+    assert found == sorted(labels)
+    codes = likelihood.read(columns, found)["y"]
+    assert likelihood.decode(codes, Encoding(found)).tolist() == list(labels)
 
 
 def test_without_an_intercept_a_constant_column_stays():

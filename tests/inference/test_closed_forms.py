@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import shrinkzoo as sz
+from shrinkzoo.workflow.fit import result_of
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 
@@ -55,12 +56,12 @@ def test_cavi_reaches_the_fixed_point_of_the_thesis(prior, noise, columns):
     np.testing.assert_allclose(
         summary.loc["noise", ["upper", "lower"]] ** -2, law.interval(0.9), rtol=0.03
     )
-    assert np.diff(np.array(fit._source.run.loss)[:, 1]).max() < 1e-10
+    assert np.diff(np.array(result_of(fit).run.loss)[:, 1]).max() < 1e-10
 
 
 def test_the_bound_never_falls_where_the_factors_are_fitted():
     with pytest.warns(sz.ConvergenceWarning, match="bound was still rising"):
         fit = sz.fit(*correlated(20, 40, 0.5), method="cavi(steps=20)")
-    steps, losses = np.array(fit._source.run.loss).T
+    steps, losses = np.array(result_of(fit).run.loss).T
     assert list(steps) == list(range(1, 21))
     assert np.diff(losses).max() < 0

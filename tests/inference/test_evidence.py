@@ -8,8 +8,7 @@ from sklearn.model_selection import KFold
 import shrinkzoo as sz
 from shrinkzoo.inference.gaussian.evidence import log_evidence
 from shrinkzoo.inference.tuning.ridge import Path
-from shrinkzoo.workflow.problem import pose
-from tests.problems import CONJUGATE, correlated
+from tests.problems import CONJUGATE, correlated, pose
 
 LOGS = np.linspace(-16, 12, 1401)
 SDS = {

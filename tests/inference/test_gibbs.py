@@ -16,7 +16,7 @@ from shrinkzoo.inference.gaussian.linalg import Tall, Wide
 from shrinkzoo.inference.mcmc import gibbs
 from shrinkzoo.inference.mcmc.gibbs.scan import Menu, scan
 from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
-from shrinkzoo.models.likelihoods.base import Augmented
+from shrinkzoo.models.likelihoods.law import Augmented
 from shrinkzoo.models.priors.horseshoe import Horseshoe
 from shrinkzoo.runtime.devices import computing_on
 from tests.calibration import calibrate

@@ -10,8 +10,7 @@ from shrinkzoo.inference import Vadam
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.runtime.devices import computing_on
-from shrinkzoo.workflow.problem import pose
-from tests.problems import CONJUGATE, conjugate_posterior, correlated
+from tests.problems import CONJUGATE, conjugate_posterior, correlated, pose
 
 X, y = correlated(200, 6, 0.5)
 
@@ -57,9 +56,9 @@ def test_an_epoch_counts_every_row_once(rows, batch_size):
         take, order = jax.jit(batches.take), batches.unshuffled(target)
         for step in range(batches.count):
             batch, order = take(target, order, step, jax.random.key(0))
-            assert len(batch.outcome) <= batch_size
-            positions = np.searchsorted(target.outcome, batch.outcome)
-            np.add.at(counts, positions, np.asarray(batch.row_weights))
+            assert len(batch.rows.response["y"]) <= batch_size
+            positions = np.searchsorted(target.rows.response["y"], batch.rows.response["y"])
+            np.add.at(counts, positions, np.asarray(batch.rows.weights))
     np.testing.assert_array_equal(counts, batches.count)
 
 
@@ -74,13 +73,17 @@ def test_an_epoch_of_bags_has_every_instance_once_with_little_padding(sizes, bat
         take, order = jax.jit(batches.take), batches.unshuffled(target)
         for step in range(batches.count):
             batch, order = jax.device_get(take(target, order, step, jax.random.key(0)))
-            for bag in np.flatnonzero(batch.row_weights):
+            for bag in np.flatnonzero(batch.rows.weights):
                 seen += [
-                    (batch.outcome[bag], x)
-                    for x in batch.inputs.instances[batch.inputs.bag == bag, 0]
+                    (batch.rows.response["y"][bag], x)
+                    for x in batch.rows.inputs.instances[batch.rows.inputs.bag == bag, 0]
                 ]
     assert sorted(seen) == sorted(
-        zip(target.outcome[target.inputs.bag], target.inputs.instances[:, 0], strict=True)
+        zip(
+            target.rows.response["y"][target.rows.inputs.bag],
+            target.rows.inputs.instances[:, 0],
+            strict=True,
+        )
     )
 
 

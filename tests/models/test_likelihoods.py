@@ -1,5 +1,7 @@
 """Counts, outliers and offsets."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -7,12 +9,13 @@ from scipy import special, stats
 from sklearn.linear_model import PoissonRegressor
 
 import shrinkzoo as sz
-from shrinkzoo.analysis.predict import intervals
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.models import Linear
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 
 pytestmark = pytest.mark.xdist_group("counts")
@@ -60,12 +63,12 @@ def test_polya_gamma_variables_have_their_moments(count, tilt):
 )
 def test_intervals_are_the_quantiles_of_the_mixture(name, law):
     weights, inputs = np.array([0.9, 1.2]), np.array([[-6.0], [0.0], [2.0], [9.0]])
+    likelihood = LIKELIHOODS.resolve(name)
     predictive = Predictive(
-        Linear(intercept=False), LIKELIHOODS.resolve(name), {"weight": weights[:, None, None]}, {}
+        Linear(intercept=False), likelihood, {"weight": weights[:, None, None]}, {}
     )
-    mean, sd, lower, upper = predictive.over(
-        lambda *x: intervals.describe_outcome(*x, 0.9), inputs
-    ).T
+    predict = partial(likelihood.predict, prob=0.9, kind="observation")
+    mean, sd, lower, upper = predictive.over(predict, Rows(DenseDesign(inputs))).T
     mixture, step = law(weights[:, None] * inputs.T), 1e-3 if "student" in name else 1
     np.testing.assert_allclose(mean, mixture.mean().mean(0))
     np.testing.assert_allclose(sd**2, mixture.var().mean(0) + mixture.mean().var(0))

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from shrinkzoo.models import Mil
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.base import Layout
+from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.networks.pooling import POOLINGS
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime.devices import computing_on

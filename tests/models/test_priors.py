@@ -9,8 +9,7 @@ from scipy import integrate, special, stats
 import shrinkzoo as sz
 from shrinkzoo.models.joint import joint
 from shrinkzoo.runtime.devices import computing_on
-from shrinkzoo.workflow.problem import pose
-from tests.problems import easy_problem
+from tests.problems import easy_problem, pose
 
 DRAWS = 20_000
 GRID = np.array([0.02, 0.1, 0.3, 1.0, 2.0, 5.0])

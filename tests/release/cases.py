@@ -107,7 +107,7 @@ CASES = {
         "level",
         {
             "prior": "horseshoe(per=unit)",
-            "method": "gibbs(chains=2, draws=1200)",
+            "method": "gibbs(chains=2, draws=2500)",
             "formula": "dose + site + center(patchy)",
         },
         predictors=("dose", "site", "patchy"),

@@ -1,7 +1,6 @@
 """What a release saved still opens, and what it computed is still computed."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,19 +34,23 @@ def load(path):
     return sz.load(path, **CASES[name_of(path)].module())
 
 
-@cache
-def new_fit(name):
-    return CASES[name].fit()
-
-
 def assert_same_answers(found, expected, rtol):
-    for key in ("choices", "names", "num_parameters"):
-        assert found[key] == expected[key]
-    for key in ("diagnostics", "log_evidence"):
-        assert found[key] == pytest.approx(expected[key], rel=100 * rtol)
+    def close_to(value):
+        return pytest.approx(value, rel=100 * rtol) if isinstance(value, float) else value
+
+    for key in ("choices", "names", "num_parameters", "log_evidence"):
+        assert found[key] == close_to(expected[key])
+    assert found["diagnostics"] == {k: close_to(x) for k, x in expected["diagnostics"].items()}
     for key in ("summary", "predict", "uncertainty", "log_density"):
         sizes = np.nan_to_num(np.abs(expected[key])).max(0) + 1e-6
         np.testing.assert_allclose(found[key] / sizes, expected[key] / sizes, 0, rtol, err_msg=key)
+
+
+def without_r_hat(answers):
+    """Its two middle draws tie in their distance from the median, and rounding breaks the tie."""
+    kept = [name != "r_hat" for name in answers["names"][1]]
+    summary = np.array(answers["summary"])[:, kept]
+    return answers | {"summary": summary, "diagnostics": answers["diagnostics"] | {"r_hat": None}}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -69,9 +72,10 @@ def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
     ],
 )
 def test_a_seed_gives_the_answers_that_it_gave(name):
-    fit = new_fit(name)
+    fit = CASES[name].fit()
     rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
-    assert_same_answers(CASES[name].answers(fit), recorded(SAVED / f"v2-{name}.nc"), rtol)
+    found, expected = CASES[name].answers(fit), recorded(SAVED / f"v2-{name}.nc")
+    assert_same_answers(without_r_hat(found), without_r_hat(expected), rtol)
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")

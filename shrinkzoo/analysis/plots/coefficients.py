@@ -95,7 +95,7 @@ def _effects(result: FitResult, rows: list[tuple[str, Any]]) -> np.ndarray:
 
 
 def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
-    """A reference posterior, which comes first, under its approximations where these are furthest off."""
+    """The marginals where approximations are furthest from the reference, which comes first."""
     tables = [item.agreement.estimands for item in group if item.agreement]
     reference = Estimands.of(group[0].result)
     with np.errstate(divide="ignore"):
