@@ -1,6 +1,6 @@
 """Whether a fit can be trusted: its method's own checks, and what holds under any method."""
 
-from dataclasses import asdict, dataclass, replace, replace
+from dataclasses import asdict, dataclass, replace
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
