@@ -38,10 +38,18 @@ class _Shrinkage(BaseEstimator):
         progress: bool | None = False,
         device: Any = None,
     ) -> None:
-        self.model, self.likelihood, self.prior, self.method = model, likelihood, prior, method
-        self.formula, self.unshrunk, self.standardize = formula, unshrunk, standardize
-        self.missing, self.likelihood_weight = missing, likelihood_weight
-        self.random_state, self.progress, self.device = random_state, progress, device
+        self.model = model
+        self.likelihood = likelihood
+        self.prior = prior
+        self.method = method
+        self.formula = formula
+        self.unshrunk = unshrunk
+        self.standardize = standardize
+        self.missing = missing
+        self.likelihood_weight = likelihood_weight
+        self.random_state = random_state
+        self.progress = progress
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,7 +66,8 @@ class _Shrinkage(BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """A linear model's posterior means, if each column is one number."""
-        means, features = self._mean("weight"), result_of(self.fit_).setup.features
+        means = self._mean("weight")
+        features = result_of(self.fit_).setup.features
         if features.recipe.categories or self.formula is not None:
             raise AttributeError("With categories or a formula, see fit_.summary() for coef_.")
         by_name = pd.DataFrame(means, features.names).reindex(features.columns, fill_value=0.0)
@@ -178,6 +187,7 @@ def _arrange(table: pd.DataFrame, y: Any, weights: np.ndarray) -> tuple[np.ndarr
     if not all(dtype.kind in "biuf" for dtype in table.dtypes):
         return rows, weights
     if (weights % 1 == 0).all() and weights.mean() <= _MOST_REPEATS:
-        rows, weights = rows.repeat(weights.astype(int)), np.ones(len(y))
+        rows = rows.repeat(weights.astype(int))
+        weights = np.ones(len(y))
     rows = rows[np.lexsort([*table.to_numpy(float, na_value=np.nan)[rows].T, y[rows]])]
     return rows, weights[rows]

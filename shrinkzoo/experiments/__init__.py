@@ -24,7 +24,8 @@ def reproduce(name: str, folder: Path, progress: bool | None) -> Path:
     from shrinkzoo.analysis.plots.style import drawing
     from shrinkzoo.experiments.page import render
 
-    script, sections = import_module(f"{__name__}.{name}"), []
+    script = import_module(f"{__name__}.{name}")
+    sections = []
     # No text here is a user's, and logarithmic axes are labelled in mathematics.
     with (
         drawing(),

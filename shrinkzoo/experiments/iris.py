@@ -18,7 +18,8 @@ from shrinkzoo.experiments.page import Section
 from shrinkzoo.experiments.plots import l1_path, scores
 from shrinkzoo.inference import Map
 
-MODEL, BATCH = "mlp(hidden=[8])", 4
+MODEL = "mlp(hidden=[8])"
+BATCH = 4
 
 
 def run() -> Iterator[Section]:
@@ -31,7 +32,8 @@ def run() -> Iterator[Section]:
         random_state=0,
     )
 
-    epochs, rate = np.geomspace(1, 3000, 14).round().astype(int), optax.constant_schedule(0.002)
+    epochs = np.geomspace(1, 3000, 14).round().astype(int)
+    rate = optax.constant_schedule(0.002)
     methods = [Map(steps=x * len(y) // BATCH, batch_size=BATCH, learning_rate=rate) for x in epochs]
     stopped = {
         str(count): sz.fit(X, y, model=MODEL, prior="flat", method=method)

@@ -19,7 +19,8 @@ from shrinkzoo.experiments.plots import l1_path, scores
 from shrinkzoo.inference import Map, Vadam
 
 TRUTH = np.array([1.1, 0.02, 0.05, 10.0, 7.2, 0.06, 9.1, 0.001, 0.2, 0.76, 2.9])  # intercept last
-ROWS, NOISE = 80, 0.5**0.5
+ROWS = 80
+NOISE = 0.5**0.5
 CHOICES: dict[str, Any] = {"likelihood": f"normal(noise={NOISE})", "standardize": False}
 
 
@@ -27,10 +28,14 @@ def run() -> Iterator[Section]:
     rng = np.random.default_rng(0)
     columns = pd.DataFrame(rng.normal(size=(ROWS + 1000, 10)), columns=range(1, 11)).add_prefix("x")
     outcome = columns @ TRUTH[:-1] + TRUTH[-1] + NOISE * rng.normal(size=len(columns))
-    X, y, new_X, new_y = columns[:ROWS], outcome[:ROWS], columns[ROWS:], outcome[ROWS:]
+    X = columns[:ROWS]
+    y = outcome[:ROWS]
+    new_X = columns[ROWS:]
+    new_y = outcome[ROWS:]
     least_squares = np.linalg.lstsq(X.assign(intercept=1), y)[0]
 
-    rate, budgets = optax.constant_schedule(0.02), np.geomspace(4, 4000, 16).round().astype(int)
+    rate = optax.constant_schedule(0.02)
+    budgets = np.geomspace(4, 4000, 16).round().astype(int)
     figure, panels = plt.subplots(1, 3, figsize=(10, 3.4), sharey=True)
     contenders = {
         "maximum likelihood": (Map, "flat"),

@@ -51,7 +51,8 @@ def run() -> Iterator[Section]:
     table["thesis' parameters"] = [822, np.nan, 792, np.nan, np.nan]
     table["thesis' loss"] = [np.nan, np.nan, 0.68, np.nan, np.nan]
     series: dict[str, Any] = {"L1": path, "published recipe": published, "our defaults": default}
-    ours, theirs = table.iloc[4], table.iloc[2]
+    ours = table.iloc[4]
+    theirs = table.iloc[2]
     yield Section(
         "Frontiers",
         "The published recipe is VADAM-ARD with squared gradients for the curvature, on the plain "

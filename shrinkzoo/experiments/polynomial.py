@@ -32,7 +32,8 @@ def powers(x: np.ndarray, order: int = 4) -> pd.DataFrame:
 
 
 def run() -> Iterator[Section]:
-    x, grid = np.arange(10.0), np.linspace(-4, 14, 91)
+    x = np.arange(10.0)
+    grid = np.linspace(-4, 14, 91)
     y = curve(x) + np.random.default_rng(0).normal(size=len(x))
 
     def draw(axes: Any, title: str, predicted: pd.DataFrame) -> str:
@@ -61,7 +62,8 @@ def run() -> Iterator[Section]:
     )
 
     priors = {x: f"ridge(precision={x})" for x in ("1e-8", "1e-6", "1e-4", "1e-2", "1")}
-    rows, comparisons = {}, {}
+    rows = {}
+    comparisons = {}
     for name, prior in (priors | {"hyperprior": "ridge"}).items():
         fits = {f"r = {r}": sz.fit(powers(x, r), y, prior=prior, **CHOICES) for r in (2, 3, 4)}
         comparisons[name] = sz.compare(fits)

@@ -40,7 +40,8 @@ def density(scales: np.ndarray, weights: np.ndarray, blur: float = 1e-9) -> np.n
 
 def run() -> Iterator[Section]:
     scales = {name: draw_scales(prior) for name, (prior, _) in PRIORS.items()}
-    weights, tail = np.linspace(-3, 3, 240), np.linspace(1, 8, 60)
+    weights = np.linspace(-3, 3, 240)
+    tail = np.linspace(1, 8, 60)
 
     figure, (centre, tails) = plt.subplots(1, 2, figsize=(10, 3.6))
     for name, draws in scales.items():

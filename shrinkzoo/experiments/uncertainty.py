@@ -15,7 +15,8 @@ import pandas as pd
 import shrinkzoo as sz
 from shrinkzoo.experiments.page import Section
 
-NETWORK, PRIOR = "mlp(hidden=[3, 2], activation=tanh)", f"normal(scale={0.09**-0.5})"
+NETWORK = "mlp(hidden=[3, 2], activation=tanh)"
+PRIOR = f"normal(scale={0.09**-0.5})"
 PARTS = ("probability", "aleatoric", "epistemic")
 CHOICES: dict[str, dict[str, Any]] = {
     "maximum likelihood": {"prior": "flat", "method": "map"},
@@ -38,7 +39,8 @@ def clusters(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def run() -> Iterator[Section]:
-    (X, y), (new_X, new_y) = clusters(80, seed=0), clusters(2000, seed=1)
+    (X, y) = clusters(80, seed=0)
+    (new_X, new_y) = clusters(2000, seed=1)
     side = np.linspace(-12, 12, 97)
     grid = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
     common: dict[str, Any] = {"model": NETWORK, "prior": PRIOR, "likelihood_weight": 1}

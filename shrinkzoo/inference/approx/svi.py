@@ -74,14 +74,17 @@ class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
     def __init__(self, method: Svi, inputs: Inputs, batches: Batches) -> None:
-        target, pilot, self.groups = inputs.target, inputs.pilot, inputs.target.groups
+        target = inputs.target
+        pilot = inputs.pilot
+        self.groups = inputs.target.groups
         self.paired = {name: starting_logit(target, name) for name in target.point_masses}
         self.pilot = pilot = (
             pilot if self.paired and target.model.convex else pilot_for_whitening(target, pilot)
         )
         sites = starting_sites(target, pilot.sites)[0]
         start = sites | starting_weights(target, pilot, sites)
-        self.auto, self.first_log_scale = None, 0.0 if target.model.convex else -2.0
+        self.auto = None
+        self.first_log_scale = 0.0 if target.model.convex else -2.0
         size = sum(value.size for name, value in start.items() if name not in self.paired)
         if size:
             options = {"rank": min(method.rank, size)} if method.rank else {}

@@ -25,8 +25,10 @@ from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.runtime.devices import ABREAST, find_device
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
-_DRAWS_AT_ONCE, _GROUPS = 500, 8
-NETWORK_DRAWS, _NETWORK_GROUPS = 32, 32
+_DRAWS_AT_ONCE = 500
+_GROUPS = 8
+NETWORK_DRAWS = 32
+_NETWORK_GROUPS = 32
 _MAX_KEPT = 10_000_000  # a network's weights × draws
 
 
@@ -146,7 +148,8 @@ class Descent:
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
         svi, loss = approximation.update(state.svi, inputs.anneal(batch, state.step), state.loss)
-        average, share = state.average, 1 / jnp.maximum(state.step - inputs.window_start + 1, 1)
+        average = state.average
+        share = 1 / jnp.maximum(state.step - inputs.window_start + 1, 1)
         if average is not None:
             average = optax.incremental_update(approximation.svi.get_params(svi), average, share)
         return State(svi, average, order, state.step + 1, state.key, loss), loss
@@ -164,9 +167,13 @@ def count_draws(target: Target) -> int:
 
 def _draw_groups(target: Target) -> tuple[int, int]:
     """How many groups of draws to keep, and of what size."""
-    most, size, kept = _NETWORK_GROUPS, NETWORK_DRAWS, _MAX_KEPT
+    most = _NETWORK_GROUPS
+    size = NETWORK_DRAWS
+    kept = _MAX_KEPT
     if target.model.convex:
-        most, size, kept = _GROUPS, _DRAWS_AT_ONCE, 10 * _MAX_KEPT
+        most = _GROUPS
+        size = _DRAWS_AT_ONCE
+        kept = 10 * _MAX_KEPT
     return min(max(1, kept // (target.num_weights * size)), most), size
 
 
@@ -179,7 +186,8 @@ def _settle(
     progress: Progress,
 ) -> Posterior:
     target = inputs.target
-    loop, ends = Loop(descent, inputs, loop_key), window_ends(steps, descent.batches)
+    loop = Loop(descent, inputs, loop_key)
+    ends = window_ends(steps, descent.batches)
     keys = jax.random.split(draw_key, _draw_groups(target))
 
     def draw(keys: Array) -> tuple[Draw, np.ndarray | None]:
@@ -230,8 +238,10 @@ def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
 
 def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: Array) -> Any:
     """Draws from q; if `checked`, each one's log p/q on all the rows; and q's moments, if known."""
-    approximation, target = descent.build(inputs, keys[0])[0], inputs.target
-    params, convex = descent.answer(state, inputs), target.model.convex
+    approximation = descent.build(inputs, keys[0])[0]
+    target = inputs.target
+    params = descent.answer(state, inputs)
+    convex = target.model.convex
 
     def one(key: Array) -> tuple[Draw, Array | None]:
         guide = handlers.seed(approximation.guide, key)

@@ -34,9 +34,12 @@ from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 
 _FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
-_BATCHES, _LARGEST_BATCH = 32, 256
+_BATCHES = 32
+_LARGEST_BATCH = 256
 _PRIOR_NOISE = 8  # k
-_NOISE_SAMPLES, _SHARPNESS_SAMPLES, _POWER_STEPS = 4000, 32, 8
+_NOISE_SAMPLES = 4000
+_SHARPNESS_SAMPLES = 32
+_POWER_STEPS = 8
 
 
 class Anchor(NamedTuple):
@@ -120,7 +123,8 @@ class ConstantSgd(Walk):
         return wander, _with_gain(wander, anchor, noise_key)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        chains, cuts = [], []
+        chains = []
+        cuts = []
         for anchor_key, walk_key in jax.random.split(key, (self.chains, 2)):
             wander, anchor = self.prepare(target, anchor_key, observer.progress)
             chain = self.walk(wander, anchor, 1, walk_key, observer)
@@ -177,13 +181,15 @@ class Wander:
         return State(position, state.step + 1, state.key), loss
 
     def draw(self, anchor: Anchor, position: Array) -> Draw:
-        target, weights = anchor.target, ravel_pytree(anchor.weights)[1](position)
+        target = anchor.target
+        weights = ravel_pytree(anchor.weights)[1](position)
         return Draw(target.model.assemble(weights, target.layout), {}, {}, anchor.parameters)
 
 
 @partial(jax.jit, static_argnums=0)
 def _with_gain(wander: Wander, anchor: Anchor, key: Array) -> Anchor:
-    optimum, full = ravel_pytree(anchor.weights)[0], wander.preconditioner == "full"
+    optimum = ravel_pytree(anchor.weights)[0]
+    full = wander.preconditioner == "full"
     noise_key, sharpness_key = jax.random.split(key)
 
     def gradient(key: Array, position: Array) -> Array:

@@ -42,7 +42,8 @@ class Ensemble(Trained):
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
-        learner, (member, inputs) = self.learner(target), self.prepare(target, pilot_key)
+        learner = self.learner(target)
+        (member, inputs) = self.prepare(target, pilot_key)
         states, trajectory = learner.spend(
             member, inputs, loop_key, observer.progress, self.members
         )

@@ -47,7 +47,8 @@ class McDropout(Trained):
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key, *mask_keys = jax.random.split(key, 3 + len(_readers(target)))
-        learner, (training, inputs) = self.learner(target), self.prepare(target, pilot_key)
+        learner = self.learner(target)
+        (training, inputs) = self.prepare(target, pilot_key)
         (state,), trajectory = learner.spend(training, inputs, loop_key, observer.progress)
         mean = learner.mean_draw(training, inputs, state, draw_key)
         shape = (1, count_draws(target))

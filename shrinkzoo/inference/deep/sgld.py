@@ -115,7 +115,8 @@ class Langevin:
             _SEARCH_RATE / jnp.sqrt(spread.squares),
             self._rate(state.step) / (spread.top * spread.squares),
         )
-        noise, length = standard_noise(noise_key, {"z": gradient})["z"], jnp.sqrt(2 * size)
+        noise = standard_noise(noise_key, {"z": gradient})["z"]
+        length = jnp.sqrt(2 * size)
         drift = jnp.clip(size * gradient, -_LONGEST_DRIFT * length, _LONGEST_DRIFT * length)
         position = state.position - drift + length * (noise + state.noise) / 2
         return State(position, noise, spread, order, state.step + 1, state.key), loss

@@ -57,7 +57,8 @@ class _Noisy(Approximation):
     """The prior's scales are integrated out, so the weights' sites are those of a flat prior."""
 
     def __init__(self, method: VariationalDropout, inputs: Inputs, batches: Batches) -> None:
-        self.pilot, self.samples = inputs.pilot, method.num_samples(inputs.target, batches)
+        self.pilot = inputs.pilot
+        self.samples = method.num_samples(inputs.target, batches)
         self.units = self.pilot.sds if inputs.target.model.convex else self.pilot.first_sds
         adam = optax.adam(method.schedule(inputs, batches), b2=0.99)
         self.svi = SVI(self.model, self._declare, adam, self)
@@ -76,7 +77,8 @@ class _Noisy(Approximation):
 
     def loss(self, key: Array, params: Any, model: Any, guide: Any, target: Target) -> Array:
         """The negative ELBO, as `SVI` asks for it. Draws come in mirrored pairs if several."""
-        factors, keys = self._factors(params), jax.random.split(key, -(-self.samples // 2))
+        factors = self._factors(params)
+        keys = jax.random.split(key, -(-self.samples // 2))
 
         def at_draw(key: Array, side: Array) -> Array:
             noise = standard_noise(key, params["shift"] | params["site_loc"])

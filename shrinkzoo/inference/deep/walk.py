@@ -60,8 +60,10 @@ class Walk(Stepped):
     ) -> Posterior:
         count = min(self.num_draws(inputs.target), inputs.budget // 2)
         gap = inputs.budget // 2 // count
-        loop, losses = Loop(algorithm, inputs, key, chains), Losses()
-        start, positions = 0, []
+        loop = Loop(algorithm, inputs, key, chains)
+        losses = Losses()
+        start = 0
+        positions = []
         for end in inputs.budget - gap * np.arange(count)[::-1]:
             for done, chunk in loop.run(inputs, int(end) - start):
                 losses.record(chunk.mean(0))

@@ -68,8 +68,11 @@ class Loop:
     """
 
     def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
-        self.algorithm, self.device, self.mesh = algorithm, find_device(), inputs.target.mesh
-        self.double, self.replicas = jax.config.jax_enable_x64, replicas
+        self.algorithm = algorithm
+        self.device = find_device()
+        self.mesh = inputs.target.mesh
+        self.double = jax.config.jax_enable_x64
+        self.replicas = replicas
         self.vectorized = replicas > 1 and (self.mesh is not None or runs_vectorized(self.device))
         keys = jax.random.split(key, replicas)
         self.states = [
@@ -84,10 +87,8 @@ class Loop:
         compiled = compiler.submit(self._compile, lowered)
         compiler.shutdown(wait=False)
         compiled.result()
-        self._outputs, self._journal = (
-            jax.tree.structure(lowered.out_info[1]),
-            replay.current.get(),
-        )
+        self._outputs = jax.tree.structure(lowered.out_info[1])
+        self._journal = replay.current.get()
         self._count = 1  # of the steps in the next chunk
         self._taken = 0
         self._streamed: tuple[int, Rows] = -1, inputs.target.rows  # the part in use, by number
@@ -97,7 +98,9 @@ class Loop:
 
         Chunks are sized by the clock, which has no effect on the results.
         """
-        start, threads, inputs = self._taken, len(self.states), self._placed(inputs)
+        start = self._taken
+        threads = len(self.states)
+        inputs = self._placed(inputs)
         with (
             ThreadPoolExecutor(threads) as pool,
             one_blas_thread() if threads > 1 else nullcontext(),
@@ -123,7 +126,8 @@ class Loop:
     def _compute(self, pool: ThreadPoolExecutor, inputs: Any, left: int) -> tuple[int, Any]:
         inputs, available = self._fed(inputs)
         planned = self._count if self.mesh is None else _SHARED_CHUNK
-        count, started = min(planned, left, available), time.perf_counter()
+        count = min(planned, left, available)
+        started = time.perf_counter()
         results = list(pool.map(partial(self._advance, inputs, count), self.states))
         affordable = int(count * CHUNK_SECONDS / (time.perf_counter() - started))
         self._count = max(1, min(affordable, 4 * self._count, self.algorithm.chunk_size))

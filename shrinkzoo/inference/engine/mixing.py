@@ -54,12 +54,11 @@ def _measure(draws: np.ndarray) -> np.ndarray:
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
     by_quantity = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
-    order, count = by_quantity.argsort(axis=1), by_quantity.shape[1]
+    order = by_quantity.argsort(axis=1)
+    count = by_quantity.shape[1]
     ascending = np.take_along_axis(by_quantity, order, axis=1)
-    scores, by_rank = (
-        np.empty(order.shape),
-        ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4)),
-    )
+    scores = np.empty(order.shape)
+    by_rank = ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4))
     np.put_along_axis(scores, order, by_rank[None, ::2], axis=1)
     for row in np.flatnonzero((np.diff(ascending, axis=1) == 0).any(1)):  # ties share a mean rank
         ends = (ascending[row].searchsorted(ascending[row], side) for side in ("left", "right"))

@@ -74,7 +74,9 @@ class Space:
     """The map between a sampler's flat position and the whitened model's sites."""
 
     def __init__(self, target: Target, pilot: Pilot) -> None:
-        self.target, self.pilot, self.model = target, pilot, whitened(target, pilot.curvature)
+        self.target = target
+        self.pilot = pilot
+        self.model = whitened(target, pilot.curvature)
         sites, self.transforms = starting_sites(target, pilot.sites)
         self.start = {name: self.transforms[name].inv(value) for name, value in sites.items()}
         weights = {name: jnp.zeros(shape) for name, shape in target.shapes.items()}

@@ -15,14 +15,17 @@ from shrinkzoo.runtime.devices import computing_on
 
 def starting_sites(target: Target, known: Tree) -> tuple[Tree, dict[str, Transform]]:
     """A value for each site above the weights, and the map onto its support from the reals."""
-    values, transforms = {}, {}
+    values = {}
+    transforms = {}
 
     def start(site: dict[str, Any]) -> Array | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
-        name, transform = site["name"], biject_to(site["fn"].support)
+        name = site["name"]
+        transform = biject_to(site["fn"].support)
         origin = transform(jnp.zeros(transform.inverse_shape(site["fn"].shape())))
-        values[name], transforms[name] = known.get(name, origin), transform
+        values[name] = known.get(name, origin)
+        transforms[name] = transform
         return values[name]
 
     with handlers.block(), handlers.substitute(substitute_fn=start):

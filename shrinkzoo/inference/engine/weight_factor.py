@@ -85,7 +85,8 @@ class WeightFactor(NamedTuple):
         slab += 0.0 if law.scale is None else jnp.log(law.scale)
         if self.logit is None or law.inclusion is None:
             return slab.sum()
-        logit, inclusion = law.groups.first(self.logit), law.groups.first(self.inclusion)
+        logit = law.groups.first(self.logit)
+        inclusion = law.groups.first(self.inclusion)
         on = jax.nn.log_sigmoid(logit) - jnp.log(law.inclusion)
         off = jax.nn.log_sigmoid(-logit) - jnp.log1p(-law.inclusion)
         indicators = inclusion * on + (1 - inclusion) * off

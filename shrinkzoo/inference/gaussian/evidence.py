@@ -51,7 +51,8 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, target: Target) -> "Spectrum":
-        count, weights = len(target.layout.shrunk), np.asarray(target.rows.weights)
+        count = len(target.layout.shrunk)
+        weights = np.asarray(target.rows.weights)
         table = weighted_table(target)
         wide = [target.wide_scales[x] for x in target.shapes if x not in target.shrunk_shapes]
         table[:, count:] *= np.concatenate([*map(np.ravel, wide), [1.0]])
@@ -63,7 +64,8 @@ class Spectrum(NamedTuple):
         return cls(float(weights.sum()), singular, along, off)
 
     def profile(self, log_ratios: np.ndarray) -> Profile:
-        parts, cells = [], len(log_ratios) * (self.along.size + self.off.size)
+        parts = []
+        cells = len(log_ratios) * (self.along.size + self.off.size)
         for block in np.array_split(log_ratios, min(len(log_ratios), 1 + cells // _CELLS)):
             stretch = 1 + np.exp(2 * block)[:, None] * self.singular**2
             off = np.broadcast_to(self.off, (len(block), *self.off.shape))
@@ -90,7 +92,8 @@ class Spectrum(NamedTuple):
 
         def over_noise(log_ratios: np.ndarray) -> np.ndarray:
             """At one ratio the noise has one narrow peak; at one sd it may trace a thin ridge."""
-            profile, centres = self.profile(log_ratios[0]), np.full(log_ratios.size, unit)
+            profile = self.profile(log_ratios[0])
+            centres = np.full(log_ratios.size, unit)
             return _integrate(
                 lambda x: profile.log_density(x) + noise(x) + sd(x + log_ratios.T), centres, _INNER
             )[None]
@@ -107,7 +110,8 @@ def noise_law(target: Target) -> SdLaw | None:
 
 def log_evidence(target: Target) -> float | None:
     """In the target's units. None where there is no closed form for the weights."""
-    sd, noise = target.prior.common_sd(), noise_law(target)
+    sd = target.prior.common_sd()
+    noise = noise_law(target)
     if sd is None or noise is None:
         return None
     return Spectrum.of(target).log_evidence(sd if target.shrunk_shapes else 1.0, noise)
@@ -117,12 +121,14 @@ def _integrate(
     log_integrand: Callable[[np.ndarray], np.ndarray], centres: np.ndarray | list[float], count: int
 ) -> np.ndarray:
     """The log of one integral per centre. The integrand maps a grid with a row for each."""
-    low, high = np.subtract(centres, _REACH), np.add(centres, _REACH)
+    low = np.subtract(centres, _REACH)
+    high = np.add(centres, _REACH)
     for _ in range(12):
         grid = np.linspace(low, high, _COARSE, axis=1)
         values = log_integrand(grid)
         inside = values >= values.max(1, keepdims=True) - _DEPTH
-        first, last = inside.argmax(1), _COARSE - 1 - inside[:, ::-1].argmax(1)
+        first = inside.argmax(1)
+        last = _COARSE - 1 - inside[:, ::-1].argmax(1)
         low, high = np.take_along_axis(
             grid, np.stack([first - 1, last + 1], 1).clip(0, _COARSE - 1), 1
         ).T

@@ -60,10 +60,12 @@ class Exact(Method):
 
 @jax.jit
 def _draw(target: Target, rows: Regression, standard: Array) -> Draw:
-    scales, noise = scales_at(target, {})[0], jnp.ones(())
+    scales = scales_at(target, {})[0]
+    noise = jnp.ones(())
     precision = {name: law.precision for name, law in scales.laws.items()}
     variances = prior_variances(target, rows, precision)
-    kernel, moments = rows.kernel(variances), rows.moments(variances, noise)
+    kernel = rows.kernel(variances)
+    moments = rows.moments(variances, noise)
     shifts = (
         jax.vmap(lambda x: rows.draw(kernel, variances, noise, x))(standard) - moments.mean[None]
     )

@@ -38,7 +38,8 @@ def require_gaussian(method: str, target: Target) -> None:
 
 
 def closed_form_memory(target: Target, draws: int) -> float:
-    rows, columns = len(target.rows), target.num_weights
+    rows = len(target.rows)
+    columns = target.num_weights
     return KEPT_BYTES * draws * columns + 64 * min(rows, columns) ** 2
 
 
@@ -123,7 +124,8 @@ class Wide(NamedTuple):
 
     def exchanged(self, kernel: Array, change: Array, pair: Array) -> Array:
         """The kernel once `change` is added to one variance and taken from another."""
-        first, second = self.inputs[:, pair[0]], self.inputs[:, pair[1]]
+        first = self.inputs[:, pair[0]]
+        second = self.inputs[:, pair[1]]
         return kernel + change * (jnp.outer(first, first) - jnp.outer(second, second))
 
     def root(self, kernel: Array, noise: Array) -> Array:
@@ -165,7 +167,8 @@ class Tall(NamedTuple):
 
     @classmethod
     def of(cls, columns: Array, rows: Augmented, origin: Array) -> "Tall":
-        weighted, residuals = columns * rows.precision[None], rows.response - origin @ columns
+        weighted = columns * rows.precision[None]
+        residuals = rows.response - origin @ columns
         return cls(
             weighted @ columns.T, origin, weighted @ residuals, rows.precision @ residuals**2
         )
@@ -241,7 +244,8 @@ def cholesky(matrix: Array) -> Array:
 
 def summarize(target: Target) -> Regression:
     """The one pass over the rows of a Gaussian likelihood, in NumPy so that nothing is compiled."""
-    host, columns = jax.device_get(target), cast(Any, design(target))
+    host = jax.device_get(target)
+    columns = cast(Any, design(target))
     rows = host.likelihood.augment(None, None, {}, host.rows, 0)
     if len(columns) > columns.shape[1]:
         roots = np.sqrt(rows.precision)

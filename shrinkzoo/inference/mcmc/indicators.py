@@ -39,7 +39,8 @@ class _Quadratic(NamedTuple):
     def integrate(self, on: Array, precision: Array, noise: Array) -> tuple[Array, Array]:
         """The log evidence for the pattern `on`, and the weights' draw for standard `noise`."""
         first, second = on[:, None] * self.diagonal + precision
-        cross, (left, right) = on[0] * on[1] * self.cross, on[:, None] * self.linear
+        cross = on[0] * on[1] * self.cross
+        (left, right) = on[:, None] * self.linear
         rest = jnp.maximum(second - cross**2 / first, precision[1])  # the Schur complement
         pull = right - cross * left / first
         later = pull / rest + noise[1] / jnp.sqrt(rest)
@@ -75,12 +76,15 @@ def sweep(
     """Visit every indicator at least once."""
     assert law.inclusion is not None
     columns = target.rows.inputs.columns(target.layout.shrunk).T
-    patterns, groups = jnp.array(_PATTERNS, float), law.inclusion.shape[1]
-    log_odds, precision = jax.scipy.special.logit(law.inclusion), law.precision
+    patterns = jnp.array(_PATTERNS, float)
+    groups = law.inclusion.shape[1]
+    log_odds = jax.scipy.special.logit(law.inclusion)
+    precision = law.precision
 
     def move(state: Selection, plan: tuple[Array, ...]) -> tuple[Selection, None]:
         pair, group, gumbel, noise, log_uniform = plan
-        inputs, current = columns[pair], state.weights[pair]
+        inputs = columns[pair]
+        current = state.weights[pair]
         in_group = jnp.arange(law.shape[1]) % groups == group
         free = jnp.stack([in_group, in_group & (pair[0] != pair[1])])
 

@@ -82,10 +82,12 @@ class NutsKernel:
 
 
 def _redraw_indicators(state: State, space: Space, inputs: Inputs) -> State:
-    target, (name,) = inputs.target, inputs.target.point_masses
+    target = inputs.target
+    (name,) = inputs.target.point_masses
     assert inputs.neighbours is not None
     key, sweep_key, spare_key = jax.random.split(state.hmc.rng_key, 3)
-    reals, site = space.unravel(state.hmc.z), f"{name}.included"
+    reals = space.unravel(state.hmc.z)
+    site = f"{name}.included"
     scales = scales_at(target, space.constrain(reals))[0]
     law = scales.laws[name]
     length = unit(law, inputs.pilot.curvature[name])
@@ -109,7 +111,8 @@ def _flip_indicators(state: State, space: Space, inputs: Inputs) -> State:
     count = min(len(flat), _MAX_FLIPS)
 
     def flip(current: tuple[Array, Array], plan: tuple[Array, Array]) -> tuple[Any, None]:
-        (flat, energy), (index, allowance) = current, plan
+        (flat, energy) = current
+        (index, allowance) = plan
         flipped = flat.at[index].set(1 - flat[index])
         proposed = space.potential(unravel(flipped))(state.hmc.z)
         return optax.tree.where(proposed < energy + allowance, (flipped, proposed), current), None

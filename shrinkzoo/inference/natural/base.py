@@ -104,7 +104,8 @@ class _Gaussian(Approximation):
         if self.settings.every == 1:
             return self.svi.update(state, batch)
         brief = copy(self.svi)
-        brief.optim, brief.loss = natural_gradient(self.settings, means_only=True), GradientOnly()
+        brief.optim = natural_gradient(self.settings, means_only=True)
+        brief.loss = GradientOnly()
         return jax.lax.cond(
             state.optim_state[0] % self.settings.every == 0,
             lambda: self.svi.update(state, batch),

@@ -67,7 +67,8 @@ class NaturalLoss:
         factors = weight_factors(params)
         shifts = jax.tree.map(lambda shift: sign * shift, _perturb(params, weight_key))
         weights = {name: q.mean + shifts[name] for name, q in factors.items()}
-        forward, noise = Pass.through(target, weights), standard_noise(site_key, params["site_loc"])
+        forward = Pass.through(target, weights)
+        noise = standard_noise(site_key, params["site_loc"])
 
         def objective(predictor: Array, sites: Params) -> tuple[Array, tuple[Params, Tree]]:
             # A draw of the scales and its mirror image share one pass through the model.
@@ -82,7 +83,8 @@ class NaturalLoss:
         for name, precision in exact.precision.items():
             value -= jnp.sum(jnp.log(factors[name].scale) + 0.5)
             updates["prior_precision"][name] = jnp.broadcast_to(precision, weights[name].shape)
-        value, carried = value + exact.penalty, carried | updates | {"weight_loc": gradient}
+        value = value + exact.penalty
+        carried = carried | updates | {"weight_loc": gradient}
         if "coupling" in params:
             matrix = curvature_matrix(target, weights, parameters)
             diagonal = ravel_pytree(weights)[1](matrix.diagonal())
@@ -99,7 +101,8 @@ class NaturalLoss:
             ),
             Estimate.GAUSS_NEWTON: lambda: forward.gauss_newton(parameters, curvature_key),
         }
-        own, refined = estimates[self.estimate], estimates[Estimate.GAUSS_NEWTON]
+        own = estimates[self.estimate]
+        refined = estimates[Estimate.GAUSS_NEWTON]
         curvature = jax.lax.cond(params["refining"] > 0, refined, own)
         return value, carried | {"weight_precision": curvature}
 
@@ -111,7 +114,8 @@ class GradientOnly:
 
     def loss(self, key: Array, params: Params, model: Any, guide: Any, target: Target) -> Array:
         fixed = jax.lax.stop_gradient(params)
-        shifts, medians = _perturb(fixed, key), constrain(target, fixed["site_loc"])
+        shifts = _perturb(fixed, key)
+        medians = constrain(target, fixed["site_loc"])
         weights = {name: q.mean + shifts[name] for name, q in weight_factors(fixed).items()}
         parameters = handlers.block(handlers.substitute(target.likelihood.parameters, medians))()
         gradient = jax.grad(lambda x: -target.log_likelihood(target.predictor(x), parameters))
@@ -137,7 +141,8 @@ def _terms(
     target: Target, params: Params, predictor: Array, noise: Tree, side: Array
 ) -> tuple[Array, tuple[Params, Tree]]:
     """What a draw of the scales adds to the negative ELBO, and the updates that it suggests."""
-    exact, factors = closed_form(target, params), weight_factors(params)
+    exact = closed_form(target, params)
+    factors = weight_factors(params)
     point = {name: side * x for name, x in noise.items()}
     scales, value = gaussian_scales(target, params["site_loc"], params["site_log_scale"], point)
     value -= target.log_likelihood(predictor, scales.parameters)

@@ -72,7 +72,8 @@ def natural_gradient(settings: Settings, means_only: bool = False) -> _NumPyroOp
 
 def _update_spread(settings: Settings, step: Array, carried: Params, state: State) -> State:
     """Everything but the means: c, ψ, the indicators and the factors of the scales."""
-    old, rate = state.params, settings.prior_rate * (step >= settings.hold_until)
+    old = state.params
+    rate = settings.prior_rate * (step >= settings.hold_until)
     precision = _blend(old["prior_precision"], carried["prior_precision"], rate)
     logit = jax.tree.map(lambda x: x.clip(-_MAX_LOGIT, _MAX_LOGIT), carried["logit"])
     curvature, coupling = _average_curvature(settings, step, carried, state, precision)
@@ -101,7 +102,8 @@ def _direction(carried: Params, state: State) -> Tree:
 
 
 def _move(settings: Settings, step: Array, state: State) -> Tree:
-    params, moved = state.params, {}
+    params = state.params
+    moved = {}
     momentum = optax.tree.scale(1 / (1 - settings.momentum ** (step + 1)), state.momentum)
     newton = Coupled(params).solve(momentum) if "coupling" in params else None
     for name, factor in weight_factors(params).items():

@@ -65,7 +65,9 @@ class _Sites:
     def __init__(
         self, model: Callable[..., Any], args: Any, kwargs: Any, known: Tree | None = None
     ) -> None:
-        self.model, self.args, self.kwargs = model, args, kwargs
+        self.model = model
+        self.args = args
+        self.kwargs = kwargs
         started = handlers.substitute(handlers.seed(model, 0), substitute_fn=_first_value)
         with handlers.block():
             trace = handlers.trace(started).get_trace(*args, **kwargs)
@@ -116,7 +118,8 @@ class _Sites:
 
         A site's support may depend on earlier ones, so it is mapped when the model reaches it.
         """
-        values, stretches = {}, {}
+        values = {}
+        stretches = {}
 
         def value(site: dict[str, Any]) -> Array | None:
             if site["type"] != "sample" or (name := site["name"]) not in reals:
@@ -170,8 +173,10 @@ class _Loss:
     def loss(
         self, key: Array, params: Params, model: Any, guide: Any, *args: Any, **kwargs: Any
     ) -> Array:
-        sites, fixed = _Sites(model, args, kwargs), jax.lax.stop_gradient(params)
-        loc, precision = fixed["weight_loc"], fixed["weight_precision"]
+        sites = _Sites(model, args, kwargs)
+        fixed = jax.lax.stop_gradient(params)
+        loc = fixed["weight_loc"]
+        precision = fixed["weight_precision"]
 
         def at_draw(key: Array, side: Array) -> tuple[Array, Tree, Tree]:
             noise_key, model_key = jax.random.split(key)

@@ -37,7 +37,8 @@ class Member(Protocol):
 
 def require_defaults(method: Member, use: str, *unused: str) -> None:
     """Refuse the options that only `fit` can honour."""
-    options, plain = method.options(), type(method)().options() | {"hessian": "diagonal"}
+    options = method.options()
+    plain = type(method)().options() | {"hessian": "diagonal"}
     for name in (*unused, "corrected", "hessian"):
         if options.get(name) not in (None, plain.get(name)):
             raise InputError(f"{use}() cannot honour {name}={options[name]!r}. Leave it out.")
@@ -45,7 +46,8 @@ def require_defaults(method: Member, use: str, *unused: str) -> None:
 
 def standalone_settings(method: Member, weights: Tree, signed: bool) -> Settings:
     """The rate is level for half of `steps`, and then falls to a hundredth."""
-    steps, rate = method.options()["steps"] or MIN_BUDGET, method.options()["learning_rate"] or 0.1
+    steps = method.options()["steps"] or MIN_BUDGET
+    rate = method.options()["learning_rate"] or 0.1
 
     def fading(step: Array) -> Array:
         return jnp.clip(2 * (1 - step / steps), 0.01, 1)
@@ -80,7 +82,8 @@ def first_params(weights: Tree, precision: Mapping[str, float]) -> Params:
 
 def factors_of(prior: Prior, names: list[str], params: Params) -> Factors:
     """The prior's factors for these arrays, with ψ in their own shapes."""
-    loc, precision = params["weight_loc"], params["weight_precision"]
+    loc = params["weight_loc"]
+    precision = params["weight_precision"]
     moments = {x: Matrix(loc[x].shape).of(loc[x] ** 2 + 1 / precision[x]) for x in names}
     factors = prior.factors(moments, dict.fromkeys(names, Groups()))
     assert factors is not None

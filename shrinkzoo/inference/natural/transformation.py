@@ -43,7 +43,8 @@ class Transformation:
             )
 
     def init(self, params: Any) -> Any:
-        weights, shrunk = _named(params), self._shrunk(params)
+        weights = _named(params)
+        shrunk = self._shrunk(params)
         first = WIDE_PRECISION if self.prior.flat else (self._fixed_sd or 1.0) ** -2
         precision = {name: first if name in shrunk else WIDE_PRECISION for name in weights}
         return self._optimizer(weights).init(first_params(weights, precision))
@@ -62,7 +63,8 @@ class Transformation:
     ) -> tuple[Any, Any]:
         """`ivon` needs the `sample`; `vogn` and `von` need the mean loss' diagonal `curvature`."""
         step, inner = state
-        weights, total = _named(params), optax.tree.scale(self.num_rows, _named(gradients))
+        weights = _named(params)
+        total = optax.tree.scale(self.num_rows, _named(gradients))
         inner = inner._replace(params=inner.params | {"weight_loc": weights})
         if curvature is not None:
             estimate = optax.tree.scale(self.num_rows, _named(curvature))

@@ -68,7 +68,9 @@ class Map(Optimizer):
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, fold_key = jax.random.split(key, 3)
-        (algorithm, inputs), shared, notices = self.prepare(target, pilot_key), {}, []
+        (algorithm, inputs) = self.prepare(target, pilot_key)
+        shared = {}
+        notices = []
         if _penalty(target).scale is None and target.shrunk_shapes:
             inputs = inputs._replace(scale=self._choose_scale(target, fold_key, observer.progress))
             shared["scale"] = np.array([inputs.scale])
@@ -105,7 +107,8 @@ class Map(Optimizer):
 
 def path_scales(target: Target, per_decade: int = 2) -> list[float]:
     """Values of τ from a penalty that leaves hardly any weight to one that hardly matters."""
-    rows, unit = max(float(target.rows.weights.sum()), 1.0), 1.0
+    rows = max(float(target.rows.weights.sum()), 1.0)
+    unit = 1.0
     if target.model.convex:
         host = jax.device_get(target.rows)
         size = target.likelihood.predictor_size(host.response)
@@ -142,7 +145,8 @@ class ProximalAdam:
         return State(*start, optax.scale_by_adam().init(start), order, key)
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
-        step, pilot = state.adam.count, inputs.pilot
+        step = state.adam.count
+        pilot = inputs.pilot
         key = jax.random.fold_in(state.key, step)
         batch, order = self.batches.take(inputs.target, state.order, step, key)
         batch = inputs.anneal(batch, step)
@@ -180,7 +184,8 @@ class ProximalAdam:
 @partial(jax.jit, static_argnums=0)
 def _finish(algorithm: ProximalAdam, inputs: Inputs, state: State) -> Draw:
     """The estimate, as one draw."""
-    target, weights = inputs.target, dict(state.weights)
+    target = inputs.target
+    weights = dict(state.weights)
     parameters = constrain(target, state.sites)
     if algorithm.penalty.kink and algorithm.batches.count > 1:
         # Minibatches leave a weight flickering near zero, where all rows together would hold it.

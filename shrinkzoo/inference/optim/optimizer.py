@@ -17,7 +17,9 @@ from shrinkzoo.inference.optim.diagnostics import Trajectory
 from shrinkzoo.inference.optim.stopping import Losses, Schedule, window_ends
 from shrinkzoo.models.joint import Draw, Target
 
-MIN_BUDGET, EPOCHS, MAX_BUDGET = 10_000, 250, 100_000
+MIN_BUDGET = 10_000
+EPOCHS = 250
+MAX_BUDGET = 100_000
 FIRST_WEIGHT = 10.0
 REHEARSAL = 5  # a fit to an inner fold takes this many times fewer steps
 

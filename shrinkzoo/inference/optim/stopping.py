@@ -61,7 +61,8 @@ class Losses:
 
     def end_of_budget(self, schedule: Schedule, num_rows: float) -> Trajectory:
         size = max(1, len(self._losses) // 20)
-        before, after = self._losses[-2 * size :][:size], self._losses[-size:]
+        before = self._losses[-2 * size :][:size]
+        after = self._losses[-size:]
         slack = LEVEL * num_rows + 6 * np.sqrt((before.var() + after.var()) / size)
         if self._reach(schedule, 0, len(self._losses)) < MIN_REACH:
             return self.trajectory(": they were too few or too short to go far")
@@ -101,7 +102,8 @@ class Windows(Losses):
     def close_window(self, draws: Draw) -> None:
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
             raise _diverged(len(self._losses))
-        watched, end = jax.device_get(draws.weights | draws.parameters), len(self._losses)
+        watched = jax.device_get(draws.weights | draws.parameters)
+        end = len(self._losses)
         self._windows.append((end, {name: _moments(array) for name, array in watched.items()}))
         if len(self._windows) < 3:  # the first window holds the start, and is not compared
             return

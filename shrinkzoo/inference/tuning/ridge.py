@@ -33,7 +33,8 @@ class Path(NamedTuple):
     @classmethod
     def of(cls, table: np.ndarray, count: int) -> "Path":
         """From weighted rows of `count` shrunk columns, the wide ones, and y."""
-        wide, rest = table[:, count:-1], table[:, [*range(count), -1]]
+        wide = table[:, count:-1]
+        rest = table[:, [*range(count), -1]]
         rest = rest - wide @ (free := np.linalg.lstsq(wide, rest)[0])
         left, singular, axes = np.linalg.svd(rest[:, :-1], full_matrices=False)
         real = singular > 1e-10 * singular[0]
@@ -72,7 +73,8 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
         raise InputError(f"Choosing a precision by {rule} needs {MIN_ROWS} rows. Use plain ridge.")
     count = len(target.layout.shrunk)
     table = weighted_table(target)
-    path, spectrum = Path.of(table, count), Spectrum.of(target)
+    path = Path.of(table, count)
+    spectrum = Spectrum.of(target)
     ends = path.singular[-1] ** 2 / _MARGIN, path.singular[0] ** 2 * _MARGIN
     penalties = np.geomspace(*ends, _PENALTIES)
 

@@ -31,7 +31,8 @@ class Tempering(NamedTuple):
     def calibrate(self, draws: Draw, target: Target) -> Draw:
         if self.confidence == 1:
             return draws
-        output, weights = target.model.layers[-1], dict(draws.weights)
+        output = target.model.layers[-1]
+        weights = dict(draws.weights)
         assert output.bias is not None
         weights[output.weight] = self.confidence * weights[output.weight]
         weights[output.bias] = _toward_frequencies(weights[output.bias], self.confidence, target)

@@ -76,10 +76,12 @@ class Network(Model):
         return dims
 
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
-        shapes, before = {}, len(layout.shrunk)
+        shapes = {}
+        before = len(layout.shrunk)
         for layer in self.layers:
             width = layer.width or layout.num_outputs
-            shapes[layer.weight], before = (before * max(1, len(layer.pooling)), width), width
+            shapes[layer.weight] = (before * max(1, len(layer.pooling)), width)
+            before = width
         return {name: shape for name, shape in shapes.items() if prod(shape)}
 
     def wide_shapes(self, layout: Layout) -> dict[str, Shape]:

@@ -54,7 +54,8 @@ class Pool(NamedTuple):
     def without_each(self, bags: Bags) -> Array:
         """For each instance, the average of the rest of its bag."""
         shares = self.shares(bags)
-        sums, total = bags.total(shares * self.values)[bags.bag], bags.total(shares)[bags.bag]
+        sums = bags.total(shares * self.values)[bags.bag]
+        total = bags.total(shares)[bags.bag]
         rest = (sums - shares * self.values) / jnp.maximum(total - shares, 1)
         if self.scores is None:
             return rest

@@ -49,7 +49,8 @@ class GammaPrecision(Prior):
 
     def update(self, count: Any, squares: Array) -> tuple[dist.Gamma, Array]:
         """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
-        shape, rate = self.shape + count / 2, self.rate + squares / 2
+        shape = self.shape + count / 2
+        rate = self.rate + squares / 2
         constant = gammaln(self.shape) - self.shape * log(self.rate) - gammaln(shape)
         return dist.Gamma(shape, rate), jnp.sum(shape * jnp.log(rate) + constant)
 
@@ -76,10 +77,13 @@ def local_factors(
     groups: Mapping[str, Groups],
 ) -> Factors:
     """A Gamma factor for the precision of each weight or unit."""
-    sites, precision, total = {}, {}, jnp.zeros(())
+    sites = {}
+    precision = {}
+    total = jnp.zeros(())
     for name, moments in second_moments.items():
         factor, penalty = update(*((1, moments) if per == "weight" else groups[name].pool(moments)))
-        sites[f"{name}.precision"], precision[name] = factor, groups[name].expand(factor.mean)
+        sites[f"{name}.precision"] = factor
+        precision[name] = groups[name].expand(factor.mean)
         total += penalty
     return Factors(sites, precision, total)
 

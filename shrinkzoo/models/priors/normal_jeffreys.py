@@ -45,5 +45,6 @@ class NormalJeffreys(LocalPrior):
 
 
 def _update(count: Any, squares: Array) -> tuple[dist.Gamma, Array]:
-    shape, rate = count / 2, squares / 2
+    shape = count / 2
+    rate = squares / 2
     return dist.Gamma(shape, rate), jnp.sum(shape * jnp.log(rate) - gammaln(shape))

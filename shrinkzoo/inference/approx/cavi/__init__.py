@@ -31,9 +31,11 @@ from shrinkzoo.inference.optim.stopping import Losses
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 
-MAX_STEPS, WINDOW = 20_000, 50
+MAX_STEPS = 20_000
+WINDOW = 50
 TOLERANCE = 1e-3  # on the rise of the bound over a window, in nats
-_GROUPS, _DRAWS_AT_ONCE = 8, 500
+_GROUPS = 8
+_DRAWS_AT_ONCE = 500
 
 
 class Inputs(NamedTuple):
@@ -72,8 +74,11 @@ class Cavi(Method):
         return Ascent(), jax.device_put(Inputs(target, summarize(target), rough_sites(target)))
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        (ascent, inputs), (loop_key, draw_key) = self.prepare(target, key), jax.random.split(key)
-        loop, losses, most = Loop(ascent, inputs, loop_key), Losses(), self.steps or MAX_STEPS
+        (ascent, inputs) = self.prepare(target, key)
+        (loop_key, draw_key) = jax.random.split(key)
+        loop = Loop(ascent, inputs, loop_key)
+        losses = Losses()
+        most = self.steps or MAX_STEPS
         for start in range(0, most, WINDOW):
             for done, chunk in loop.run(inputs, min(WINDOW, most - start)):
                 losses.record(chunk[0])
@@ -91,7 +96,8 @@ class Ascent:
     chunk_size: int = WINDOW
 
     def init(self, key: Array, inputs: Inputs) -> State:
-        target, start = inputs.target, inputs.start
+        target = inputs.target
+        start = inputs.start
         precision = {
             name: jnp.full(shape, target.wide_scales.get(name, start["scale"]) ** -2)
             for name, shape in target.shapes.items()
@@ -108,7 +114,8 @@ class Ascent:
 
 def _weights_given(inputs: Inputs, expected: Expected) -> tuple[Statistics, Array]:
     """What the other factors need of the best q(θ), and its entropy."""
-    target, rows = inputs.target, inputs.rows
+    target = inputs.target
+    rows = inputs.rows
     variances = prior_variances(target, rows, expected.precision)
     moments = rows.moments(variances, expected.noise)
     misfit = rows.misfit(moments.mean) + moments.degrees * expected.noise**2
@@ -119,7 +126,9 @@ def _weights_given(inputs: Inputs, expected: Expected) -> tuple[Statistics, Arra
 @jax.jit
 def _draw(inputs: Inputs, state: State, keys: Array) -> tuple[Draw, Array]:
     """Draws from q, and their log p/q up to a constant."""
-    target, rows, noise = inputs.target, inputs.rows, state.expected.noise
+    target = inputs.target
+    rows = inputs.rows
+    noise = state.expected.noise
     variances = prior_variances(target, rows, state.expected.precision)
     draw_weights = partial(rows.draw, rows.kernel(variances), variances, noise)
     sample = factors_for(target).sampler(state.factors)

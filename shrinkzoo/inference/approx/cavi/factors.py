@@ -60,7 +60,8 @@ class ClosedForm:
         )
 
     def improve(self, _: Statistics, statistics: Statistics) -> tuple[Statistics, Expected, Array]:
-        factors, wide = self._prior(statistics), self.target.wide_scales
+        factors = self._prior(statistics)
+        wide = self.target.wide_scales
         precision = factors.precision | {name: sd**-2 for name, sd in wide.items()}
         precision = {
             x: jnp.broadcast_to(precision[x], shape) for x, shape in self.target.shapes.items()

@@ -74,15 +74,15 @@ class Gibbs(Sampler):
             )
 
     def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
-        weights, start = np.asarray(target.rows.weights), rough_sites(target)
-        inputs, count = Inputs(target, weights.sum(), start, self.warmup), len(target.layout.shrunk)
+        weights = np.asarray(target.rows.weights)
+        start = rough_sites(target)
+        inputs = Inputs(target, weights.sum(), start, self.warmup)
+        count = len(target.layout.shrunk)
         if target.likelihood.gaussian:
             inputs = inputs._replace(rows=summarize(target))
         else:
-            columns, noise = (
-                cast(Any, design(target)),
-                np.asarray(target.likelihood.noise_sd(start)),
-            )
+            columns = cast(Any, design(target))
+            noise = np.asarray(target.likelihood.noise_sd(start))
             curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
             wide = len(weights) < 2 * count and not target.layout.groups
             leads = Leads.of(target, columns[:count]) if wide else None
@@ -121,7 +121,8 @@ class Gibbs(Sampler):
         return Nuts(chains=self.chains, warmup=self.warmup, draws=self.draws)
 
     def memory(self, target: Target) -> float:
-        rows, columns = len(target.rows), target.layout.num_inputs + 1
+        rows = len(target.rows)
+        columns = target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * self.chains * chain
@@ -136,7 +137,8 @@ class Gibbs(Sampler):
 
 def sweep_cost(target: Target) -> float:
     """Roughly, in multiplications."""
-    rows, columns = len(target.rows), target.layout.num_inputs + 1
+    rows = len(target.rows)
+    columns = target.layout.num_inputs + 1
     side = min(rows, columns)
     latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
     return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)

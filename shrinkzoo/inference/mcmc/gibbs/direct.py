@@ -49,9 +49,11 @@ def relocate(
     sites, the weights and the predictor, and the first two are returned.
     """
     local, weights, predictor = state
-    count, sizes = len(local), jnp.sum(weights[: len(local)] ** 2, axis=1)
+    count = len(local)
+    sizes = jnp.sum(weights[: len(local)] ** 2, axis=1)
     movers = jax.lax.top_k(sizes.astype(jnp.float32), min(_MOVERS, count))[1].astype(int)
-    uniforms, totals = jax.random.uniform(key, (3, max(32, count))), jnp.cumsum(leads.chances)
+    uniforms = jax.random.uniform(key, (3, max(32, count)))
+    totals = jnp.cumsum(leads.chances)
     partners = jnp.searchsorted(totals[:-1], uniforms[0] * totals[-1]).astype(int)
     turns = (uniforms[1] ** 2 * len(movers)).astype(int)
     # A zero is no mover, as which zeros rank highest would depend on their places.
@@ -60,7 +62,8 @@ def relocate(
     def exchange(
         state: tuple[Array, ...], plan: tuple[Array, ...]
     ) -> tuple[tuple[Array, ...], None]:
-        (local, weights, predictor, value, movers), (turn, second, limit) = state, plan
+        (local, weights, predictor, value, movers) = state
+        (turn, second, limit) = plan
         first = movers[turn]
         sign = jnp.where(jnp.sum(leads.bearings[first] * leads.bearings[second]) < 0, -1.0, 1.0)
         change = sign * weights[second] - weights[first]
@@ -69,7 +72,8 @@ def relocate(
         accepted = limit < new - value + jnp.log(leads.chances[first] / leads.chances[second])
         accepted &= first != second
         second = jnp.where(accepted, second, first)
-        pair, sign = jnp.stack([first, second]), jnp.where(accepted, sign, 1.0)
+        pair = jnp.stack([first, second])
+        sign = jnp.where(accepted, sign, 1.0)
         return (
             local.at[pair].set(local[pair[::-1]]),
             weights.at[pair].set(sign * weights[pair[::-1]]),
@@ -97,7 +101,8 @@ def rescale(
     separable classes separated. The walk has a step for each site and way.
     """
     position, weights, walk = state
-    count, sites = hierarchy.num_shrunk, len(position.shared)
+    count = hierarchy.num_shrunk
+    sites = len(position.shared)
     uniforms = jax.random.uniform(key, (1 + _ROUNDS * len(walk.steps), 2))
 
     def move(index: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:

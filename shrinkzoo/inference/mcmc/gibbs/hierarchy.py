@@ -49,7 +49,8 @@ class Hierarchy:
         held = set(target.likelihood.parameter_names) - {"noise"}
         self.collapsible = [place for place, name in enumerate(names) if name not in held]
         self.point_mass = bool(target.point_masses)
-        self.shape, self.groups = target.scale_shapes.get("weight", (0, 1)), target.layout.groups
+        self.shape = target.scale_shapes.get("weight", (0, 1))
+        self.groups = target.layout.groups
         self.num_shrunk = len(target.layout.shrunk)
         self.num_sites = len(self.local_names) + self.point_mass
         self.can_swap = self.num_sites > 0 and self.num_shrunk > 1 and not self.groups
@@ -69,7 +70,8 @@ class Hierarchy:
         total = sum((x.sum() for x in densities.values()), jnp.zeros(()))
         if not self.point_mass:
             return scales, total
-        included, law = position.local[..., -1], scales.laws["weight"]
+        included = position.local[..., -1]
+        law = scales.laws["weight"]
         assert law.scale is not None
         assert law.inclusion is not None
         laws = scales.laws | {"weight": law._replace(scale=law.scale * included)}
@@ -83,7 +85,8 @@ class Hierarchy:
 
     def untied(self, shared_reals: Array, local: Array) -> tuple[Array, Array]:
         """The variance and the log prior density of each entry of `local`, on its own."""
-        prior, shape = self.target.prior, local.shape[:-1]
+        prior = self.target.prior
+        shape = local.shape[:-1]
         shared = _run(lambda: sample_shared(self.target), self._named(shared_reals))[0][1]
         flat = {name: x.reshape(-1, 1) for name, x in self._named_local(local).items()}
         column = {"weight": (prod(shape), 1)}
@@ -98,7 +101,8 @@ class Hierarchy:
     def is_exchangeable(self) -> bool:
         """Whether shuffling the local sites of the columns only shuffles their variances."""
         rng = np.random.default_rng(0)
-        local, shared = rng.random((*self.shape, self.num_sites)), self.shared_reals({})
+        local = rng.random((*self.shape, self.num_sites))
+        shared = self.shared_reals({})
         if self.point_mass:
             local[..., -1] = 1
         order = np.roll(np.arange(len(local)), 1), rng.permutation(len(local))
@@ -112,10 +116,12 @@ class Hierarchy:
         )
 
     def _named(self, shared: Array) -> Tree:
-        named, start = {}, 0
+        named = {}
+        start = 0
         for name, shape in self._shared_shapes.items():
             size = prod(shape)
-            named[name], start = shared[start : start + size].reshape(shape), start + size
+            named[name] = shared[start : start + size].reshape(shape)
+            start = start + size
         return named
 
     def _named_local(self, local: Array) -> Tree:
@@ -132,7 +138,8 @@ def _run[T](model: Callable[[], T], reals: Tree) -> tuple[T, Tree]:
         if site["is_observed"]:
             densities[site["name"]] = site["fn"].log_prob(site["value"])
             return None
-        real, transform = reals[site["name"]], biject_to(site["fn"].support)
+        real = reals[site["name"]]
+        transform = biject_to(site["fn"].support)
         value = transform(real)
         densities[site["name"]] = site["fn"].log_prob(value) + transform.log_abs_det_jacobian(
             real, value

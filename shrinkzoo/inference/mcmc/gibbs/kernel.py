@@ -58,20 +58,20 @@ class GibbsKernel:
     chunk_size: int = 250
 
     def init(self, key: Array, inputs: Inputs) -> State:
-        hierarchy, target = Hierarchy(inputs.target), inputs.target
+        hierarchy = Hierarchy(inputs.target)
+        target = inputs.target
         shared = hierarchy.shared_reals(inputs.start)
         shared += jax.random.uniform(key, shared.shape, minval=-1, maxval=1)
         position = Position(shared, jnp.zeros((*hierarchy.shape, hierarchy.num_sites)))
         count = sum(block_widths(target).values())
-        weights, steps = (
-            jnp.zeros((count, target.layout.num_outputs)),
-            jnp.full((3, len(shared)), 0.5),
-        )
+        weights = jnp.zeros((count, target.layout.num_outputs))
+        steps = jnp.full((3, len(shared)), 0.5)
         used = jnp.zeros(len(position.local))
         return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
 
     def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
-        hierarchy, outputs = Hierarchy(inputs.target), state.weights.shape[1]
+        hierarchy = Hierarchy(inputs.target)
+        outputs = state.weights.shape[1]
         keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 5))
         adaptation = (state.sweeps < inputs.warmup) * (1 + state.sweeps / 5) ** -0.6
         update: Any = partial(self._update_output, hierarchy, inputs, adaptation)
@@ -93,10 +93,13 @@ class GibbsKernel:
     def _update_output(
         self, hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, plan: Any
     ) -> tuple[State, tuple[Array, Array]]:
-        (output, keys), position, spacing = plan, state.position, state.spacing
+        (output, keys) = plan
+        position = state.position
+        spacing = state.spacing
         rows = self._rows(hierarchy, inputs, state, output, keys[0])
         held = partial(_held, inputs.total_weight, state.weights, output)
-        included, stuck = jnp.array(0), jnp.array(False)
+        included = jnp.array(0)
+        stuck = jnp.array(False)
         if hierarchy.num_sites and inputs.neighbours is None:
             position, moved, included, stuck = update_local(
                 hierarchy, rows, held, output, position, state.weights, spacing, keys[1]
@@ -104,13 +107,15 @@ class GibbsKernel:
             spacing = jnp.minimum(spacing * jnp.exp(adaptation * (moved - _MOVING)), 5)
         walk = Walk(state.steps[0], adaptation)
         point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
-        used, own_scales = state.used, hierarchy.shape[1] == state.weights.shape[1]
+        used = state.used
+        own_scales = hierarchy.shape[1] == state.weights.shape[1]
         if isinstance(rows, Wide) and hierarchy.can_swap and own_scales:
             rate = (adaptation > 0) * 2 / (2 + state.sweeps)
             used += rate * (rivals.usage(rows, point, output) - used)
             point = rivals.trade(rows, point, output, used, keys[4])
         size = rows.capacity if isinstance(rows, Sparse) else num_normals(rows)
-        standard, level = jax.random.normal(keys[3], (size,)), point.level
+        standard = jax.random.normal(keys[3], (size,))
+        level = point.level
         weights = rows.draw(point.kernel, level.variances[:, output], level.noise, standard)
         return state._replace(
             position=point.position,
@@ -123,7 +128,9 @@ class GibbsKernel:
     def _rows(
         self, hierarchy: Hierarchy, inputs: Inputs, state: State, output: Array, key: Array
     ) -> Any:
-        target, columns, rows = inputs.target, inputs.columns, inputs.rows
+        target = inputs.target
+        columns = inputs.columns
+        rows = inputs.rows
         if rows is None:
             assert columns is not None
             predictor = _predictor(inputs, state.weights)
@@ -159,12 +166,16 @@ def _update_all(
     hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, keys: Array
 ) -> State:
     """The moves that need no latent variables."""
-    target, position, weights, steps = inputs.target, state.position, state.weights, state.steps
+    target = inputs.target
+    position = state.position
+    weights = state.weights
+    steps = state.steps
     if inputs.neighbours is not None:
         position, weights = _redraw_units(hierarchy, inputs, position, weights, keys[0])
     if weights.shape[1] > 1:  # a shift common to all classes is known only to the prior
         precision = 1 / jnp.maximum(hierarchy.level(position).variances, 1e-200)
-        total, standard = precision.sum(1), jax.random.normal(keys[1], (len(weights),))
+        total = precision.sum(1)
+        standard = jax.random.normal(keys[1], (len(weights),))
         shift = (standard * jnp.sqrt(total) - jnp.sum(precision * weights, 1)) / total
         weights += jnp.where(total < 1e199, shift, 0.0)[:, None]
     if inputs.leads is not None:
@@ -192,7 +203,8 @@ def _redraw_units(
 ) -> tuple[Position, Array]:
     """A column comes and goes for all classes at once, which no single class can decide."""
     assert inputs.neighbours is not None
-    count, everything = len(position.local), position.local.at[..., -1].set(1.0)
+    count = len(position.local)
+    everything = position.local.at[..., -1].set(1.0)
     law = hierarchy.scales(position._replace(local=everything))[0].laws["weight"]
     included = jnp.broadcast_to(position.local[..., -1], law.shape)
     selection = indicators.Selection(included, weights[:count], _predictor(inputs, weights))

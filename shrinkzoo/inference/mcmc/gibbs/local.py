@@ -35,12 +35,16 @@ def update_local(
     spacing: Array,
     key: Array,
 ) -> Outcome:
-    count, slot, prior = len(position.local), output % hierarchy.shape[1], hierarchy.target.prior
+    count = len(position.local)
+    slot = output % hierarchy.shape[1]
+    prior = hierarchy.target.prior
     uniforms = jax.random.uniform(key, (3 + hierarchy.num_sites, count + 1))
-    (backward, test, *_), uniforms = uniforms[:, 0], uniforms[:, 1:]
+    (backward, test, *_) = uniforms[:, 0]
+    uniforms = uniforms[:, 1:]
     points, current = _line(hierarchy, position.local[:, slot], spacing, uniforms[2:])
     menu = Menu(*hierarchy.untied(position.shared, points), current, uniforms[0])
-    level, sharing = hierarchy.level(position), weights.shape[1] // hierarchy.shape[1]
+    level = hierarchy.level(position)
+    sharing = weights.shape[1] // hierarchy.shape[1]
 
     if hierarchy.groups:  # a scan weighs one column at a time, so these go by their weights alone
         members, squares = hierarchy.groups.pool(weights[: hierarchy.num_shrunk] ** 2)
@@ -56,7 +60,8 @@ def update_local(
         others = jnp.sum(weights[:count] ** 2, axis=1, keepdims=True) - own
         fit = others / menu.variances + (sharing - 1) * jnp.log(menu.variances)
         menu = menu._replace(log_prior=menu.log_prior - fit / 2)
-    scan_only, stuck = hierarchy.point_mass or prior.tied, jnp.array(False)
+    scan_only = hierarchy.point_mass or prior.tied
+    stuck = jnp.array(False)
     if not scan_only:
         # First given the weights, which also reaches the scales that the scan finds too loud.
         given = menu.log_prior - own / menu.variances / 2
@@ -66,7 +71,8 @@ def update_local(
     if isinstance(rows, Sparse):
         chosen, included = rows.scan(variances, level.noise, menu)
     else:
-        chosen, included = scan(rows, variances, level.noise, menu, backward < 0.5), jnp.array(0)
+        chosen = scan(rows, variances, level.noise, menu, backward < 0.5)
+        included = jnp.array(0)
         stuck = scan_only & jnp.any(reachable(rows, level.noise, menu).sum(1) == 1)
     local = position.local.at[:, slot].set(menu.at(points, chosen))
     if prior.tied:

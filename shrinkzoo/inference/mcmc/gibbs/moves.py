@@ -54,11 +54,13 @@ def collapsed(
     `held` gives the log density of whatever is not integrated out. Also returns whether rounding
     spoiled any move.
     """
-    count, sites = hierarchy.num_shrunk, len(hierarchy.collapsible)
+    count = hierarchy.num_shrunk
+    sites = len(hierarchy.collapsible)
     swaps = _SWAPS if hierarchy.can_swap else 0
     rounds = 2 if hierarchy.target.likelihood.gaussian else 1  # the others also have `direct`
     uniforms = jax.random.uniform(key, (1 + swaps + rounds * sites, 3))
-    squares, slot = rows.squares[:count], output % hierarchy.shape[1]
+    squares = rows.squares[:count]
+    slot = output % hierarchy.shape[1]
     order = jnp.array([0] * (1 + swaps) + rounds * hierarchy.collapsible)
 
     def swap(point: Point, walk: Walk, index: Array) -> tuple[Position, Array, Array]:
@@ -84,7 +86,8 @@ def collapsed(
         branches = stay, swap if swaps else stay, step if sites else stay
         position, pair, log_odds = jax.lax.switch(kind, branches, point, walk, index)
         level = hierarchy.level(position)
-        old, new = point.level.variances[:, output], level.variances[:, output]
+        old = point.level.variances[:, output]
+        new = level.variances[:, output]
         kernel = _update_kernel(rows, point.kernel, old, new, count, kind, pair)
         density = level.log_prior + held(level) + rows.evidence(kernel, new, level.noise)
         # A swap gets Barker's rule, or an even number of them would lead twins back to the start.

@@ -19,16 +19,21 @@ _SWAPS = 5  # for each of them
 
 def usage(rows: Wide, point: Point, output: Array) -> Array:
     """How far each shrunk column is in use, from 0 to 1."""
-    count, level = len(point.position.local), point.level
+    count = len(point.position.local)
+    level = point.level
     return in_use(level.variances[:count, output] * rows.squares[:count] / level.noise**2)
 
 
 def trade(rows: Wide, point: Point, output: Array, used: Array, key: Array) -> Point:
     """`used` is the mean `usage` in warm-up, so the pairs do not depend on the state."""
     rivals = jax.lax.top_k(used.astype(jnp.float32), min(_RIVALS, len(used)))[1]
-    level, inputs, size = point.level, rows.inputs[:, rivals], len(rivals)
-    gram, shares = inputs.T @ inputs, jnp.sqrt(used[rivals])
-    squares, variances = gram.diagonal(), level.variances[rivals, output]
+    level = point.level
+    inputs = rows.inputs[:, rivals]
+    size = len(rivals)
+    gram = inputs.T @ inputs
+    shares = jnp.sqrt(used[rivals])
+    squares = gram.diagonal()
+    variances = level.variances[rivals, output]
     chances = affinity(gram, jnp.outer(squares, squares)) * jnp.outer(shares, shares)
     totals = jnp.cumsum(jnp.triu(chances, 1))
     uniforms = jax.random.uniform(key, (2, _SWAPS * size))
@@ -40,7 +45,8 @@ def trade(rows: Wide, point: Point, output: Array, used: Array, key: Array) -> P
     def swap(
         state: tuple[Array, Array], plan: tuple[Array, ...]
     ) -> tuple[tuple[Array, Array], None]:
-        (table, order), (one, other, limit) = state, plan
+        (table, order) = state
+        (one, other, limit) = plan
         change = variances[order[other]] - variances[order[one]]
         first = table[one]
         first_rest = 1 + change * first[one]
@@ -56,7 +62,8 @@ def trade(rows: Wide, point: Point, output: Array, used: Array, key: Array) -> P
 
     plans = *pairs, jax.scipy.special.logit(uniforms[1])  # Barker's rule, as in `moves`
     order = jax.lax.scan(swap, (white.T @ white, jnp.arange(size)), plans)[0][1]
-    local, slot = point.position.local, output % point.position.local.shape[1]
+    local = point.position.local
+    slot = output % point.position.local.shape[1]
     return point._replace(
         position=point.position._replace(
             local=local.at[rivals, slot].set(local[rivals[order], slot])

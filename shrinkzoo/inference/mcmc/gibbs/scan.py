@@ -62,7 +62,8 @@ def reachable(rows: Regression, noise: Array, menu: Menu) -> Array:
 
 def scan(rows: Regression, variances: Array, noise: Array, menu: Menu, backward: Array) -> Array:
     """Each column's choice. `variances` are the current ones of all weights, shrunk ones first."""
-    count, squares = len(menu.current), rows.squares[: len(menu.current), None] / noise**2
+    count = len(menu.current)
+    squares = rows.squares[: len(menu.current), None] / noise**2
     size = min(BLOCK, count)
     padded = -(-count // size) * size
     order = jnp.where(backward, jnp.arange(padded)[::-1], jnp.arange(padded)).reshape(-1, size)
@@ -96,7 +97,8 @@ def _scan_tall(rows: Tall, variances: Array, noise: Array, menu: Menu, order: Ar
     """Carries the weights' posterior covariance and mean."""
 
     def block(state: tuple[Array, Array], indices: Array) -> tuple[tuple[Array, Array], Array]:
-        (covariance, mean), part = state, state[0][indices]
+        (covariance, mean) = state
+        part = state[0][indices]
         chosen, mixing, gains = _visit(
             part[:, indices], mean[indices], menu, indices, inverted=True
         )
@@ -117,14 +119,17 @@ def _visit(
 
     It takes XᵀM⁻¹X and XᵀM⁻¹y; or if `inverted`, the posterior covariance and mean.
     """
-    size, real = len(indices), indices < len(menu.current)
+    size = len(indices)
+    real = indices < len(menu.current)
     part = jax.tree.map(lambda array: array[indices], menu)
     current = part.at(part.variances, part.current)
 
     def step(index: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         table, chosen, gains = state
-        row, old = table[index], current[index]
-        own, value = row[index], row[-1]
+        row = table[index]
+        old = current[index]
+        own = row[index]
+        value = row[-1]
         rest = own if inverted else 1 - old * own
         precision = 1 / own - 1 / old if inverted else own / rest
         options = part.variances[index], part.log_prior[index], part.uniform[index]

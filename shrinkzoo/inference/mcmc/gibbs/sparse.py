@@ -49,7 +49,8 @@ class Sparse:
 
     def scan(self, variances: Array, noise: Array, menu: Menu) -> tuple[Array, Array]:
         """As `scan.scan`, and the most weights that were included at once."""
-        count, squares = len(menu.current), self.squares / noise**2
+        count = len(menu.current)
+        squares = self.squares / noise**2
 
         def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
             start, variances, chosen, most = state
@@ -90,7 +91,8 @@ class Sparse:
 
     def _included(self, variances: Array) -> tuple[Array, Array, Tall]:
         """Their indices and variances, padded with zeros, and the regression on them alone."""
-        totals, ranks = jnp.cumsum(variances > 0), jnp.arange(self.capacity)
+        totals = jnp.cumsum(variances > 0)
+        ranks = jnp.arange(self.capacity)
         indices = jnp.searchsorted(totals, ranks, side="right").clip(max=len(variances) - 1)
         gram, pulls = self._cross(indices, indices)
         part = Tall(gram, jnp.zeros(self.capacity), pulls, jnp.zeros(()))
