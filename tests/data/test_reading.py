@@ -96,10 +96,11 @@ def test_one_symbol_far_into_a_file_settles_its_encoding(read, caplog, encoding,
 
 @pytest.mark.parametrize("encoding", ["shift-jis", "utf-16-le", "utf-16-be"])
 def test_the_encoding_that_an_error_suggests_reads_the_file(read, encoding):
-    content = "a、b,n\n1,2\n".encode(encoding)
+    name = "身長、体重、体重身長"  # too unlike a Western table for its encoding to be detected
+    content = f"{name},n\n1,2\n".encode(encoding)
     with pytest.raises(sz.InputError, match=f"--encoding '{encoding}'"):
         read(content)
-    assert read(content, encoding=encoding).to_dict("list") == {"a、b": [1], "n": [2]}
+    assert read(content, encoding=encoding).to_dict("list") == {name: [1], "n": [2]}
 
 
 def test_a_given_encoding_is_not_second_guessed(read, caplog):

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import tarfile
-import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ import pyarrow as pa
 from shrinkzoo.data.io.dialect import Dialect, option
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.memory import require_memory
+from shrinkzoo.runtime.parallel import ignoring_warnings
 
 type Record = tuple[int, list[str]]  # a row's number, as a spreadsheet counts, and its cells
 
@@ -37,7 +37,7 @@ _PIECE = 1 << 26
 def decoding(kind: str) -> Iterator[None]:
     """Turn any failure into an InputError: each library has many for a damaged file."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             yield
     except InputError:
         raise

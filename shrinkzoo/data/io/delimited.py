@@ -15,7 +15,9 @@ from shrinkzoo.data.spellings import looks_like_number
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.progress import notify
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the wide two need a byte-order mark
+# The library ranks encodings by how much like prose the text looks, and no table does.
+_RARITY = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
+_MOST_MESS = 3.25  # on the library's scale; UTF-16 that is read a byte at a time scores 4
 _SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is less often inside a cell
 _LINES = 100
 
@@ -35,16 +37,14 @@ def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
 
 
 def _detect_encoding(data: bytes) -> str:
-    """The encoding that a byte-order mark names; else UTF-8 if that fits; else Windows-1252."""
-    match = charset_normalizer.from_bytes(
+    """The most usual of the encodings that fit."""
+    matches = charset_normalizer.from_bytes(
         data,
-        cp_isolation=_ENCODINGS,
-        # Judge by what decodes, with no sample of how much like prose it looks. Tables look
-        # messy, and by that score some valid UTF-8 would lose to Windows-1252.
-        steps=1,
-        chunk_size=0,
+        cp_isolation=list(_RARITY),
+        threshold=_MOST_MESS,
         preemptive_behaviour=False,  # a cell that says "charset=cp1252" declares nothing
-    ).best()
+    )
+    match = min(matches, key=lambda match: _RARITY[match.encoding], default=None)
     if match is None:
         raise _not_text("UTF-8, UTF-16 or Windows-1252")
     return match.encoding
