@@ -8,11 +8,27 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The data or settings cannot give a fit. The message names the cause."""
+    """The data or settings cannot give a fit. The message names the cause.
+
+    Examples:
+        >>> try:
+        ...     sz.fit(X, y, prior="horsehoe")
+        ... except sz.InputError as error:
+        ...     print(error)
+        There is no prior 'horsehoe'. Did you mean 'horseshoe'?
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped before it had converged."""
+    """A fit stopped before it had converged. `Fit.diagnostics` has the details.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=sz.ConvergenceWarning):
+        ...     sz.fit(X, y, prior="ard", method="cavi(steps=2)")
+        Traceback (most recent call last):
+        shrinkzoo.errors.ConvergenceWarning: ...
+    """
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

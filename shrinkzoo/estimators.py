@@ -1,10 +1,11 @@
 """scikit-learn estimators over the same four choices as `fit`."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from jax.sharding import Mesh
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,10 +14,18 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from shrinkzoo.analysis.selection.predictors import importances
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
+from shrinkzoo.data.observations import Column, Table
 from shrinkzoo.errors import InputError
-from shrinkzoo.models.likelihoods import LIKELIHOODS
+from shrinkzoo.inference.base import Method
+from shrinkzoo.models.base import Model
+from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
+from shrinkzoo.models.priors import Prior
+from shrinkzoo.runtime.devices import Device
 from shrinkzoo.workflow.fit import result_of
 from shrinkzoo.workflow.fitting import fit
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 _MOST_REPEATS = 5  # on average, up to which a whole weight repeats its row
 
@@ -25,18 +34,18 @@ class _Shrinkage(BaseEstimator):
     def __init__(
         self,
         *,
-        model: Any = None,
-        likelihood: Any = "auto",
-        prior: Any = None,
-        method: Any = "auto",
+        model: "str | Model | nnx.Module | None" = None,
+        likelihood: str | Likelihood = "auto",
+        prior: str | Prior | None = None,
+        method: str | Method = "auto",
         formula: str | None = None,
         unshrunk: str | Iterable[str] = (),
         standardize: bool = True,
         missing: str = "impute",
         likelihood_weight: float | str = "auto",
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         progress: bool | None = False,
-        device: Any = None,
+        device: str | Device | Mesh | None = None,
     ) -> None:
         self.model = model
         self.likelihood = likelihood
@@ -54,7 +63,8 @@ class _Shrinkage(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "error"
-        tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
         return tags
 
     @property
@@ -74,7 +84,7 @@ class _Shrinkage(BaseEstimator):
         return by_name.to_numpy().T if isinstance(self, ClassifierMixin) else by_name[0].to_numpy()
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> float | np.ndarray:
         outputs = self._mean("weight")[0].size
         has_intercept = "intercept" in result_of(self.fit_).draws
         means = self._mean("intercept") if has_intercept else np.zeros(outputs)
@@ -101,7 +111,8 @@ class _Shrinkage(BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if pd.isna(y := column_or_1d(y, warn=True)).any():
+        y = column_or_1d(y, warn=True)
+        if pd.isna(y).any():
             raise InputError("Input y contains NaN. Drop those rows.")
         return y
 
@@ -109,9 +120,11 @@ class _Shrinkage(BaseEstimator):
         options = self.get_params(deep=False) | {"likelihood": likelihood}
         if LIKELIHOODS.resolve(likelihood).classifies != isinstance(self, ClassifierMixin):
             raise InputError(f"{type(self).__name__} cannot take the likelihood {likelihood}.")
-        if not isinstance(seed := options.pop("random_state"), int | np.integer):
+        seed = options.pop("random_state")
+        if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        table = as_table(X := self._validate(X, reset=True))
+        X = self._validate(X, reset=True)
+        table = as_table(X)
         if len(table) != len(y):
             raise InputError(f"X has {len(table):,} rows, but y has {len(y):,}: lengths differ.")
         if len(y) == 1:
@@ -131,48 +144,115 @@ class _Shrinkage(BaseEstimator):
 
 
 class ShrinkageRegressor(RegressorMixin, _Shrinkage):
-    """A sparse Bayesian model of numbers or counts. Parameters are as for `shrinkzoo.fit`.
+    """A sparse Bayesian model of a continuous outcome or of counts, for scikit-learn.
 
-    `random_state` is its seed, and the likelihood "auto" is "normal".
+    Args:
+        model: "linear", "mlp" or a Flax NNX module; by default "linear".
+        likelihood: any but those for classes; "auto" is "normal".
+        prior: by default "regularized-horseshoe", or "ard" for a network.
+        method: the inference method; "auto" chooses one.
+        formula: the terms to use; by default every column.
+        unshrunk: predictors that get the intercept's wide prior.
+        standardize: whether the prior's scales refer to standardized data.
+        missing: for a missing value in X: "impute", "drop" or "error".
+        likelihood_weight: tempers the likelihood, as in `shrinkzoo.fit`.
+        random_state: the seed, or a NumPy `RandomState` to draw one from.
+        progress: whether to draw a bar.
+        device: "cpu", "gpu", "gpu:1", "all" or a mesh; by default JAX's.
 
     Attributes:
-        fit_: the `Fit`, with its summary, diagnostics and intervals.
+        fit_: the `Fit`, with its summary, diagnostics and credible intervals.
+
+    Examples:
+        >>> regressor = ShrinkageRegressor(prior="horseshoe").fit(X, y)
+        >>> print(f"{regressor.coef_[0]:.0f}, R² = {regressor.score(X, y):.1f}")
+        3, R² = 0.9
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
+        """Fit the posterior, and return this estimator.
+
+        Args:
+            X: the predictors, a row per sample.
+            y: the outcome.
+            sample_weight: multiplies each row's log likelihood.
+        """
         likelihood = "normal" if is_auto(self.likelihood) else self.likelihood
         return self._fit(X, self._labels(y), sample_weight, likelihood)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean, and if asked its sd with the noise."""
+    def predict(
+        self, X: Table, return_std: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The posterior predictive mean.
+
+        Args:
+            X: the predictors, as in `fit`.
+            return_std: whether to return the predictive sd too, which includes the noise.
+        """
         table = self._predict(X)
         mean, sd = (table[name].to_numpy(copy=True) for name in ("mean", "sd"))
         return (mean, sd) if return_std else mean
 
 
 class ShrinkageClassifier(ClassifierMixin, _Shrinkage):
-    """A sparse Bayesian model of classes. Parameters are as for `shrinkzoo.fit`.
+    """A sparse Bayesian model of classes, for scikit-learn.
 
-    `random_state` is its seed, and the likelihood "auto" is "bernoulli" or "categorical".
+    Args:
+        model: "linear", "mlp" or a Flax NNX module; by default "linear".
+        likelihood: "auto" is "bernoulli" for two classes, and otherwise "categorical".
+        prior: by default "regularized-horseshoe", or "ard" for a network.
+        method: the inference method; "auto" chooses one.
+        formula: the terms to use; by default every column.
+        unshrunk: predictors that get the intercept's wide prior.
+        standardize: whether the prior's scales refer to standardized data.
+        missing: for a missing value in X: "impute", "drop" or "error".
+        likelihood_weight: tempers the likelihood, as in `shrinkzoo.fit`.
+        random_state: the seed, or a NumPy `RandomState` to draw one from.
+        progress: whether to draw a bar.
+        device: "cpu", "gpu", "gpu:1", "all" or a mesh; by default JAX's.
 
     Attributes:
         classes_: the labels, sorted.
         fit_: the `Fit`, with its summary and diagnostics.
+
+    Examples:
+        >>> labels = np.where(y > 10, "high", "low")
+        >>> classifier = ShrinkageClassifier(prior="normal(scale=1)", method="map").fit(X, labels)
+        >>> print(f"{classifier.score(X, labels):.1f}")
+        0.9
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
+        """Fit the posterior, and return this estimator.
+
+        Args:
+            X: the predictors, a row per sample.
+            y: the outcome.
+            sample_weight: multiplies each row's log likelihood.
+        """
+        y = self._labels(y)
         with np.errstate(invalid="ignore"):
-            check_classification_targets(y := self._labels(y))
+            check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) == 1:
             raise InputError("A classifier cannot learn from one class.")
         auto = "bernoulli" if len(self.classes_) == 2 else "categorical"
         return self._fit(X, y, sample_weight, auto if is_auto(self.likelihood) else self.likelihood)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """The posterior predictive probabilities, with a column for each of `classes_`.
+
+        Args:
+            X: the predictors, as in `fit`.
+        """
         return self._predict(X).reindex(columns=self.classes_, fill_value=0.0).to_numpy(copy=True)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
+        """The most probable class of each row.
+
+        Args:
+            X: the predictors, as in `fit`.
+        """
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 

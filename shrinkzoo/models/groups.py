@@ -10,7 +10,15 @@ from jax import Array
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Groups:
-    """Runs of the rows of a weight array. Without `sizes`, each row is its own."""
+    """Runs of the rows of a weight array that share a scale. `Prior.factors` receives them.
+
+    Attributes:
+        sizes: the length of each run. Without any, each row is its own.
+
+    Examples:
+        >>> Groups(sizes=(2, 1)).expand(np.array([10, 20])).tolist()
+        [10, 10, 20]
+    """
 
     sizes: tuple[int, ...] = ()
 

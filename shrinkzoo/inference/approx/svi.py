@@ -37,10 +37,33 @@ _MAX_FULL_RANK_WEIGHTS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Svi(Variational):
-    """NumPyro's SVI with Adam, and a mean-field, low-rank or full-rank Gaussian guide."""
+    """Stochastic variational inference, by NumPyro's SVI with Adam and a Gaussian guide q.
 
+    It maximizes the ELBO, E log p(y, z) − E log q(z), by reparameterized gradients.
+
+    Args:
+        guide: the covariance of q: "mean-field", "low-rank" or "full-rank".
+        rank: of a low-rank guide. The default is the square root of its dimension.
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="horseshoe", method=Svi(guide="mean-field"))
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Kucukelbir et al. (2017), Automatic differentiation variational inference.
+    """
+
+    limits = (
+        "spike-and-slab needs the mean-field guide, and a full-rank one serves up to 1,000 "
+        "coefficients."
+    )
     guide: str = "mean-field"
-    rank: int | None = None  # of a low-rank guide; by default the square root of its dimension
+    rank: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -65,10 +65,27 @@ class Anchor(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ConstantSgd(Walk):
-    """SGD around optima that vadam finds, one for each chain, at the constant step of Mandt et al.
+    """SGD with a constant step, around optima that vadam finds: one for each chain.
 
-    Left out, `preconditioner` is full for a linear model of up to 100 weights, and else diagonal.
-    `learning_rate` multiplies the step.
+    θ ← θ − 2V⁻¹g, where V is the covariance of the minibatch gradient g of the total loss. The
+    iterates then have about the posterior's covariance.
+
+    Args:
+        preconditioner: how much of V to use: "full", "diagonal" or "scalar". By default it is full
+            for a linear model of up to 100 coefficients, and otherwise diagonal.
+        chains: how many to run.
+        steps: of each chain. The draws are spread evenly over the second half.
+        batch_size: the rows in a minibatch. The default is 1/32 of them, and at most 256.
+        learning_rate: multiplies the step.
+        mc_samples: the Monte Carlo draws in each of vadam's gradients.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="normal(scale=1)", method=ConstantSgd(steps=4000))
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Mandt, Hoffman & Blei (2017), Stochastic gradient descent as approximate Bayesian inference.
     """
 
     name = "constant-sgd"

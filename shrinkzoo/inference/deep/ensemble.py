@@ -24,7 +24,28 @@ _CAVEAT = (
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Trained):
-    """Networks trained in parallel, each from its own random start."""
+    """A deep ensemble: networks trained in parallel, each from its own random start.
+
+    It predicts by p(y | x) = Σₘ p(y | x, θₘ) / members. A member is trained by `map` if the prior
+    has a mode and a fixed scale, and otherwise by `vadam`.
+
+    Args:
+        members: how many networks.
+        steps: how many to take. The default is 250 epochs, and from 10,000 to 100,000 steps.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each of vadam's gradients.
+
+    Examples:
+        >>> small = {"model": "mlp(hidden=[8])", "prior": "normal(scale=1)"}
+        >>> fit = sz.fit(X, y, method=Ensemble(members=3), **small)
+        >>> list(fit.uncertainty(X).columns)
+        ['aleatoric', 'epistemic']
+
+    References:
+        Lakshminarayanan, Pritzel & Blundell (2017), Simple and scalable predictive uncertainty
+        estimation using deep ensembles.
+    """
 
     members: int = 5
 

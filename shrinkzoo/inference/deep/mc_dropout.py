@@ -23,7 +23,26 @@ _CAVEAT = (
 
 @dataclass(frozen=True, kw_only=True)
 class McDropout(Trained):
-    """A share `rate` of the hidden units is silenced at random, in training and in prediction."""
+    """Monte Carlo dropout: hidden units are dropped at random, in training and in prediction.
+
+    A unit's output is multiplied by b/(1 − rate), where b ~ Bernoulli(1 − rate).
+
+    Args:
+        rate: the probability of dropping a unit.
+        steps: how many to take. The default is 250 epochs, and from 10,000 to 100,000 steps.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each of vadam's gradients, if the prior has no mode.
+
+    Examples:
+        >>> small = {"model": "mlp(hidden=[8])", "prior": "normal(scale=1)"}
+        >>> fit = sz.fit(X, y, method=McDropout(rate=0.05), **small)
+        >>> list(fit.uncertainty(X).columns)
+        ['aleatoric', 'epistemic']
+
+    References:
+        Gal & Ghahramani (2016), Dropout as a Bayesian approximation.
+    """
 
     name = "mc-dropout"
     rate: float = 0.1
@@ -48,7 +67,7 @@ class McDropout(Trained):
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, draw_key, *mask_keys = jax.random.split(key, 3 + len(_readers(target)))
         learner = self.learner(target)
-        (training, inputs) = self.prepare(target, pilot_key)
+        training, inputs = self.prepare(target, pilot_key)
         (state,), trajectory = learner.spend(training, inputs, loop_key, observer.progress)
         mean = learner.mean_draw(training, inputs, state, draw_key)
         shape = (1, count_draws(target))

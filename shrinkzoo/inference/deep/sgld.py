@@ -38,7 +38,22 @@ _LONGEST_DRIFT = 3.0  # in sds of the injected noise
 class Sgld(Walk):
     """Stochastic gradient Langevin dynamics, over the weights and the prior's scales.
 
-    `learning_rate` is the step as a share of the posterior's narrowest variance.
+    z ← z − P·g + √(2P)·ξ, for a minibatch's gradient g, a diagonal step P and Gaussian noise ξ.
+
+    Args:
+        chains: how many to run.
+        steps: of each chain. The draws are spread evenly over the second half.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: the step, as a share of the posterior's narrowest variance.
+        mc_samples: has no effect.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="normal(scale=1)", method=Sgld(steps=4000))
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Welling & Teh (2011), Bayesian learning via stochastic gradient Langevin dynamics.
     """
 
     caveat = (

@@ -31,7 +31,25 @@ from shrinkzoo.models.priors import Flat, NormalJeffreys
 
 @dataclass(frozen=True, kw_only=True)
 class VariationalDropout(Variational):
-    """Gaussian dropout with a learned rate for each weight, under the normal-jeffreys prior."""
+    """Gaussian dropout with a learned rate for each weight, under the normal-jeffreys prior.
+
+    θ = μ(1 + √a·ε) for a standard normal ε. The KL divergence from the prior falls as the dropout
+    variance a grows, which prunes the weight.
+
+    Args:
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+
+    Examples:
+        >>> fit = sz.fit(X, y, method=VariationalDropout())
+        >>> fit.prior
+        "normal-jeffreys(per='weight')"
+
+    References:
+        Molchanov, Ashukha & Vetrov (2017), Variational dropout sparsifies deep neural networks.
+    """
 
     name = "variational-dropout"
     own_prior = NormalJeffreys.name

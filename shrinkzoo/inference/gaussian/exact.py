@@ -27,7 +27,22 @@ DRAWS = 4000
 
 @dataclass(frozen=True, kw_only=True)
 class Exact(Method):
-    """The closed-form posterior, given the noise and the scale of a normal prior."""
+    """The closed-form posterior, given the noise σ and the scale τ of a normal prior.
+
+    θ ~ N(ΣXᵀy/σ², Σ), where Σ⁻¹ = XᵀX/σ² + I/τ².
+
+    Examples:
+        >>> known = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)"}
+        >>> sz.fit(X, y, method=Exact(), **known).diagnostics.trusted
+        True
+
+    References:
+        Kulička (2022), Estimating Sparse Parameterization of Neural Networks, Eq. 1.43.
+    """
+
+    limits = (
+        "The noise must be given, and the prior be flat, normal(scale=...) or ridge(precision=...)."
+    )
 
     def validate(self, target: Target) -> None:
         require_gaussian(self.name, target)

@@ -1,4 +1,4 @@
-"""NUTS, the ground truth."""
+"""The No-U-Turn sampler as a method."""
 
 from dataclasses import dataclass
 
@@ -26,12 +26,30 @@ _MAX_NETWORK_WEIGHTS = 5000
 
 @dataclass(frozen=True, kw_only=True)
 class Nuts(Sampler):
-    """NumPyro's No-U-Turn sampler, with Gibbs steps for a point mass. The ground truth.
+    """NumPyro's No-U-Turn sampler, which gives a reference posterior for any model.
 
-    Left out, `draws` doubles up to 8,000, or until a chain has spent a million gradients.
-    Left out, `target_accept` is 0.9, and the run starts again at 0.99 if 1% of the draws diverge.
+    It follows the Hamiltonian H(z, r) = −log p(z | data) + ½ rᵀM⁻¹r until the path turns back. A
+    coefficient of prior sd λ is sampled as z = θ·√(h + λ⁻²), where h is the curvature of the log
+    likelihood. The indicators of a point mass get Gibbs steps.
+
+    Args:
+        chains: how many to run.
+        warmup: the steps of each chain that adapt the sampler, and are discarded.
+        draws: per chain. By default 1,000, doubled until R-hat and the ESS are good: up to 8,000,
+            or until a chain has used a million gradients.
+        target_accept: by default 0.9, with a restart at 0.99 if 1% of the transitions diverge.
+        max_tree_depth: a path has at most 2 to this power steps.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="horseshoe", method=Nuts())
+        >>> fit.diagnostics.trusted
+        True
+
+    References:
+        Hoffman & Gelman (2014), The No-U-Turn sampler.
     """
 
+    limits = "A network may have up to 5,000 weights."
     max_draws = 8000
     growth = 2.0
     precedence = 1

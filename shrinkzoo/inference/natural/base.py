@@ -20,11 +20,11 @@ from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
 from shrinkzoo.inference.natural.own_model import build_svi
-from shrinkzoo.inference.natural.transformation import Transformation
+from shrinkzoo.inference.natural.transformation import Mask, Transformation
 from shrinkzoo.inference.optim.optimizer import Inputs
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target, joint
-from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.models.priors import PRIORS, Prior
 
 _EVERY = 4  # steps of a network between updates of all but the means
 
@@ -42,14 +42,39 @@ class Natural(Variational):
         return 0.1 if not self.root else 0.05 if target.likelihood.separable else 0.08
 
     def svi(self, model: Callable[..., Any]) -> SVI:
-        """NumPyro's `SVI` for a model of your own, with a mean-field guide. Run it for `steps`."""
+        """NumPyro's `SVI` for a model of your own, with a mean-field guide. Run it for `steps`.
+
+        Args:
+            model: a NumPyro model whose latent sites are continuous.
+
+        Examples:
+            >>> import jax, numpyro
+            >>> def model(values):
+            ...     mean = ARD().sample("mean", 1)
+            ...     numpyro.sample("values", numpyro.distributions.Normal(mean), obs=values)
+            >>> svi = Vadam(steps=1000).svi(model)
+            >>> run = svi.run(jax.random.key(0), 1000, np.full(100, 2.0), progress_bar=False)
+            >>> bool(run.losses[-1] < run.losses[0])
+            True
+        """
         return build_svi(self, model)
 
-    def optax(self, num_rows: float, prior: Any = "ard", mask: Any = None) -> Transformation:
-        """This optimizer for a loop of your own, on the mean loss over `num_rows` rows.
+    def optax(
+        self, num_rows: float, prior: str | Prior = "ard", mask: Mask = None
+    ) -> Transformation:
+        """This optimizer for a training loop of your own, on the mean loss.
 
-        As in Optax, `mask` is a tree of booleans, a prefix of one, or a function that gives one. It
-        says which arrays the prior covers: by default all.
+        Args:
+            num_rows: the size of the training data.
+            prior: "ard", "ridge", "normal-jeffreys", "normal(scale=...)" or "flat".
+            mask: which arrays the prior covers; by default all. As in Optax, it is a pytree of
+                Booleans, a prefix of one, or a function that gives one.
+
+        Examples:
+            >>> optimizer = Vadam(batch_size=50).optax(num_rows=1000, mask={"w": True, "b": False})
+            >>> params = {"w": np.zeros(3), "b": np.zeros(())}
+            >>> optimizer.sds(params, optimizer.init(params))["w"].shape
+            (3,)
         """
         return Transformation(self, PRIORS.resolve(prior), positive("num_rows", num_rows), mask)
 

@@ -47,7 +47,28 @@ class Squared(Natural):
 
 @dataclass(frozen=True, kw_only=True)
 class Vadam(Squared):
-    """Adam on perturbed weights, with a mean-field posterior; under ard this is VADAM-ARD."""
+    """Adam on perturbed weights, with a mean-field posterior; under ard this is VADAM-ARD.
+
+    q(θ) = N(μ, 1/(c + ψ)), where ψ is the expected prior precision. The curvature c is a moving
+    average of the squared gradient g². A step is g + ψμ, with momentum, over √c + ψ.
+
+    Args:
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+        corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
+            are a biased curvature. False gives the published update.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="horseshoe", method=Vadam())
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Khan et al. (2018), Fast and scalable Bayesian deep learning by weight-perturbation in Adam.
+        Kulička (2022), Estimating Sparse Parameterization of Neural Networks, Algorithm 1.
+    """
 
     estimate = Estimate.SQUARED
     root = True
@@ -55,7 +76,27 @@ class Vadam(Squared):
 
 @dataclass(frozen=True, kw_only=True)
 class Vprop(Squared):
-    """RMSprop on perturbed weights: vadam without momentum."""
+    """RMSprop on perturbed weights: vadam without momentum.
+
+    q(θ) = N(μ, 1/(c + ψ)), where ψ is the expected prior precision. The curvature c is a moving
+    average of the squared gradient g². A step is (g + ψμ)/(√c + ψ).
+
+    Args:
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+        corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
+            are a biased curvature. False gives the published update.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="ard", method=Vprop())
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Khan, Liu, Tangkaratt & Gal (2017), Vprop: variational inference using RMSprop.
+    """
 
     estimate = Estimate.SQUARED
     momentum = 0.0
@@ -64,7 +105,27 @@ class Vprop(Squared):
 
 @dataclass(frozen=True, kw_only=True)
 class Vogn(Squared):
-    """Variational online Gauss-Newton: Newton steps on each row's squared gradient."""
+    """Variational online Gauss-Newton: Newton steps on each row's squared gradient.
+
+    q(θ) = N(μ, 1/(c + ψ)), where ψ is the expected prior precision. The curvature c is a moving
+    average of Σᵢgᵢ², over rows i. A step is (g + ψμ)/(c + ψ), with momentum.
+
+    Args:
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+        corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
+            are a biased curvature. False gives the published update.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="ard", method=Vogn())
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Khan et al. (2018), Fast and scalable Bayesian deep learning by weight-perturbation in Adam.
+    """
 
     estimate = Estimate.PER_EXAMPLE
 
@@ -73,10 +134,30 @@ class Vogn(Squared):
 class Von(Natural):
     """Variational online Newton, on the Hessian in full or on its diagonal.
 
-    Left out, `hessian` is full for a linear model of up to 100 weights with no point mass. A
-    network's Hessian is not positive, so its Gauss-Newton part stands in.
+    q(θ) = N(μ, (C + ψ)⁻¹), where ψ is the expected prior precision and C a moving average of the
+    Hessian. A step is (C + ψ)⁻¹(g + ψμ). A network's Hessian is not positive, so its Gauss-Newton
+    part stands in.
+
+    Args:
+        hessian: "full" or "diagonal". By default it is full for a linear model of up to 100
+            coefficients with no point mass.
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="ard", method=Von(hessian="full"))
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Khan et al. (2018), Fast and scalable Bayesian deep learning by weight-perturbation in Adam.
     """
 
+    limits = (
+        "spike-and-slab needs the diagonal Hessian, and a full one serves up to 1,000 coefficients."
+    )
     estimate = Estimate.GAUSS_NEWTON
     hessian: str | None = None
 
@@ -99,7 +180,25 @@ class Von(Natural):
 
 @dataclass(frozen=True, kw_only=True)
 class Ivon(Natural):
-    """Improved von (Shen et al. 2024): the curvature comes free with the perturbed gradient."""
+    """Improved von, whose curvature comes free with the perturbed gradient.
+
+    q(θ) = N(μ, 1/(c + ψ)), where ψ is the expected prior precision. The curvature c is a moving
+    average of g·ε/σ, for the gradient g at μ + σε. A step is (g + ψμ)/(c + ψ), with momentum.
+
+    Args:
+        steps: how many to take. By default a linear model runs until it has converged.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: the Monte Carlo draws in each step's gradient.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="ard", method=Ivon())
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Shen et al. (2024), Variational learning is effective for large deep networks.
+    """
 
     estimate = Estimate.REPARAMETERIZED
 

@@ -1,5 +1,6 @@
 """The family as an Optax transformation, for a training loop of your own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,15 +25,36 @@ from shrinkzoo.inference.natural.standalone import (
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.priors.base import Prior, has_factors
 
+type Mask = optax.Params | Callable[[optax.Params], optax.Params] | None
+
 
 @dataclass(frozen=True)
 class Transformation:
-    """Optax's `init` and `update`, for the gradient of the mean loss at the weights of `sample`."""
+    """Optax's `init` and `update`, for the gradient of the mean loss at the weights of `sample`.
+
+    The `optax` of any natural-gradient method makes one.
+
+    Examples:
+        >>> import jax, optax
+        >>> optimizer = Ivon(steps=1000).optax(num_rows=100, prior="flat")
+        >>> params = np.zeros(1)
+        >>> state = optimizer.init(params)
+        >>> @jax.jit
+        ... def step(params, state, key):
+        ...     weights = optimizer.sample(key, params, state)
+        ...     gradient = weights - 2  # of the loss (weights − 2)² / 2
+        ...     updates, state = optimizer.update(gradient, state, params, sample=weights)
+        ...     return optax.apply_updates(params, updates), state
+        >>> for key in jax.random.split(jax.random.key(0), 1000):
+        ...     params, state = step(params, state, key)
+        >>> print(f"{params[0]:.0f} ± {optimizer.sds(params, state)[0]:.1f}")
+        2 ± 0.1
+    """
 
     method: Member
     prior: Prior
     num_rows: float
-    mask: Any = None
+    mask: Mask = None
 
     def __post_init__(self) -> None:
         require_defaults(self.method, "optax", "mc_samples")
@@ -42,25 +64,31 @@ class Transformation:
                 f"not {self.prior}. Any other prior needs a NumPyro model, and svi()."
             )
 
-    def init(self, params: Any) -> Any:
+    def init(self, params: optax.Params) -> optax.OptState:
         weights = _named(params)
         shrunk = self._shrunk(params)
         first = WIDE_PRECISION if self.prior.flat else (self._fixed_sd or 1.0) ** -2
         precision = {name: first if name in shrunk else WIDE_PRECISION for name in weights}
         return self._optimizer(weights).init(first_params(weights, precision))
 
-    def sds(self, params: Any, state: Any) -> Any:
+    def sds(self, params: optax.Params, state: optax.OptState) -> optax.Params:
         """Of the posterior, whose means are `params`."""
         return _like(params, jax.tree.map(jax.lax.rsqrt, state[1].params["weight_precision"]))
 
-    def sample(self, key: Array, params: Any, state: Any) -> Any:
+    def sample(self, key: Array, params: optax.Params, state: optax.OptState) -> optax.Params:
         """Weights drawn from the posterior."""
         noise = _like(params, standard_noise(key, _named(params)))
         return jax.tree.map(lambda x, sd, z: x + sd * z, params, self.sds(params, state), noise)
 
     def update(
-        self, gradients: Any, state: Any, params: Any, *, sample: Any = None, curvature: Any = None
-    ) -> tuple[Any, Any]:
+        self,
+        gradients: optax.Updates,
+        state: optax.OptState,
+        params: optax.Params,
+        *,
+        sample: optax.Params | None = None,
+        curvature: optax.Params | None = None,
+    ) -> tuple[optax.Updates, optax.OptState]:
         """`ivon` needs the `sample`; `vogn` and `von` need the mean loss' diagonal `curvature`."""
         step, inner = state
         weights = _named(params)
@@ -93,13 +121,14 @@ class Transformation:
 
     @property
     def _fixed_sd(self) -> float | None:
-        return None if callable(sd := self.prior.common_sd()) else sd
+        sd = self.prior.common_sd()
+        return None if callable(sd) else sd
 
     def _optimizer(self, weights: Tree) -> Any:
         signed = self.method.estimate is Estimate.REPARAMETERIZED
         return natural_gradient(standalone_settings(self.method, weights, signed))
 
-    def _shrunk(self, params: Any) -> list[str]:
+    def _shrunk(self, params: optax.Params) -> list[str]:
         mask = self.mask(params) if callable(self.mask) else self.mask
         try:
             chosen = jax.tree.leaves(jax.tree.broadcast(True if mask is None else mask, params))

@@ -29,10 +29,31 @@ _SITE_UNIT = 0.2  # of the noise's logarithm
 
 @dataclass(frozen=True, kw_only=True)
 class Map(Optimizer):
-    """A point estimate: L1 under laplace, L2 under normal, and plain Adam under flat.
+    """The posterior mode: L1 under laplace, L2 under normal, and plain Adam under flat.
 
-    A mode collapses to zero if τ is learned with it, so inner validation sets a τ left open.
+    It minimizes −log p(y | θ) − log p(θ | τ), by Adam with a proximal step that gives exact zeros.
+    The mode collapses to zero if τ is learned with it, so cross-validation sets a τ left open.
+
+    Args:
+        steps: how many to take. The default is 250 epochs, and from 10,000 to 100,000 steps.
+        batch_size: the rows in a minibatch. By default small data are one batch.
+        learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
+        mc_samples: has no effect.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="laplace(scale=0.005)", method=Map())
+        >>> fit.summary().index[fit.summary()["mean"] == 0].tolist()
+        ['site', 'hour']
+
+    References:
+        Tibshirani (1996), Regression shrinkage and selection via the lasso.
+        Kingma & Ba (2015), Adam: a method for stochastic optimization.
     """
+
+    limits = (
+        "laplace needs a scale for each coefficient. It also takes ard with a shape of at least "
+        "0.1."
+    )
 
     def default_rate(self, target: Target) -> float:
         return 0.2 if target.model.convex else 0.03

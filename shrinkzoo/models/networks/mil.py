@@ -20,8 +20,26 @@ EMPTY = "empty_bag"  # what stands in for the pooled embedding of a bag with no 
 
 @dataclass(frozen=True, kw_only=True)
 class Mil(Network):
-    """Layers on each instance, a pooling over its bag, then layers on the bag."""
+    """Multiple-instance learning: layers on each instance, pooling by bag, then layers on the bag.
 
+    Args:
+        instance: the number of units in each layer before the pooling.
+        pooling: "mean-max", "mean", "max", "min" or "attention".
+        bag: the number of units in each layer after it. There may be none.
+        activation: "relu", "tanh", "sigmoid" or "identity".
+
+    Examples:
+        >>> bags = np.arange(len(X)) // 4
+        >>> model = Mil(pooling="attention")
+        >>> sz.prior_predictive(X, bags=bags, model=model, prior="normal(scale=1)").shape
+        (1000, 30)
+
+    References:
+        Pevný & Somol (2017), Using neural network formalism to solve multiple-instance problems.
+        Ilse, Tomczak & Welling (2018), Attention-based deep multiple instance learning.
+    """
+
+    limits = "It needs bags, and no other model takes them."
     bagged = True
     instance: tuple[int, ...] = (10,)
     pooling: str = "mean-max"

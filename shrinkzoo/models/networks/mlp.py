@@ -111,7 +111,17 @@ class Network(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Mlp(Network):
-    """A multilayer perceptron, with `hidden` units in each hidden layer."""
+    """A multilayer perceptron. The prior applies to every weight matrix.
+
+    Args:
+        hidden: the number of units in each hidden layer.
+        activation: "relu", "tanh", "sigmoid" or "identity".
+
+    Examples:
+        >>> model = Mlp(hidden=(8, 4), activation="tanh")
+        >>> sz.prior_predictive(X, model=model, prior="normal(scale=1)").shape
+        (1000, 120)
+    """
 
     hidden: tuple[int, ...] = (50,)
     activation: str = "relu"

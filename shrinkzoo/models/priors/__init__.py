@@ -37,7 +37,19 @@ _BUILT_IN = frozenset(PRIORS)
 
 
 def register_prior[T: type[Prior]](name: str) -> Callable[[T], T]:
-    """A class decorator that makes a prior available under `name`. See docs/priors.md."""
+    """A class decorator that makes a prior of your own available by name.
+
+    Args:
+        name: letters, digits and hyphens. It may not be that of a built-in prior.
+
+    Examples:
+        >>> @register_prior("tight")
+        ... class Tight(Prior):
+        ...     def shared(self, context):
+        ...         return {"scale": 0.1}
+        >>> sz.prior_predictive(X, prior="tight").shape
+        (1000, 120)
+    """
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
         raise InputError(f"Name the prior, as in @register_prior('my-prior'); got {name!r}.")
     if canonical(name) in _BUILT_IN:

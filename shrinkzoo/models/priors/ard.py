@@ -43,9 +43,8 @@ class GammaPrecision(Prior):
 
     @property
     def vague(self) -> bool:
-        return (
-            self.shape < VAGUE_SHAPE
-        )  # the marginal is a Student-t with 2·shape degrees of freedom
+        # The marginal is a Student-t with 2·shape degrees of freedom.
+        return self.shape < VAGUE_SHAPE
 
     def update(self, count: Any, squares: Array) -> tuple[dist.Gamma, Array]:
         """q(α⁻²) (thesis Eq. 2.42) and its penalty, given Σ E[θ²] over `count` weights."""
@@ -57,7 +56,22 @@ class GammaPrecision(Prior):
 
 @dataclass(frozen=True, kw_only=True)
 class ARD(LocalPrior, GammaPrecision):
-    """α⁻² ~ Gamma(shape, rate) for each weight: automatic relevance determination."""
+    """Automatic relevance determination: α⁻² ~ Gamma(shape, rate) for each coefficient; τ = 1.
+
+    Args:
+        shape: of the Gamma prior of the precision. The default is nearly flat on the log scale.
+        rate: of that prior.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior=ARD(), method="cavi")
+        >>> print(f"{abs(fit.summary().loc['site', 'mean']):.3f}")  # it has no effect
+        0.000
+
+    References:
+        Tipping (2001), Sparse Bayesian learning and the relevance vector machine.
+    """
 
     def local_scale(self, shared: Shared) -> Array:
         return numpyro.sample("precision", dist.Gamma(self.shape, self.rate)) ** -0.5
@@ -90,11 +104,25 @@ def local_factors(
 
 @dataclass(frozen=True, kw_only=True)
 class Ridge(GammaPrecision):
-    """One α⁻² ~ Gamma(shape, rate) for all weights.
+    """Bayesian ridge regression: one α⁻² ~ Gamma(shape, rate) for all coefficients; τ = 1.
 
-    `precision` fixes it instead: at a number, or by "cross-validation", "evidence" or "l-curve".
+    Args:
+        shape: of the Gamma prior of the precision. The default is nearly flat on the log scale.
+        rate: of that prior.
+        precision: fixes α⁻² instead, at a number or by one of the rules "cross-validation",
+            "evidence" and "l-curve".
+
+    Examples:
+        >>> from numpyro.handlers import seed
+        >>> beta = seed(Ridge(precision=4).sample, 0)("beta", 10_000)
+        >>> print(f"{beta.std():.1f}")
+        0.5
+
+    References:
+        MacKay (1992), Bayesian interpolation.
     """
 
+    limits = "A rule for the precision needs the linear model and the normal likelihood."
     precision: float | str | None = None
 
     def __post_init__(self) -> None:

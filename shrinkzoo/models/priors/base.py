@@ -29,19 +29,41 @@ SCALE_OF = "shrinkzoo_weights"  # of its scales: the name of those weights
 
 
 class Context(NamedTuple):
-    """What a global scale may depend on."""
+    """What a global scale may depend on. `Prior.shared` receives one.
 
-    noise: ArrayLike  # the noise sd, in the units of the linear predictor; 2 for classes
+    Attributes:
+        noise: the noise sd, in the units of the linear predictor; 2 for classes and 1 for counts.
+        num_rows: the sum of the observation weights.
+        num_scales: how many local scales there are.
+
+    Examples:
+        >>> context = Context(noise=1.0, num_rows=100, num_scales=12)
+        >>> print(f"{Horseshoe(expected_nonzero=2).scale_guess(context):.2f}")
+        0.02
+    """
+
+    noise: ArrayLike
     num_rows: ArrayLike
     num_scales: int
 
 
 class Factors(NamedTuple):
-    """The best mean-field factors of a prior's scales, given E[θ²]."""
+    """The best mean-field factors of a prior's scales, given E[θ²]. `Prior.factors` returns one.
 
-    sites: dict[str, dist.Distribution]  # q, by NumPyro site
-    precision: Tree  # ψ = E[1 / (α²τ²)], by weight array
-    penalty: Array  # KL(q(scales) ‖ p(scales)) − E log p(θ | scales), without log √2π
+    Attributes:
+        sites: the factor q of each NumPyro site.
+        precision: ψ = E[1 / (α²τ²)], by weight array.
+        penalty: KL(q(scales) ‖ p(scales)) − E log p(θ | scales), without log √2π.
+
+    Examples:
+        >>> factors = ARD().factors({"weight": np.array([[0.25]])}, {"weight": Groups()})
+        >>> print(f"{factors.precision['weight'].item():.1f}")
+        4.0
+    """
+
+    sites: dict[str, dist.Distribution]
+    precision: Tree
+    penalty: Array
 
 
 def gamma_precision(shape: float, rate: float) -> SdLaw:
@@ -52,7 +74,20 @@ def gamma_precision(shape: float, rate: float) -> SdLaw:
 
 @dataclass(frozen=True, kw_only=True)
 class Prior(Choice):
-    """θ | α, τ ~ N(0, α²τ²). A subclass declares α and τ with `numpyro.sample`."""
+    """θ | α, τ ~ N(0, α²τ²). A subclass declares α and τ with `numpyro.sample`.
+
+    Its dataclass fields are its options. It overrides `local_scale` for α, `shared` for τ, and
+    perhaps `resolve` and `factors`. `GlobalLocalPrior` already has the usual τ.
+
+    Examples:
+        >>> from numpyro.handlers import seed
+        >>> class UnitInformation(Prior):
+        ...     def shared(self, context):
+        ...         return {"scale": context.noise}
+        >>> beta = seed(UnitInformation().sample, 0)("beta", 10_000, noise=3.0)
+        >>> print(f"{beta.std():.0f}")
+        3
+    """
 
     proper: ClassVar[bool] = True
     flat: ClassVar[bool] = False  # if so, it has no scales
@@ -71,9 +106,19 @@ class Prior(Choice):
     def sample(
         self, name: str, shape: int | Shape, *, noise: ArrayLike = 1.0, num_rows: ArrayLike = 1
     ) -> Array:
-        """Declare weights of this shape in a NumPyro model, outside any plate.
+        """Declare coefficients under this prior in a NumPyro model, outside any plate.
 
-        The horseshoes and r2d2 scale with the `noise` sd, and the horseshoes with `num_rows` too.
+        Args:
+            name: of the site. The prior's own sites are named like "name.scale".
+            shape: of the array of coefficients.
+            noise: the noise sd, with which the horseshoes and r2d2 scale.
+            num_rows: the sample size, with which the horseshoes scale.
+
+        Examples:
+            >>> from numpyro.handlers import seed, trace
+            >>> sites = trace(seed(Horseshoe().sample, 0)).get_trace("beta", 10_000)
+            >>> sites["beta"]["value"].shape, sites["beta.scale"]["value"].shape
+            ((10000,), ())
         """
         if self.flat:
             raise InputError("The flat prior has no sites. Use NumPyro's ImproperUniform.")
@@ -200,4 +245,20 @@ class GlobalPrior(Prior):
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalLocalPrior(LocalPrior, GlobalPrior):
-    """The usual base: it has `scale`, `global_scale` and `per`, and needs only `local_scale`."""
+    """The usual base for a prior of your own, which then needs only `local_scale`.
+
+    Args:
+        scale: fixes the global scale τ.
+        global_scale: otherwise τ ~ HalfCauchy(global_scale). The default is 1.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> import numpyro
+        >>> class HalfNormalScales(GlobalLocalPrior):
+        ...     def local_scale(self, shared):
+        ...         return numpyro.sample("local_scale", numpyro.distributions.HalfNormal())
+        >>> beta = numpyro.handlers.seed(HalfNormalScales(scale=2).sample, 0)("beta", 10_000)
+        >>> print(f"{beta.std():.0f}")
+        2
+    """

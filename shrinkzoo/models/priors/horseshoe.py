@@ -15,7 +15,27 @@ from shrinkzoo.models.priors.base import Context, GlobalLocalPrior, Shared
 
 @dataclass(frozen=True, kw_only=True)
 class Horseshoe(GlobalLocalPrior):
-    """α ~ HalfCauchy(1). A learned τ has median p₀/(p − p₀) · σ/√n, p₀ = `expected_nonzero`."""
+    """α ~ HalfCauchy(1): small coefficients are shrunk hard, and large ones hardly at all.
+
+    τ ~ HalfCauchy(p₀/(p − p₀) · σ/√n), for p local scales, n rows and a noise sd σ.
+
+    Args:
+        expected_nonzero: p₀, a guess at how many coefficients matter. The default is min(5, p/2).
+        scale: fixes τ instead.
+        global_scale: the median of τ, given directly.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior=Horseshoe(expected_nonzero=2))
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Carvalho, Polson & Scott (2010), The horseshoe estimator for sparse signals.
+        Piironen & Vehtari (2017), Sparsity information and regularization in the horseshoe and
+        other shrinkage priors, for the prior of τ.
+    """
 
     expected_nonzero: float | None = None
 
@@ -48,9 +68,29 @@ class Horseshoe(GlobalLocalPrior):
 
 @dataclass(frozen=True, kw_only=True)
 class RegularizedHorseshoe(Horseshoe):
-    """α⁻² = λ⁻² + τ²/c² with λ ~ HalfCauchy(1): a horseshoe whose large weights are N(0, c²).
+    """A horseshoe whose large coefficients are N(0, c²): α⁻² = λ⁻² + τ²/c², λ ~ HalfCauchy(1).
 
-    c² ~ InverseGamma(slab_df/2, slab_df · slab_scale²/2).
+    c² ~ InverseGamma(slab_df/2, slab_df · slab_scale²/2), and τ is as for `Horseshoe`.
+
+    Args:
+        slab_scale: the typical size of a large coefficient.
+        slab_df: the degrees of freedom of the slab.
+        expected_nonzero: a guess at how many coefficients matter, which sets the prior of τ.
+        scale: fixes τ instead.
+        global_scale: the median of τ, given directly.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> from numpyro.handlers import seed
+        >>> prior = RegularizedHorseshoe(scale=1, slab_scale=1, slab_df=100)
+        >>> beta = seed(prior.sample, 0)("beta", 10_000)
+        >>> bool(np.abs(beta).max() < 5)  # a horseshoe would reach thousands
+        True
+
+    References:
+        Piironen & Vehtari (2017), Sparsity information and regularization in the horseshoe and
+        other shrinkage priors.
     """
 
     name = "regularized-horseshoe"

@@ -13,7 +13,23 @@ from shrinkzoo.models.priors.penalties import Penalty
 
 @dataclass(frozen=True, kw_only=True)
 class Laplace(GlobalLocalPrior):
-    """α² ~ Exponential with mean 2, so that θ ~ Laplace(0, τ)."""
+    """The Bayesian lasso: α² ~ Exponential with mean 2, so that θ ~ Laplace(0, τ).
+
+    Args:
+        scale: fixes the global scale τ.
+        global_scale: otherwise τ ~ HalfCauchy(global_scale). The default is 1.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> from numpyro.handlers import seed
+        >>> beta = seed(Laplace(scale=0.5).sample, 0)("beta", 10_000)
+        >>> print(f"{np.abs(beta).mean():.1f}")
+        0.5
+
+    References:
+        Park & Casella (2008), The Bayesian lasso.
+    """
 
     def local_scale(self, shared: Shared) -> Array:
         # The thesis' "Exp(2)" in Eq. 1.14 gives the mean, not the rate.

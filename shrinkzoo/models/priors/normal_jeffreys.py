@@ -26,7 +26,20 @@ class _LogUniform(dist.Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class NormalJeffreys(LocalPrior):
-    """p(α) ∝ 1/α, so that p(θ) ∝ 1/|θ|. Its posterior is improper: variational methods only."""
+    """p(α) ∝ 1/α, so that p(θ) ∝ 1/|θ|. Its posterior is improper: variational methods only.
+
+    Args:
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior=NormalJeffreys(), method="cavi")
+        >>> fit.diagnostics.trusted
+        False
+
+    References:
+        Figueiredo (2003), Adaptive sparseness for supervised learning.
+    """
 
     name = "normal-jeffreys"
     proper = False

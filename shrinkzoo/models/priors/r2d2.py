@@ -15,9 +15,27 @@ from shrinkzoo.models.priors.base import Context, LocalPrior, Shared
 
 @dataclass(frozen=True, kw_only=True)
 class R2D2(LocalPrior):
-    """A Beta prior on R², whose explained variance a Dirichlet shares out among the weights.
+    """A Beta prior on R², whose explained variance a Dirichlet shares out among the coefficients.
 
     τ² = σ² R²/(1 − R²), and α² = φ · Exponential(1) with φ ~ Dirichlet(concentration).
+
+    Args:
+        r2_mean: the prior mean of R².
+        r2_precision: the sum of the Beta's two shapes. A larger one holds R² nearer its mean.
+        concentration: a smaller one gives most of the variance to fewer coefficients.
+        per: "weight" gives each coefficient its own α. Under "unit", all that leave one predictor
+            or hidden unit share it.
+
+    Examples:
+        >>> from numpyro.handlers import seed
+        >>> prior = R2D2(r2_mean=0.5, r2_precision=10_000)  # the signal equals the noise
+        >>> beta = seed(prior.sample, 0)("beta", 10_000, noise=1.0)
+        >>> print(f"{np.sum(beta**2):.0f}")
+        1
+
+    References:
+        Zhang, Naughton, Bondell & Reich (2022), Bayesian regression using a prior on the model
+        fit: the R2-D2 shrinkage prior.
     """
 
     r2_mean: float = 0.5

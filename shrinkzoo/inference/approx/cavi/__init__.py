@@ -51,7 +51,23 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cavi(Method):
-    """Coordinate-ascent variational Bayes for a linear model with Gaussian noise."""
+    """Coordinate-ascent variational inference for a linear model with Gaussian noise.
+
+    q = q(θ) · q(noise) · q(scales), where q(θ) has a full covariance. Each factor in turn moves to
+    qⱼ ∝ exp E log p(y, θ, noise, scales), with the expectation over the other factors.
+
+    Args:
+        steps: the most that it may take. The default is 20,000.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="ard", method=Cavi())
+        >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
+        3
+
+    References:
+        Bishop (2006), Pattern Recognition and Machine Learning, section 10.3.
+        Kulička (2022), Estimating Sparse Parameterization of Neural Networks, section 1.7.
+    """
 
     variational = True
     steps: int | None = None

@@ -36,8 +36,30 @@ class _Overflow(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Gibbs(Sampler):
-    """A Gibbs sampler with the weights integrated out: the fast ground truth for linear models."""
+    """A collapsed Gibbs sampler: the fast reference posterior for linear models.
 
+    Latent variables make the likelihood Gaussian, with precisions Ω and a response z. The scales
+    D = diag(α²τ²) are updated with θ integrated out, from z ~ N(0, Ω⁻¹ + XDXᵀ). Then
+    θ ~ N(ΣXᵀΩz, Σ), where Σ⁻¹ = XᵀΩX + D⁻¹.
+
+    Args:
+        chains: how many to run.
+        warmup: the sweeps of each chain that tune its steps, and are discarded.
+        draws: per chain. By default 1,000, extended until R-hat and the ESS are good, up to 32,000.
+
+    Examples:
+        >>> fit = sz.fit(X, y, prior="horseshoe", method=Gibbs())
+        >>> fit.diagnostics.trusted
+        True
+
+    References:
+        Polson, Scott & Windle (2013), Bayesian inference for logistic models using Pólya-Gamma
+        latent variables.
+        Bhattacharya, Chakraborty & Mallick (2016), Fast sampling with Gaussian scale mixture priors
+        in high-dimensional regression.
+    """
+
+    limits = "Under spike-and-slab and r2d2, no group of predictors may share a scale."
     max_draws = 32_000
     growth = 1.25
     precedence = 2
