@@ -42,7 +42,8 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 def suggestion(wrong: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known names, or lists them if none is near."""
     by_lower = {name.lower(): name for name in known}
-    if near := get_close_matches(str(wrong).lower(), by_lower, n=3):
+    near = get_close_matches(str(wrong).lower(), by_lower, n=3)
+    if near:
         return f"Did you mean {' or '.join(repr(by_lower[name]) for name in near)}?"
     if not by_lower:
         return "There are none to choose from."

@@ -64,7 +64,8 @@ def summarize(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
     if len(draws) > 1:
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0) + 0.0
         table |= {"sd": draws.std(0, ddof=1), "lower": lower, "upper": upper}
-    if chains := mixing(result):
+    chains = mixing(result)
+    if chains:
         table |= {"r_hat": chains.r_hat[:count], "ess": chains.ess[:count]}
     if result.setup.prior.point_mass:
         table["inclusion"] = np.where(pd.notna(estimands.inputs), (draws != 0).mean(0), np.nan)

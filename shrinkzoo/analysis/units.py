@@ -24,9 +24,8 @@ def to_user_units(draws: Draw, setup: Setup) -> Arrays:
     if draws.local_scales and setup.has_coefficients:
         kept["local_scale"] = _local_scale(draws, setup).reshape(kept["weight"].shape)
     for name, array in draws.parameters.items():
-        kept[name] = np.asarray(array, float) * setup.likelihood.parameter_unit(
-            name, setup.encoding
-        )
+        unit = setup.likelihood.parameter_unit(name, setup.encoding)
+        kept[name] = np.asarray(array, float) * unit
     taken = {*_RESERVED, *setup.likelihood.parameter_names, *kept}
     for name, array in draws.shared.items():
         kept[f"prior_{name}" if name in taken else name] = np.asarray(array)

@@ -91,10 +91,13 @@ def _plan(
     for method in methods:  # a slip in an option is no such pair
         if not is_auto(method):
             METHODS.resolve(method)
-    jobs, failures, problems = {}, {}, dict[str | None, Problem]()
+    jobs = {}
+    failures = {}
+    problems = dict[str | None, Problem]()
     wanted: list[str | None] = [*priors] if priors else [None]
     for given, method in product(wanted, methods):
-        if (prior := prior_for(method, given)) not in problems:
+        prior = prior_for(method, given)
+        if prior not in problems:
             problem = task.pose(prior)
             problems[prior] = problem.sharing_rows(next(iter(problems.values()), problem))
         label = f"{(prior or problems[prior].target.prior.name).strip()}/{method.strip()}"
@@ -108,7 +111,8 @@ def _plan(
 
 
 def _nothing_left(failures: dict[str, str]) -> InputError:
-    if len(reasons := set(failures.values())) == 1:
+    reasons = set(failures.values())
+    if len(reasons) == 1:
         return InputError(reasons.pop())
     return InputError("\n".join(["No fit is left.", *(f"{x}: {failures[x]}" for x in failures)]))
 

@@ -67,8 +67,10 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
 
-def as_column(values: Any, name: str, X: Any, num_rows: int, gaps: bool = False) -> pd.Series:
-    """One value for each row of X, of which some may be missing only if `gaps` is true."""
+def as_column(
+    values: Any, name: str, X: Any, num_rows: int, allow_missing: bool = False
+) -> pd.Series:
+    """One value for each row of X, of which some may be missing only if `allow_missing`."""
     values = _as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
@@ -84,7 +86,7 @@ def as_column(values: Any, name: str, X: Any, num_rows: int, gaps: bool = False)
         raise InputError(
             f"X has {num_rows:,} rows, but {name} has {len(column):,}: lengths differ."
         )
-    if not gaps:
+    if not allow_missing:
         refuse(column.isna().to_numpy(), column.index, f"{name} has missing values")
     return column
 
@@ -115,12 +117,12 @@ def _is_blank(column: pd.Series) -> np.ndarray:
     return column.astype(str).str.strip().eq("").to_numpy(bool, na_value=False)
 
 
-def as_numbers(column: pd.Series, name: str, gaps: bool = False) -> np.ndarray:
-    """The column as finite floats, with NaN for missing values if `gaps` allows them."""
+def as_numbers(column: pd.Series, name: str, allow_missing: bool = False) -> np.ndarray:
+    """The column as finite floats, with NaN for missing values if `allow_missing`."""
     if not is_numeric(column):
         column = _parse_objects(column, name)
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    if not gaps:
+    if not allow_missing:
         refuse(np.isnan(numbers), column.index, f"{name} has missing values")
     refuse(np.isinf(numbers), column.index, f"{name} has infinite values")
     refuse(np.abs(numbers) > _LARGEST, column.index, f"{name} has values beyond {_LARGEST:g}")
@@ -154,14 +156,16 @@ def as_matrix(frame: pd.DataFrame) -> np.ndarray:
         matrix = frame.to_numpy(dtype=float, na_value=np.nan)
         if not (np.abs(matrix) > _LARGEST).any():
             return np.array(matrix, order="C")
-    return np.column_stack([as_numbers(frame[x], f"Column {x!r}", gaps=True) for x in frame])
+    return np.column_stack(
+        [as_numbers(frame[x], f"Column {x!r}", allow_missing=True) for x in frame]
+    )
 
 
 def as_row_weights(weights: Any, X: Any, keep: np.ndarray) -> np.ndarray:
     """The weights of the rows to `keep`: ones, if none were given."""
     if weights is None:
         return np.ones(keep.sum())
-    column = as_column(weights, "weights", X, len(keep), gaps=True)[keep]
+    column = as_column(weights, "weights", X, len(keep), allow_missing=True)[keep]
     numbers = as_numbers(column, "weights")
     refuse(numbers < 0, column.index, "weights has negative values")
     if not numbers.any():
@@ -176,7 +180,7 @@ def as_offset(offset: Any, X: Any, keep: np.ndarray) -> np.ndarray | None:
     if isinstance(offset, str):
         raise InputError(f"offset must hold a number for each row, as in offset=frame[{offset!r}].")
     column = np.full(len(keep), offset) if isinstance(offset, Real) else offset
-    kept = as_column(column, "offset", X, len(keep), gaps=True)[keep]
+    kept = as_column(column, "offset", X, len(keep), allow_missing=True)[keep]
     return as_numbers(kept, "offset").copy()
 
 

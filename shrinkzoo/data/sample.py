@@ -9,7 +9,7 @@ from shrinkzoo.choices import among
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps
 from shrinkzoo.data.design.column_types import Survey, survey
-from shrinkzoo.data.design.terms import count_gaps
+from shrinkzoo.data.design.terms import count_missing
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError
 
@@ -83,7 +83,7 @@ def response_columns(
 ) -> dict[str, pd.Series]:
     """With a value, or a missing one, for each row of X."""
     columns = {
-        name: as_column(values, name, given.X, num_rows, gaps=True)
+        name: as_column(values, name, given.X, num_rows, allow_missing=True)
         for name, values in given.response.items()
     }
     return {name: grouping.filled(x) for name, x in columns.items()} if grouping else columns
@@ -115,7 +115,7 @@ def _complete(
     dropped = missing.any(1)
     if not dropped.any():
         return keep
-    counts = count_gaps(used, missing)
+    counts = count_missing(used, missing)
     if dropped.sum() == keep.sum():
         raise InputError(f"Every row has a missing value: {counts}. Drop a column, or impute.")
     notices.append(

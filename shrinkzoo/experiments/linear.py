@@ -101,7 +101,7 @@ def run() -> Iterator[Section]:
     yield Section(
         "Posteriors, and the parameters beyond two sds",
         "Means ± 2 sd. VADAM has no prior, and the other three have the same ARD posterior, of "
-        "which NUTS is the ground truth. The table scores each after pruning at d = 2.",
+        "which NUTS gives the reference. The table scores each after pruning at d = 2.",
         figure,
         table.rename(columns={"sd_ratio_min": "least sd ÷ NUTS'"}),
         paper="VADAM and VADAM-ARD each keep 6 parameters at d = 2 (Figs. 3.8 and 3.11).",

@@ -90,8 +90,8 @@ def run() -> Iterator[Section]:
         draw(axes, title, comparisons[name].average().predict(powers(grid)))
     yield Section(
         "Averaging over the orders",
-        "Each order predicts in proportion to its probability, so that doubt about the order "
-        "widens the interval where the orders part.",
+        "Each order predicts in proportion to its probability, so that uncertainty about the "
+        "order widens the prediction interval where the orders disagree.",
         figure,
     )
 

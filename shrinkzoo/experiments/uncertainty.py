@@ -39,8 +39,8 @@ def clusters(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def run() -> Iterator[Section]:
-    (X, y) = clusters(80, seed=0)
-    (new_X, new_y) = clusters(2000, seed=1)
+    X, y = clusters(80, seed=0)
+    new_X, new_y = clusters(2000, seed=1)
     side = np.linspace(-12, 12, 97)
     grid = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
     common: dict[str, Any] = {"model": NETWORK, "prior": PRIOR, "likelihood_weight": 1}
@@ -93,7 +93,7 @@ def run() -> Iterator[Section]:
     table = table.sort_values("distance from nuts")
     yield Section(
         "Faster approximations",
-        "The table ranks them by the mean gap between their probability and that of NUTS over the "
+        "The table ranks them by the mean distance of their probability from that of NUTS over the "
         "whole map. Dropout has the lecture's wider first layer and its rate of 0.4. Variational "
         "dropout has its own prior, and so another posterior.",
         draw(list(CHOICES)[2:], by_row=False),
@@ -103,5 +103,5 @@ def run() -> Iterator[Section]:
         ours=f"{table.index[1]} comes closest to NUTS. A method that stays at one optimum cannot "
         "see the other ways to extend the boundary. So narrow a network also traps some members of "
         "the ensemble in poor optima. Dropout of two units at a rate of 0.4 often silences one or "
-        "both, so it doubts even where there are data.",
+        "both, so it is uncertain even where there are data.",
     )

@@ -24,6 +24,7 @@ def _choose(target: Target) -> tuple[Method, str]:
         return Exact(), "this posterior has a closed form"
     if not serves(Gibbs(), target):
         return Nuts(), "gibbs does not serve this likelihood and prior"
-    if slow_for := target.likelihood.slow_augmentation(target.rows):
+    slow_for = target.likelihood.slow_augmentation(target.rows)
+    if slow_for:
         return Nuts(), f"it is the faster sampler for {slow_for}"
     return Gibbs(), "it is the faster sampler for this likelihood and size"

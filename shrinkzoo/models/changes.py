@@ -38,7 +38,8 @@ class Carried(NamedTuple):
     root: Array  # of the covariance of the flattened weights; a vector if that is diagonal
 
     def __call__(self, weights: Tree) -> Tree:
-        standard, (mean, unravel) = ravel_pytree(weights)[0], ravel_pytree(self.mean)
+        standard = ravel_pytree(weights)[0]
+        mean, unravel = ravel_pytree(self.mean)
         shift = self.root @ standard if self.root.ndim == 2 else self.root * standard
         return unravel(mean + shift)
 

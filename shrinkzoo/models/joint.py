@@ -132,7 +132,8 @@ def count_scales(prior: Prior, shapes: dict[str, Shape]) -> int:
 
 def sample_shared(target: Target) -> tuple[Tree, Shared]:
     """The likelihood's parameters, and what the prior's local scales have in common."""
-    prior, shapes = target.prior, target.model.unit_shapes(target.layout)
+    prior = target.prior
+    shapes = target.model.unit_shapes(target.layout)
     parameters = target.likelihood.parameters()
     if prior.flat or not shapes:
         return parameters, {}
@@ -141,7 +142,9 @@ def sample_shared(target: Target) -> tuple[Tree, Shared]:
 
 
 def sample_scales(target: Target) -> Scales:
-    prior, shapes, (parameters, shared) = target.prior, target.shrunk_shapes, sample_shared(target)
+    prior = target.prior
+    shapes = target.shrunk_shapes
+    parameters, shared = sample_shared(target)
     laws = {
         name: WeightLaw(shape, target.wide_scales.get(name))
         for name, shape in target.shapes.items()

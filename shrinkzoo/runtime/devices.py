@@ -21,7 +21,8 @@ def find_device(device: str | Device | None = None) -> Device:
     """The device meant by "cpu", "gpu", "gpu:1" or a `jax.Device`; by None, JAX's default."""
     if device is None:
         device = jax.config.jax_default_device or jax.default_backend()
-    if (mesh := find_mesh(device)) is not None:
+    mesh = find_mesh(device)
+    if mesh is not None:
         return mesh.local_devices[0]
     if isinstance(device, jax.Device):
         return device

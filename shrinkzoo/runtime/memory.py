@@ -14,10 +14,12 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 def memory_limit() -> float:
     """In bytes: that of the environment variable, or else of the machine or its container."""
-    if not (text := os.environ.get(SETTING)):
+    text = os.environ.get(SETTING)
+    if not text:
         return _installed()
     with suppress(ValueError):
-        if (gigabytes := float(text)) > 0:
+        gigabytes = float(text)
+        if gigabytes > 0:
             return gigabytes * 1e9
     raise InputError(f"{SETTING} must be a positive number, but is {text!r}.")
 
@@ -38,7 +40,8 @@ def gigabytes(size: float) -> str:
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    if needed > (limit := memory_limit()):
+    limit = memory_limit()
+    if needed > limit:
         raise InputError(
             f"{what} would need about {gigabytes(needed)} of memory, but there is "
             f"{gigabytes(limit)}. {remedy} {SETTING} overrides that limit."

@@ -34,7 +34,8 @@ def muted() -> Iterator[None]:
     def of_others(record: logging.LogRecord) -> bool:
         return threading.get_ident() != own
 
-    (logger := logging.getLogger("shrinkzoo")).addFilter(of_others)
+    logger = logging.getLogger("shrinkzoo")
+    logger.addFilter(of_others)
     try:
         yield
     finally:

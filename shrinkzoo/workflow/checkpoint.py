@@ -23,7 +23,9 @@ INTERVAL = 20.0  # seconds between saves
 class Checkpoint:
     def __init__(self, folder: PathLike, identity: str) -> None:
         self._latest = require_writable(Path(folder, "latest.npz"))
-        self._identity, self._parts, self._saved = identity, 0, time.monotonic()
+        self._identity = identity
+        self._parts = 0
+        self._saved = time.monotonic()
         self._pending: list[Entry] = []
         self._recorded: Iterator[Entry] = iter(())
         if self._latest.exists():
@@ -51,7 +53,8 @@ class Checkpoint:
         for number, (_, outputs, states) in enumerate(self._pending):
             arrays |= _named(f"{number} outputs", outputs) | _named(f"{number} states", states)
         _write(self._part(self._parts), arrays)
-        self._parts, self._pending = self._parts + 1, []
+        self._parts = self._parts + 1
+        self._pending = []
         header = {"identity": self._identity, "parts": self._parts}
         _write(self._latest, header | _named("states", entry.states))
         self._saved = time.monotonic()

@@ -260,7 +260,8 @@ def _require_known(function: str, options: Iterable[str], but: tuple[str, ...]) 
     """Those that describe one fit may be passed on to `fit`."""
     own = ("X", "y", "progress", "checkpoint", *but)
     known = [name for name in inspect.signature(fit).parameters if name not in own]
-    if name := min(set(options) - set(known), default=None):
+    name = min(set(options) - set(known), default=None)
+    if name:
         raise InputError(f"{function} has no argument {name!r}. {suggestion(name, known)}")
 
 

@@ -26,7 +26,8 @@ def peak_memory(method: Method, target: Target) -> float:
 
 
 def require_room(method: Method, target: Target) -> None:
-    if (needed := peak_memory(method, target)) > memory_limit():
+    needed = peak_memory(method, target)
+    if needed > memory_limit():
         what = f"{method.name} on {len(target.rows):,} rows and {target.num_weights:,} weights"
         require_memory(needed, what, _remedy(target))
 
@@ -36,6 +37,7 @@ def _remedy(target: Target) -> str:
         posed = replace(target, prior=Laplace(scale=1)) if isinstance(method, Map) else target
         if not serves(method, posed):
             continue
-        if (needed := peak_memory(method, posed)) <= memory_limit():
+        needed = peak_memory(method, posed)
+        if needed <= memory_limit():
             return f"The method {name} would need {gigabytes(needed)}."
     return "Even the cheapest method, map, needs more. Use fewer rows, predictors or hidden units."

@@ -138,7 +138,8 @@ def _gaussian_target(earlier: FitResult, problem: Problem) -> Target:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(flat.T)))
         root = axes * np.sqrt(variances.clip(0)) @ axes.T
     mean = {name: array.mean(0) for name, array in weights.items()}
-    if bias := setup.model.output_bias:
+    bias = setup.model.output_bias
+    if bias:
         mean[bias] -= setup.encoding.baseline
     parameters = {
         name: x / setup.likelihood.parameter_unit(name, setup.encoding)

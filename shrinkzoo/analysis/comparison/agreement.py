@@ -63,9 +63,11 @@ class Agreement:
             ("narrow", "intervals too narrow for {} (sd down to {:.2g} of the reference's)", 1),
             ("wide", "intervals too wide for {} (sd up to {:.2g} times the reference's)", -1),
         ):
-            if len(ratios := table["sd_ratio"][table[flag]].sort_values()[::worst_first]):
+            ratios = table["sd_ratio"][table[flag]].sort_values()[::worst_first]
+            if len(ratios):
                 parts.append(phrase.format(self._which(ratios.index), ratios.iloc[0]))
-        if len(errors := table["mean_error"][table["shifted"]].sort_values(ascending=False)):
+        errors = table["mean_error"][table["shifted"]].sort_values(ascending=False)
+        if len(errors):
             parts.append(
                 f"means off for {self._which(errors.index)} (by up to {errors.iloc[0]:.2f} sd)"
             )
@@ -89,15 +91,18 @@ class _Moments(NamedTuple):
 def measure(
     result: FitResult, reference: FitResult, chosen: Selection, truth: Selection
 ) -> Agreement:
-    ours, theirs = _moments(result), _moments(reference)
+    ours = _moments(result)
+    theirs = _moments(reference)
     by_prediction = not result.setup.has_coefficients
     with np.errstate(divide="ignore", invalid="ignore"):
         compared = np.where(np.maximum(ours.nonzero, theirs.nonzero) < _RARE, np.nan, 1.0)
         if by_prediction:  # one that is certain in both fits has nothing to compare
             certain = np.maximum(ours.sd, theirs.sd) < result.setup.likelihood.negligible_sd
             compared[certain] = np.nan
-        error, ratio = np.abs(ours.mean - theirs.mean) / theirs.sd, ours.sd / theirs.sd
-        error, ratio = error * compared, ratio * compared
+        error = np.abs(ours.mean - theirs.mean) / theirs.sd
+        ratio = ours.sd / theirs.sd
+        error = error * compared
+        ratio = ratio * compared
         mean_noise = np.sqrt(ours.mean_variance + theirs.mean_variance) / theirs.sd
     sd_noise = np.sqrt(ours.log_sd_variance + theirs.log_sd_variance)
     sd_limit = SD_TOLERANCE * np.exp(STANDARD_ERRORS * sd_noise)
@@ -108,7 +113,8 @@ def measure(
         "narrow": ratio < 1 / sd_limit,
         "wide": ratio > sd_limit,
     }
-    here, there = set(chosen.columns), set(truth.columns)
+    here = set(chosen.columns)
+    there = set(truth.columns)
     return Agreement(
         pd.DataFrame(table, index=ours.names),
         added=[name for name in chosen.columns if name not in there],
@@ -121,7 +127,8 @@ def measure(
 
 def _moments(result: FitResult) -> _Moments:
     names, draws, _ = Estimands.of(result)
-    mean, sd = draws.mean((0, 1)), draws.std((0, 1))
+    mean = draws.mean((0, 1))
+    sd = draws.std((0, 1))
     squares = ((draws - mean) / np.where(sd > 0, sd, 1.0)) ** 2
     count = draws.shape[0] * draws.shape[1]
 

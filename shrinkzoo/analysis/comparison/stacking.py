@@ -13,7 +13,8 @@ from shrinkzoo.runtime.progress import notify
 
 
 def by_evidence(items: list[Assessment]) -> dict[str, float]:
-    if lacking := [item.label for item in items if item.log_evidence is None]:
+    lacking = [item.label for item in items if item.log_evidence is None]
+    if lacking:
         raise InputError(
             f"There is no evidence for {listing(lacking)}: only linear-Gaussian posteriors under "
             "normal or ridge have one. Average by stacking."
@@ -33,9 +34,11 @@ def by_stacking(
         }
         return _stack(scores, np.ones(len(scores[items[0].label])))
     remedy = "Give held-out rows, or compare with folds=10."
-    if not (ranked := [item for item in items if item.standing]):
+    ranked = [item for item in items if item.standing]
+    if not ranked:
         raise InputError(f"No fit has a reliable cross-validated score to stack by. {remedy}")
-    if others := [item.label for item in items if not item.standing]:
+    others = [item.label for item in items if not item.standing]
+    if others:
         notify(
             f"Left out of the average, for want of a reliable score: {listing(others)}. {remedy}"
         )

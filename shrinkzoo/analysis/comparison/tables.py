@@ -53,7 +53,8 @@ def _row(item: Assessment) -> dict[str, Any]:
     }
     if item.standing:
         row |= dict(zip(("elpd_rank", "elpd_diff", "elpd_diff_se"), item.standing, strict=True))
-    if agreement := item.agreement:
+    agreement = item.agreement
+    if agreement:
         row |= {
             "mean_error": agreement.estimands["mean_error"].max(),
             "sd_ratio_min": agreement.estimands["sd_ratio"].min(),

@@ -82,11 +82,9 @@ def _outputs(items: list[Assessment]) -> list[Any]:
 
 def _effects(result: FitResult, rows: list[tuple[str, Any]]) -> np.ndarray:
     """(draw, row), with NaN for a row that this fit does not have."""
-    effect, names, outputs = (
-        _evenly(effects(result)),
-        result.setup.features.names,
-        result.setup.output_labels,
-    )
+    effect = _evenly(effects(result))
+    names = result.setup.features.names
+    outputs = result.setup.output_labels
     drawn = np.full((len(effect), len(rows)), np.nan)
     for index, (name, label) in enumerate(rows):
         if name in names and label in outputs:

@@ -14,16 +14,16 @@ from shrinkzoo.analysis.pruning.frontier import Scores
 
 def frontier(found: Scores, colors: dict[str, Any]) -> Figure:
     figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
-    table, level = found.table.sort_values("parameters", kind="stable"), found.no_information
+    table = found.table.sort_values("parameters", kind="stable")
+    level = found.no_information
     # One wild loss would flatten the rest, so it is drawn as an arrow on the top edge.
-    low, high = table["loss"].min(), max(table["loss"].median(), np.nan_to_num(level, posinf=0))
+    low = table["loss"].min()
+    high = max(table["loss"].median(), np.nan_to_num(level, posinf=0))
     top = high + 0.6 * (high - low)
     for label, points in table.groupby("fit", sort=False):
-        size, loss, wild = (
-            points["parameters"],
-            points["loss"].clip(upper=top),
-            points["loss"] > top,
-        )
+        size = points["parameters"]
+        loss = points["loss"].clip(upper=top)
+        wild = points["loss"] > top
         axes.plot(size, loss, "o-", ms=4, linewidth=1, color=colors[label], markevery=list(~wild))
         axes.plot(size[wild], loss[wild], "^", color=colors[label])
     best = table[table["non_dominated"] & (table["loss"] <= top)]

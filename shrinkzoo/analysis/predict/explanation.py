@@ -69,7 +69,8 @@ def instance_effects(result: FitResult, given: Observations) -> pd.DataFrame:
     figures[0, grouping.rows] = np.where(known, whole[bag][pick] - without[pick], np.nan)
     figures[1, grouping.rows] = alone[pick]
     table = {"bag": grouping.ids[grouping.codes], "effect": figures[0], "alone": figures[1]}
-    if labels := result.setup.encoding.labels:
+    labels = result.setup.encoding.labels
+    if labels:
         table["label"] = np.array(labels)[shown][grouping.codes]
     return pd.DataFrame(table, index=new.table_index)
 

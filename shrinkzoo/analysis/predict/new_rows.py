@@ -109,7 +109,8 @@ def encode_to_learn(setup: Setup, training: Rows, given: Observations) -> Rows:
     if new.grouping is None:
         return rows.reweighted(weights)
     ids = np.array([str(bag) for bag in new.index[known]])
-    if again := len(np.intersect1d(ids, training.ids)):
+    again = len(np.intersect1d(ids, training.ids))
+    if again:
         notify(f"{again:,} bags have the ids of earlier ones, and count as new bags.")
     return replace(rows, weights=weights, ids=ids)
 

@@ -40,8 +40,8 @@ class Reference:
         self.draws = self.predictive.scale * draws
         self.offset = self.rows.with_offset(np.full((len(self.rows), 1), self.predictive.centre))
         curvature = self.predictive.thinned(200).over(Mixture.curvature, self.rows).mean(1)
-        self.bend = self.weights * np.maximum(curvature, 1e-6 * curvature.max())
-        self._basis, self.root = np.linalg.qr(self.design * np.sqrt(self.bend)[:, None])
+        self.curvature = self.weights * np.maximum(curvature, 1e-6 * curvature.max())
+        self._basis, self.root = np.linalg.qr(self.design * np.sqrt(self.curvature)[:, None])
         self._tempering = result.setup.likelihood_weight
 
     def first(self, count: int) -> list[int]:
@@ -57,9 +57,10 @@ class Reference:
         """
         groups = np.random.default_rng(0).permutation(len(self.rows)) % GROUPS
         means = self._left_out(groups)
-        basis = self._basis / np.sqrt(self.bend)[:, None]
+        basis = self._basis / np.sqrt(self.curvature)[:, None]
         members = [np.flatnonzero(groups == group) for group in range(len(means))]
-        parts, plug_in = [basis[rows] for rows in members], self.predictive.mean()
+        parts = [basis[rows] for rows in members]
+        plug_in = self.predictive.mean()
 
         def score(fitted: np.ndarray) -> np.ndarray:
             predictor = np.empty((len(groups), fitted.shape[-1]))
@@ -71,7 +72,8 @@ class Reference:
             with computing_on():
                 return np.asarray(mixture.log_density())
 
-        whole, count = score(self.root @ means), 0
+        whole = score(self.root @ means)
+        count = 0
         if not self.forced and self._matches(score(0 * (self.root @ means)) - whole):
             return 0
         for count, (_, fitted) in enumerate(_forward(self.root, means, self.forced), start=1):
@@ -87,7 +89,8 @@ class Reference:
 
     def _left_out(self, groups: np.ndarray) -> np.ndarray:
         """The posterior mean without each group, by truncated importance sampling."""
-        log_ratios, start = np.zeros((groups.max() + 1, len(self.draws))), 0
+        log_ratios = np.zeros((groups.max() + 1, len(self.draws)))
+        start = 0
         shares = np.minimum(self.weights, 1) * self._tempering
         for block in self.predictive.blocks(Mixture.log_likelihood, self.rows):
             rows = slice(start, start + len(block))
@@ -102,10 +105,12 @@ def _forward(
     root: np.ndarray, means: np.ndarray, forced: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each of several sets of weights at once, the next column and the fit by those so far."""
-    wanted, lengths = root @ means, np.sum(root**2, axis=0)
+    wanted = root @ means
+    lengths = np.sum(root**2, axis=0)
     # A softmax cannot see a shift common to all classes, so no column is spent on one.
     residuals = wanted - wanted.mean(2, keepdims=True) * (wanted.shape[2] > 1)
-    left, basis = np.tile(lengths, (len(means), 1)), np.zeros((len(means), 0, len(root)))
+    left = np.tile(lengths, (len(means), 1))
+    basis = np.zeros((len(means), 0, len(root)))
     for step in range(max(len(forced), len(root))):
         free = left > _SPENT * lengths
         if step >= len(forced) and not free.any(1).all():
@@ -117,9 +122,9 @@ def _forward(
         for _ in range(2):  # twice is enough to stay orthogonal
             direction = direction - (direction @ basis.mT) @ basis
         size = np.linalg.norm(direction, axis=2, keepdims=True)
-        direction = direction / np.where(
-            size**2 > _SPENT * lengths[chosen, None, None], size, np.inf
-        )
+        is_new = size**2 > _SPENT * lengths[chosen, None, None]
+        direction = direction / np.where(is_new, size, np.inf)
         residuals = residuals - direction.mT @ (direction @ residuals)
-        left, basis = left - (direction[:, 0] @ root) ** 2, np.concatenate([basis, direction], 1)
+        left = left - (direction[:, 0] @ root) ** 2
+        basis = np.concatenate([basis, direction], 1)
         yield chosen, wanted - residuals

@@ -20,12 +20,13 @@ _ANCHOR = 1e-3  # toward the least-squares answer, which keeps that of separable
 
 def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Predictive:
     """For each picked draw, the weights on these columns that diverge from it least."""
-    whole, draws = reference.predictive.take(picked), reference.draws[picked]
+    whole = reference.predictive.take(picked)
+    draws = reference.draws[picked]
     basis, triangle = np.linalg.qr(reference.root[:, columns])
     unmix = np.linalg.pinv(triangle)
     coordinates = (basis.T @ reference.root) @ draws
     dropped = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
-    lost = np.sum(dropped**2, 1) / reference.bend.sum()  # the variance that is no longer explained
+    lost = np.sum(dropped**2, 1) / reference.curvature.sum()  # the variance left unexplained
     if columns and not whole.likelihood.least_squares:
         coordinates = _refine(reference, columns, unmix, coordinates, picked)
     projected = np.zeros_like(draws)
@@ -33,9 +34,8 @@ def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Pre
     count = whole.weights["weight"].shape[1]
     weights = {"weight": projected[:, :count]}
     weights |= {"intercept": projected[:, count]} if "intercept" in whole.weights else {}
-    return replace(
-        whole, weights=weights, parameters=whole.likelihood.widened(whole.parameters, lost)
-    )
+    parameters = whole.likelihood.widened(whole.parameters, lost)
+    return replace(whole, weights=weights, parameters=parameters)
 
 
 def _refine(
@@ -46,14 +46,17 @@ def _refine(
     picked: np.ndarray,
 ) -> np.ndarray:
     """By L-BFGS, in coordinates where the Hessian is close to the identity."""
-    count, whole = len(reference.design), reference.predictive
+    count = len(reference.design)
+    whole = reference.predictive
     rows = np.linspace(0, count - 1, min(count, max(_ROWS, 40 * len(columns)))).astype(int)
-    design, offset = reference.design[rows], reference.offset[rows]
+    design = reference.design[rows]
+    offset = reference.offset[rows]
     weights = reference.weights[rows] * (reference.weights.sum() / reference.weights[rows].sum())
     basis = design[:, columns] @ unmix
 
     def refine(draws: np.ndarray) -> np.ndarray:
-        first, wanted = start[draws], design @ reference.draws[picked[draws]] + offset
+        first = start[draws]
+        wanted = design @ reference.draws[picked[draws]] + offset
         parameters = {name: x[picked[draws], None] for name, x in whole.parameters.items()}
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -70,10 +73,9 @@ def _refine(
         return first + found.x.reshape(first.shape)
 
     blocks = -(-len(start) * len(rows) * start.shape[-1] // _CELLS)
+    parts = np.array_split(np.arange(len(start)), min(blocks, len(start)))
     with computing_on():
-        return np.concatenate(
-            [*map(refine, np.array_split(np.arange(len(start)), min(blocks, len(start))))]
-        )
+        return np.concatenate([refine(part) for part in parts])
 
 
 @jax.jit

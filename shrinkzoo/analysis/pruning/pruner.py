@@ -169,7 +169,8 @@ class Pruner:
         """Unshrunk predictors, and an output bias whose sd says nothing of its worth."""
         result = self._result
         protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
-        if unshrunk := list(result.setup.layout.unshrunk):
+        unshrunk = list(result.setup.layout.unshrunk)
+        if unshrunk:
             protected[self._model.layers[0].weight][unshrunk] = True
         bias = self._model.output_bias
         if bias and (result.setup.has_coefficients or result.has_many_networks):

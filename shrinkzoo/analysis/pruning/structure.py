@@ -73,10 +73,12 @@ def units_in_use(layer: Layer, weights: Arrays) -> np.ndarray:
 
 
 def _fold_constants(before: Layer, layer: Layer, weights: Arrays) -> None:
-    constant, copies = ~weights[before.weight].any((0, 1)), max(1, len(layer.pooling))
+    constant = ~weights[before.weight].any((0, 1))
+    copies = max(1, len(layer.pooling))
     with computing_on():
         values = np.array(ACTIVATIONS[before.activation](weights[str(before.bias)]))  # type: ignore[arg-type]
-    rows, outgoing = np.tile(constant, copies), weights[layer.weight]
+    rows = np.tile(constant, copies)
+    outgoing = weights[layer.weight]
     weights[str(layer.bias)] += np.einsum(
         "du,duo->do", np.tile(values, copies)[:, rows], outgoing[:, rows]
     )

@@ -25,7 +25,8 @@ def survivors(pruned: FitResult) -> list[Survivors]:
     rows = []
     matrices = [Layer(name, None, None) for name, draws in weights.items() if draws.ndim == 3]
     for layer in pruned.setup.model.layers or matrices:
-        kept, used = weights[layer.weight].any(0), structure.units_in_use(layer, weights)
+        kept = weights[layer.weight].any(0)
+        used = structure.units_in_use(layer, weights)
         name = layer.weight.removesuffix("_weight")
         rows.append(Survivors(name, int(kept.sum()), kept.size, int(np.sum(used)), len(used)))
     return rows

@@ -23,7 +23,8 @@ class Findings(NamedTuple):
 def write_findings(items: list[Assessment]) -> Findings:
     by_advice = defaultdict(list)
     for item in items:
-        if advice := _advice(item):
+        advice = _advice(item)
+        if advice:
             by_advice[advice].append(item.label)
     grouped = [(listing(labels, _MOST), advice) for advice, labels in by_advice.items()]
     return Findings(_columns(items), [*_trust(items), *_ranking(items), *_evidence(items)], grouped)
@@ -39,7 +40,8 @@ def witnesses(items: list[Assessment]) -> list[Assessment]:
 
 
 def _columns(items: list[Assessment]) -> list[str]:
-    basis, sentences = witnesses(items), []
+    basis = witnesses(items)
+    sentences = []
     if basis[0].verdict != "reference":
         sentences.append("No reference posterior backs what follows: it is provisional.")
     where = defaultdict(list)
@@ -51,7 +53,8 @@ def _columns(items: list[Assessment]) -> list[str]:
         sentences.append(_matter(always, basis))
     elif not where:
         sentences.append(f"No single coefficient is clearly non-zero in {_labels(basis)}.")
-    if sometimes := [_only_in(name, where[name], basis) for name in where if name not in always]:
+    sometimes = [_only_in(name, where[name], basis) for name in where if name not in always]
+    if sometimes:
         sentences.append(f"The answer depends on the fit for {listing(sometimes)}.")
     elif always and len(basis) > 1:
         sentences.append("That list is the same in each of these fits.")
@@ -63,7 +66,8 @@ def _columns(items: list[Assessment]) -> list[str]:
             f"{listing(group)} are so collinear that {item.label} finds an effect among them, "
             "but cannot say whose it is."
         )
-    if others := {name for item in basis for name in item.selection.sizes} - named:
+    others = {name for item in basis for name in item.selection.sizes} - named
+    if others:
         noun = "predictors" if len(others) > 1 else "predictor"
         count = f"{len(others):,} other {noun}" if named else f"{len(others):,} {noun}"
         sentences.append(
@@ -120,7 +124,8 @@ def _ranking(items: list[Assessment]) -> list[str]:
     if len(scored) < 2:
         return []
     ranked = sorted((item.standing, item.label) for item in items if item.standing)
-    by, sentences = f"By {scored[0].validation.name} cross-validation,", []
+    by = f"By {scored[0].validation.name} cross-validation,"
+    sentences = []
     worse = [x for s, x in ranked if -s.elpd_diff > max(_CLEAR_GAP, 2 * s.elpd_diff_se)]
     if worse:
         sentences.append(
@@ -131,12 +136,14 @@ def _ranking(items: list[Assessment]) -> list[str]:
         sentences.append(f"{by} there is no clear difference in prediction between {labels}.")
     else:
         sentences.append("Too few fits have a reliable score to say which predicts best.")
-    if unreliable := [item for item in scored if not item.validation.reliable]:
+    unreliable = [item for item in scored if not item.validation.reliable]
+    if unreliable:
         sentences.append(
             f"Pareto k makes leave-one-out unreliable for {_labels(unreliable)}. To rank by K-fold "
             "refits instead, give folds=10, or --folds 10."
         )
-    if shaky := [item for item in scored if item.validation.unconverged]:
+    shaky = [item for item in scored if item.validation.unconverged]
+    if shaky:
         sentences.append(
             f"Some refits of {_labels(shaky)} did not converge, so those scores are rough."
         )
@@ -158,7 +165,8 @@ def _evidence(items: list[Assessment]) -> list[str]:
 
 
 def _advice(item: Assessment) -> str | None:
-    checks, agreement = item.diagnostics, item.agreement
+    checks = item.diagnostics
+    agreement = item.agreement
     if item.result.setup.caveats:
         return " ".join(item.result.setup.caveats)
     if not checks.converged:

@@ -44,10 +44,12 @@ def draw(
     if shrunk and columns:
         plot = coefficients.shrinkage_by_column
         add("shrinkage", "Shrinkage per predictor", plot, shrunk, columns, colors)
-    if networks := [item for item in items if not item.result.setup.has_coefficients]:
+    networks = [item for item in items if not item.result.setup.has_coefficients]
+    if networks:
         add("relevance", "Relevance of the inputs", sparsity.relevance, networks, columns, colors)
 
-    if sized := items if held_out else _judged_by_size(items):
+    sized = items if held_out else _judged_by_size(items)
+    if sized:
         rows = held_out or {x.result: x.result.rows.thinned(_SCORED_ROWS) for x in sized}
         scores = score_sizes({item.label: item.result for item in sized}, rows, pruner_of)
         add("frontier", "Loss against size", sparsity.frontier, scores, colors)
@@ -55,7 +57,8 @@ def draw(
 
     for item in items:
         result = item.result
-        if judged := [x for x in items if x.agreement and x.reference == item.label]:
+        judged = [x for x in items if x.agreement and x.reference == item.label]
+        if judged:
             group = [item, *judged]
             add(
                 "marginals",
@@ -70,7 +73,8 @@ def draw(
                 add("chains", f"Energy of {item.label}", checks.energy, result)
         add("predictive", f"Predictive check of {item.label}", checks.predictive_check, item)
 
-    if optimizers := [item for item in items if item.result.run.loss]:
+    optimizers = [item for item in items if item.result.run.loss]
+    if optimizers:
         add("optimizers", "Learning curves", checks.convergence, optimizers, colors)
     if sum(item.standing is not None for item in items) > 1:
         add("ranking", "Ranking by cross-validation", checks.ranking, items)

@@ -44,8 +44,10 @@ def select(result: FitResult) -> Selection:
         ranked = relevance(result).sort_values(ascending=False, kind="stable")
         matter = (ranked >= LEAST_RELEVANCE * ranked.max()) & has_signal(result)
         return Selection(list(ranked.index[matter]), [], np.sqrt(ranked).to_dict())
-    names, effect = np.array(result.setup.features.names, dtype=object), effects(result)
-    clear, sizes = _excludes_zero(effect), np.sqrt(np.mean(effect**2, axis=(0, 2)))
+    names = np.array(result.setup.features.names, dtype=object)
+    effect = effects(result)
+    clear = _excludes_zero(effect)
+    sizes = np.sqrt(np.mean(effect**2, axis=(0, 2)))
     order = np.argsort(-sizes, kind="stable")
     groups = _groups(result, effect, order[~clear[order]][:_MAX_CANDIDATES])
     return Selection(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
-from shrinkzoo.data.design.terms import Recipe, count_gaps
+from shrinkzoo.data.design.terms import Recipe, count_missing
 from shrinkzoo.errors import InputError, listing, suggestion
 
 _FIRST_ROWS = 100  # enough to show that most columns are not constant
@@ -157,7 +157,7 @@ class Features:
                 notices.append(f"Some categories of {name!r} differ only in case, and stay apart.")
         missing[:, idle] = False
         if missing.any():
-            counts = count_gaps(offered, missing)
+            counts = count_missing(offered, missing)
             notices.append(f"Filled missing values with the mean, and marked them: {counts}.")
         return notices
 

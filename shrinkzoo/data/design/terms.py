@@ -100,7 +100,7 @@ class Recipe:
         if missing.any() and self.strict:
             _refuse_missing(table[self.columns], missing)
         if missing.any() and new:
-            counts = count_gaps(self.columns, missing)
+            counts = count_missing(self.columns, missing)
             notify(f"Filled missing values from the training rows: {counts}.")
         numbers = as_matrix(table[list(self.means)])
         np.copyto(numbers, np.array(list(self.means.values())), where=np.isnan(numbers))
@@ -208,9 +208,9 @@ def _assign_roles(
     return terms
 
 
-def count_gaps(columns: list[str], gaps: np.ndarray) -> str:
+def count_missing(columns: list[str], missing: np.ndarray) -> str:
     """A phrase such as "2 in 'dose' and 1 in 'site'", from a mask of missing values."""
-    counts = zip(columns, gaps.sum(0), strict=True)
+    counts = zip(columns, missing.sum(0), strict=True)
     return listing((f"{count:,} in {name!r}" for name, count in counts if count), 12)
 
 

@@ -24,7 +24,7 @@ from shrinkzoo.inference.engine.reparameterization import (
 )
 from shrinkzoo.inference.engine.sites import scales_at, starting_sites
 from shrinkzoo.inference.engine.weight_factor import WeightFactor, starting_logit
-from shrinkzoo.inference.optim.optimizer import Inputs
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 
 GUIDES = {
@@ -89,14 +89,14 @@ class Svi(Variational):
                 f"{count:,}. Use guide='low-rank', or nuts."
             )
 
-    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+    def approximation(self, inputs: OptimizerInputs, batches: Batches) -> Approximation:
         return _Gaussian(self, inputs, batches)
 
 
 class _Gaussian(Approximation):
     """An automatic guide over all sites but a point mass's, which get a paired factor."""
 
-    def __init__(self, method: Svi, inputs: Inputs, batches: Batches) -> None:
+    def __init__(self, method: Svi, inputs: OptimizerInputs, batches: Batches) -> None:
         target = inputs.target
         pilot = inputs.pilot
         self.groups = inputs.target.groups

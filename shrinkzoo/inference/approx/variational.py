@@ -18,7 +18,7 @@ from numpyro.infer.util import log_density
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Rehearsal
 from shrinkzoo.inference.engine.loop import QUICK_COMPILE, Loop, concatenate, runs_vectorized
 from shrinkzoo.inference.engine.minibatch import Batches
-from shrinkzoo.inference.optim.optimizer import Inputs, Optimizer, working_memory
+from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
@@ -60,7 +60,7 @@ class Variational(Optimizer):
     variational = True
 
     @abstractmethod
-    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+    def approximation(self, inputs: OptimizerInputs, batches: Batches) -> Approximation:
         """Build the guide, optimizer and loss."""
 
     def moments(self, params: Any) -> tuple[Tree, Tree] | None:
@@ -77,7 +77,7 @@ class Variational(Optimizer):
     def algorithm(self, target: Target, batches: Batches) -> "Descent":
         return Descent(self, batches)
 
-    def decay(self, rate: float, inputs: Inputs, batches: Batches) -> Schedule:
+    def decay(self, rate: float, inputs: OptimizerInputs, batches: Batches) -> Schedule:
         """Where iterates are averaged, the rate levels off.
 
         The level is lower for noisier gradients, and where many weights' jitter lands on few rows.
@@ -108,7 +108,7 @@ class Variational(Optimizer):
         (state,), _ = self.spend(descent, self.shortened(inputs), loop_key, progress)
         return self.few_draws(descent, inputs, state, draw_key)
 
-    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+    def few_draws(self, algorithm: Any, inputs: OptimizerInputs, state: Any, key: Array) -> Draw:
         keys = jax.random.split(key, _draw_groups(inputs.target)[1])
         draws, _, moments = jax.device_get(_draw_large(algorithm, False, inputs, state, keys))
         return _matched(draws, moments)
@@ -131,19 +131,19 @@ class Descent:
     batches: Batches
     chunk_size: int = 500
 
-    def build(self, inputs: Inputs, key: Array) -> tuple[Approximation, SVIState]:
+    def build(self, inputs: OptimizerInputs, key: Array) -> tuple[Approximation, SVIState]:
         # SVI and its guides learn the model's sites in init, so every trace calls it.
         approximation = self.method.approximation(inputs, self.batches)
         return approximation, approximation.svi.init(key, inputs.target)
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: OptimizerInputs) -> State:
         svi_key, key = jax.random.split(key)
         approximation, svi = self.build(inputs, svi_key)
         average = approximation.svi.get_params(svi) if inputs.target.model.convex else None
         order = self.batches.unshuffled(inputs.target)
         return State(svi, average, order, jnp.array(0), key, jnp.zeros(()))
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
+    def step(self, state: State, inputs: OptimizerInputs) -> tuple[State, Array]:
         approximation = self.build(inputs, state.key)[0]
         key = jax.random.fold_in(state.key, state.step)
         batch, order = self.batches.take(inputs.target, state.order, state.step, key)
@@ -154,7 +154,7 @@ class Descent:
             average = optax.incremental_update(approximation.svi.get_params(svi), average, share)
         return State(svi, average, order, state.step + 1, state.key, loss), loss
 
-    def answer(self, state: State, inputs: Inputs) -> Any:
+    def answer(self, state: State, inputs: OptimizerInputs) -> Any:
         """The guide's parameters."""
         if state.average is not None:
             return state.average
@@ -179,7 +179,7 @@ def _draw_groups(target: Target) -> tuple[int, int]:
 
 def _settle(
     descent: Descent,
-    inputs: Inputs,
+    inputs: OptimizerInputs,
     steps: int | None,
     loop_key: Array,
     draw_key: Array,
@@ -211,7 +211,7 @@ def _settle(
 
 
 def _run_network(
-    descent: Descent, inputs: Inputs, loop_key: Array, draw_key: Array, progress: Progress
+    descent: Descent, inputs: OptimizerInputs, loop_key: Array, draw_key: Array, progress: Progress
 ) -> Posterior:
     (state,), trajectory = descent.method.spend(descent, inputs, loop_key, progress)
     checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
@@ -236,7 +236,9 @@ def _match(draws: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
     return mean[None] + (draws - draws.mean(0)) * (sd / np.where(found > 0, found, 1))
 
 
-def _draw(descent: Descent, checked: bool, inputs: Inputs, state: State, keys: Array) -> Any:
+def _draw(
+    descent: Descent, checked: bool, inputs: OptimizerInputs, state: State, keys: Array
+) -> Any:
     """Draws from q; if `checked`, each one's log p/q on all the rows; and q's moments, if known."""
     approximation = descent.build(inputs, keys[0])[0]
     target = inputs.target

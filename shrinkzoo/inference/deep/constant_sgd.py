@@ -33,7 +33,8 @@ from shrinkzoo.inference.optim.optimizer import default_budget
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 
-_FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
+_FULL_BY_DEFAULT = 100  # weights
+_MAX_FULL = 1000  # weights
 _BATCHES = 32
 _LARGEST_BATCH = 256
 _PRIOR_NOISE = 8  # k

@@ -13,7 +13,7 @@ from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
 from shrinkzoo.inference.engine.initialization import Pilot, random_network
 from shrinkzoo.inference.engine.minibatch import Batches
-from shrinkzoo.inference.optim.optimizer import Inputs, working_memory
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs, working_memory
 from shrinkzoo.models.joint import Target
 
 _CAVEAT = (
@@ -57,14 +57,14 @@ class Ensemble(Trained):
         kept = KEPT_BYTES / 3 * NETWORK_DRAWS * target.num_weights
         return self.members * (working_memory(target, self.batch_size) + kept)
 
-    def prepare(self, target: Target, key: Array) -> tuple["Member", Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple["Member", OptimizerInputs]:
         training, inputs = self.learner(target).prepare(target, key)
         return Member(training, training.batches), inputs
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
         learner = self.learner(target)
-        (member, inputs) = self.prepare(target, pilot_key)
+        member, inputs = self.prepare(target, pilot_key)
         states, trajectory = learner.spend(
             member, inputs, loop_key, observer.progress, self.members
         )
@@ -84,11 +84,13 @@ class Member:
     batches: Batches
     chunk_size: int = 500
 
-    def init(self, key: Array, inputs: Inputs) -> tuple[Pilot, Any]:
+    def init(self, key: Array, inputs: OptimizerInputs) -> tuple[Pilot, Any]:
         pilot_key, key = jax.random.split(key)
         pilot = random_network(inputs.target, pilot_key)
         return pilot, self.training.init(key, inputs._replace(pilot=pilot))
 
-    def step(self, state: tuple[Pilot, Any], inputs: Inputs) -> tuple[tuple[Pilot, Any], Array]:
+    def step(
+        self, state: tuple[Pilot, Any], inputs: OptimizerInputs
+    ) -> tuple[tuple[Pilot, Any], Array]:
         moved, loss = self.training.step(state[1], inputs._replace(pilot=state[0]))
         return (state[0], moved), loss

@@ -11,7 +11,7 @@ from shrinkzoo.errors import InputError, positive
 from shrinkzoo.inference.approx.variational import count_draws
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
-from shrinkzoo.inference.optim.optimizer import Inputs, working_memory
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs, working_memory
 from shrinkzoo.models.changes import Dropout
 from shrinkzoo.models.joint import Target
 
@@ -60,7 +60,7 @@ class McDropout(Trained):
         kept = KEPT_BYTES / 3 * count_draws(target) * target.num_weights
         return working_memory(target, self.batch_size) + kept
 
-    def prepare(self, target: Target, key: Array) -> tuple[Any, Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[Any, OptimizerInputs]:
         dropout = Dropout(self.rate, dict.fromkeys(_readers(target), key))
         return self.learner(target).prepare(replace(target, change=dropout), key)
 

@@ -24,7 +24,7 @@ from shrinkzoo.inference.engine.initialization import fit_pilot
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.reparameterization import Space, pilot_for_whitening
 from shrinkzoo.inference.engine.weight_factor import standard_noise
-from shrinkzoo.inference.optim.optimizer import MAX_BUDGET, Inputs, default_budget
+from shrinkzoo.inference.optim.optimizer import MAX_BUDGET, OptimizerInputs, default_budget
 from shrinkzoo.models.joint import Draw, Target
 
 _STEPS = 40_000
@@ -65,38 +65,38 @@ class Sgld(Walk):
         super().validate(target)
         self.refuse_point_mass(target)
 
-    def prepare(self, target: Target, key: Array) -> tuple["Langevin", Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple["Langevin", OptimizerInputs]:
         batches = Batches.of(target, self.batch_size)
         small = target.rows.inputs.shape[0] * target.num_weights < _SMALL * batches.count
         budget = self.steps or (MAX_BUDGET if small else max(_STEPS, default_budget(batches)))
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
-        return Langevin(self, batches), Inputs(target, pilot, budget)
+        return Langevin(self, batches), OptimizerInputs(target, pilot, budget)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, key = jax.random.split(key)
         return self.walk(*self.prepare(target, pilot_key), self.chains, key, observer)
 
 
-class Spread(NamedTuple):
+class GradientMoments(NamedTuple):
     """Running estimates of the gradient's covariance."""
 
     squares: Array
     direction: Array  # of the top eigenvalue of the correlations, by Oja's rule
     top: Array
 
-    def updated(self, gradient: Array, share: Array) -> "Spread":
+    def updated(self, gradient: Array, share: Array) -> "GradientMoments":
         squares = self.squares + share * (gradient**2 + _LEAST_SQUARE - self.squares)
         standard = gradient / jnp.sqrt(squares)
         along = standard @ self.direction
         direction = self.direction + 5 * share * along / self.top * standard
         top = jnp.maximum(self.top + share * (along**2 - self.top), 1)
-        return Spread(squares, direction / jnp.linalg.norm(direction), top)
+        return GradientMoments(squares, direction / jnp.linalg.norm(direction), top)
 
 
 class State(NamedTuple):
     position: Array
     noise: Array
-    spread: Spread
+    moments: GradientMoments
     order: Array
     step: Array
     key: Array
@@ -108,15 +108,15 @@ class Langevin:
     batches: Batches
     chunk_size: int = 500
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: OptimizerInputs) -> State:
         scale_key, weight_key, key = jax.random.split(key, 3)
         position = Space(inputs.target, inputs.pilot).random_start(scale_key, weight_key)
         ones = jnp.ones_like(position)
-        spread = Spread(ones, ones / len(ones) ** 0.5, jnp.ones(()))
+        moments = GradientMoments(ones, ones / len(ones) ** 0.5, jnp.ones(()))
         order = self.batches.unshuffled(inputs.target)
-        return State(position, 0 * ones, spread, order, jnp.array(0), key)
+        return State(position, 0 * ones, moments, order, jnp.array(0), key)
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
+    def step(self, state: State, inputs: OptimizerInputs) -> tuple[State, Array]:
         batch_key, noise_key = jax.random.split(jax.random.fold_in(state.key, state.step))
         batch, order = self.batches.take(inputs.target, state.order, state.step, batch_key)
         potential = Space(inputs.anneal(batch, 2 * state.step), inputs.pilot).potential({})
@@ -124,19 +124,19 @@ class Langevin:
         settled = state.step - inputs.budget // 4
         # The estimates forget ever more slowly, since a step that follows the position is biased.
         share = 1 / jnp.minimum(state.step + 1, 100 + jnp.maximum(settled, 0) / 4)
-        spread = state.spread.updated(gradient, share)
+        moments = state.moments.updated(gradient, share)
         size = jnp.where(
             settled < 0,
-            _SEARCH_RATE / jnp.sqrt(spread.squares),
-            self._rate(state.step) / (spread.top * spread.squares),
+            _SEARCH_RATE / jnp.sqrt(moments.squares),
+            self._rate(state.step) / (moments.top * moments.squares),
         )
         noise = standard_noise(noise_key, {"z": gradient})["z"]
         length = jnp.sqrt(2 * size)
         drift = jnp.clip(size * gradient, -_LONGEST_DRIFT * length, _LONGEST_DRIFT * length)
         position = state.position - drift + length * (noise + state.noise) / 2
-        return State(position, noise, spread, order, state.step + 1, state.key), loss
+        return State(position, noise, moments, order, state.step + 1, state.key), loss
 
-    def draw(self, inputs: Inputs, position: Array) -> Draw:
+    def draw(self, inputs: OptimizerInputs, position: Array) -> Draw:
         return Space(inputs.target, inputs.pilot).draw(position, {})
 
     def _rate(self, step: Array) -> Array | float:

@@ -24,7 +24,7 @@ from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.sites import gaussian_scales, starting_sites
 from shrinkzoo.inference.engine.weight_factor import WeightFactor, standard_noise
 from shrinkzoo.inference.natural import Vadam
-from shrinkzoo.inference.optim.optimizer import Inputs
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs
 from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
 from shrinkzoo.models.priors import Flat, NormalJeffreys
 
@@ -67,14 +67,16 @@ class VariationalDropout(Variational):
     def under_gaussian_prior(self) -> Method:
         return Vadam()
 
-    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+    def approximation(self, inputs: OptimizerInputs, batches: Batches) -> Approximation:
         return _Noisy(self, inputs, batches)
 
 
 class _Noisy(Approximation):
     """The prior's scales are integrated out, so the weights' sites are those of a flat prior."""
 
-    def __init__(self, method: VariationalDropout, inputs: Inputs, batches: Batches) -> None:
+    def __init__(
+        self, method: VariationalDropout, inputs: OptimizerInputs, batches: Batches
+    ) -> None:
         self.pilot = inputs.pilot
         self.samples = method.num_samples(inputs.target, batches)
         self.units = self.pilot.sds if inputs.target.model.convex else self.pilot.first_sds

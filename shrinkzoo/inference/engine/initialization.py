@@ -72,7 +72,8 @@ def random_network(target: Target, key: Array) -> Pilot:
         sites = target.likelihood.guess_parameters(jnp.asarray(size / 2))
         return Pilot(optax.tree.zeros_like(ones), sites, ones, ones)
     sds: dict[str, Any]
-    if start := target.model.start():
+    start = target.model.start()
+    if start:
         sds = {name: jnp.asarray(x.std() or _FIRST_BIAS_SD, float) for name, x in start.items()}
         return _scattered(target, {name: x.mean() for name, x in start.items()}, sds, size, key)
     sds = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)

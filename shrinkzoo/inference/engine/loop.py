@@ -142,7 +142,8 @@ class Loop:
 
     def _fed(self, inputs: Any) -> tuple[Any, int]:
         """The inputs with the rows that are due, and how many steps those will last."""
-        if not (stream := inputs.target.stream):
+        stream = inputs.target.stream
+        if not stream:
             return inputs, self.algorithm.chunk_size
         batches = self.algorithm.batches.count  # type: ignore[attr-defined]
         number, used = divmod(self._taken, batches)

@@ -17,7 +17,10 @@ from shrinkzoo.models.priors.base import SdLaw
 
 _REACH = 50.0  # how far a logarithm is searched, either way
 _DEPTH = 25.0  # how far below its peak a log integrand is followed
-_COARSE, _INNER, _OUTER = 65, 129, 513  # grid points
+# Numbers of grid points.
+_COARSE = 65
+_INNER = 129
+_OUTER = 513
 _CELLS = 4_000_000  # held at once
 
 
@@ -34,10 +37,10 @@ class Profile(NamedTuple):
         """For log noises of shape (ratios, any)."""
         variance = np.exp(2 * log_noise)
         total = self.rows * np.log(2 * np.pi * variance) + self.least[:, None] / variance
-        for spread, square in zip(
+        for eigenvalue, square in zip(
             self.spreads.T[..., None], self.squares.T[..., None], strict=True
         ):
-            total += np.log1p(spread / variance) + square / (variance + spread)
+            total += np.log1p(eigenvalue / variance) + square / (variance + eigenvalue)
         return -total / 2 - self.volume[:, None]
 
 

@@ -47,7 +47,8 @@ class Exact(Method):
     def validate(self, target: Target) -> None:
         require_gaussian(self.name, target)
         learned = [name.removeprefix("weight.") for name in site_shapes(target)]
-        if unknown := learned + ["indicators"] * bool(target.point_masses):
+        unknown = learned + ["indicators"] * bool(target.point_masses)
+        if unknown:
             raise InputError(
                 f"exact needs a Gaussian posterior, but this one learns its {listing(unknown)}. "
                 "Use gibbs or cavi; or give the noise, with the prior normal(scale=...)."

@@ -196,18 +196,21 @@ class Tall(NamedTuple):
         return cholesky(jnp.outer(sds, sds) * self.gram / noise**2 + jnp.eye(len(sds)))
 
     def evidence(self, kernel: Array, variances: Array, noise: Array) -> Array:
-        root = self.root(sds := jnp.sqrt(variances), noise)
+        sds = jnp.sqrt(variances)
+        root = self.root(sds, noise)
         scaled = cho_solve((root, True), sds * self.pull / noise**2)
         return -(self.misfit(sds * scaled) / noise**2 + scaled @ scaled) / 2 - log_det(root)
 
     def draw(self, kernel: Array, variances: Array, noise: Array, standard: Array) -> Array:
-        root = self.root(sds := jnp.sqrt(variances), noise)
+        sds = jnp.sqrt(variances)
+        root = self.root(sds, noise)
         return sds * cho_solve(
             (root, True), sds * self.pull / noise**2 + root @ standard[: len(sds)]
         )
 
     def moments(self, variances: Array, noise: Array) -> "Moments":
-        root = self.root(sds := jnp.sqrt(variances), noise)
+        sds = jnp.sqrt(variances)
+        root = self.root(sds, noise)
         inverse = cho_solve((root, True), jnp.eye(len(sds)))
         mean = sds * cho_solve((root, True), sds * self.pull / noise**2)
         return Moments(

@@ -40,7 +40,7 @@ class _Quadratic(NamedTuple):
         """The log evidence for the pattern `on`, and the weights' draw for standard `noise`."""
         first, second = on[:, None] * self.diagonal + precision
         cross = on[0] * on[1] * self.cross
-        (left, right) = on[:, None] * self.linear
+        left, right = on[:, None] * self.linear
         rest = jnp.maximum(second - cross**2 / first, precision[1])  # the Schur complement
         pull = right - cross * left / first
         later = pull / rest + noise[1] / jnp.sqrt(rest)

@@ -12,7 +12,7 @@ from shrinkzoo.inference.engine.initialization import fit_pilot
 from shrinkzoo.inference.engine.reparameterization import pilot_for_whitening
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
-from shrinkzoo.inference.mcmc.nuts_kernel import Inputs, NutsKernel
+from shrinkzoo.inference.mcmc.nuts_kernel import NutsInputs, NutsKernel
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
 from shrinkzoo.models.arrays import Arrays
@@ -73,14 +73,14 @@ class Nuts(Sampler):
                 f"{target.num_weights:,}. Use fewer hidden units, or a method such as vadam."
             )
 
-    def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, NutsInputs]:
         few = target.num_weights <= _MAX_DENSE_WEIGHTS
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
         swept = target.point_masses and target.model.terms and not target.layout.groups
         neighbours = find_neighbours(target) if swept else None
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
-        return kernel, Inputs(target, pilot, target_accept, neighbours)
+        return kernel, NutsInputs(target, pilot, target_accept, neighbours)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, key = jax.random.split(key)

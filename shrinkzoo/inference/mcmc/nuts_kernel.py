@@ -20,7 +20,7 @@ from shrinkzoo.models.joint import Draw, Target
 _MAX_FLIPS = 200  # of a network's indicators, between two steps of NUTS
 
 
-class Inputs(NamedTuple):
+class NutsInputs(NamedTuple):
     target: Target
     pilot: Pilot
     target_accept: float
@@ -39,7 +39,7 @@ class NutsKernel:
     dense_mass: bool
     chunk_size: int = 100
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: NutsInputs) -> State:
         scale_key, weight_key, key = jax.random.split(key, 3)
         space = Space(inputs.target, inputs.pilot)
         position = space.random_start(scale_key, weight_key)
@@ -47,7 +47,7 @@ class NutsKernel:
         included = {f"{name}.included": jnp.ones(shape) for name, shape in shapes.items()}
         return State(self._build(space, inputs, position, included, key)[0], included)
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
+    def step(self, state: State, inputs: NutsInputs) -> tuple[State, tuple[Draw, Tree]]:
         space = Space(inputs.target, inputs.pilot)
         if state.included:
             redraw = _flip_indicators if inputs.neighbours is None else _redraw_indicators
@@ -64,7 +64,7 @@ class NutsKernel:
         return state, (space.draw(state.hmc.z, state.included), statistics)
 
     def _build(
-        self, space: Space, inputs: Inputs, position: Array, included: Tree, key: Array
+        self, space: Space, inputs: NutsInputs, position: Array, included: Tree, key: Array
     ) -> tuple[HMCState, Any]:
         # NumPyro's kernel learns its settings from a call to init, so every trace makes one.
         init, kernel = hmc(space.potential(included), algo="NUTS")
@@ -81,7 +81,7 @@ class NutsKernel:
         return state, kernel
 
 
-def _redraw_indicators(state: State, space: Space, inputs: Inputs) -> State:
+def _redraw_indicators(state: State, space: Space, inputs: NutsInputs) -> State:
     target = inputs.target
     (name,) = inputs.target.point_masses
     assert inputs.neighbours is not None
@@ -104,15 +104,15 @@ def _redraw_indicators(state: State, space: Space, inputs: Inputs) -> State:
     return _moved(state, space, position, indicators, key)
 
 
-def _flip_indicators(state: State, space: Space, inputs: Inputs) -> State:
+def _flip_indicators(state: State, space: Space, inputs: NutsInputs) -> State:
     """Metropolis flips, for any model. A weight comes and goes while it is small."""
     key, site_key, test_key = jax.random.split(state.hmc.rng_key, 3)
     flat, unravel = ravel_pytree(state.included)
     count = min(len(flat), _MAX_FLIPS)
 
     def flip(current: tuple[Array, Array], plan: tuple[Array, Array]) -> tuple[Any, None]:
-        (flat, energy) = current
-        (index, allowance) = plan
+        flat, energy = current
+        index, allowance = plan
         flipped = flat.at[index].set(1 - flat[index])
         proposed = space.potential(unravel(flipped))(state.hmc.z)
         return optax.tree.where(proposed < energy + allowance, (flipped, proposed), current), None

@@ -76,7 +76,8 @@ class Sampler(Method):
             if is_last or (has_fallback and too_divergent(divergences, self.chains * have)):
                 mixing = measure_mixing(quantities)
                 break
-            if good := _good_mixing(quantities):
+            good = _good_mixing(quantities)
+            if good:
                 mixing = good
                 break
             del quantities

@@ -21,7 +21,7 @@ from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
 from shrinkzoo.inference.natural.own_model import build_svi
 from shrinkzoo.inference.natural.transformation import Mask, Transformation
-from shrinkzoo.inference.optim.optimizer import Inputs
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors import PRIORS, Prior
@@ -86,7 +86,7 @@ class Natural(Variational):
         sds = {name: q.scale for name, q in weight_factors(params).items()}
         return None if params["logit"] else (params["weight_loc"], sds)
 
-    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+    def settings(self, inputs: OptimizerInputs, batches: Batches) -> Settings:
         rates = self.schedule(inputs, batches), self.decay(0.05, inputs, batches)
         if inputs.target.model.convex:
             first = inputs.first_window
@@ -113,7 +113,7 @@ class Natural(Variational):
     def loss(self, target: Target, batches: Batches) -> NaturalLoss:
         return NaturalLoss(self.estimate, 1 / batches.per_epoch, self.num_samples(target, batches))
 
-    def approximation(self, inputs: Inputs, batches: Batches) -> Approximation:
+    def approximation(self, inputs: OptimizerInputs, batches: Batches) -> Approximation:
         settings = self.settings(inputs, batches)
         family = partial(guide, inputs.pilot, self.is_full(inputs.target))
         svi = SVI(joint, family, natural_gradient(settings), self.loss(inputs.target, batches))

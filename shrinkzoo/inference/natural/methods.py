@@ -8,10 +8,11 @@ from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.natural.base import Natural
 from shrinkzoo.inference.natural.loss import Estimate, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import NEVER, Settings
-from shrinkzoo.inference.optim.optimizer import Inputs
+from shrinkzoo.inference.optim.optimizer import OptimizerInputs
 from shrinkzoo.models.joint import Target
 
-_FULL_BY_DEFAULT, _MAX_FULL = 100, 1000  # weights
+_FULL_BY_DEFAULT = 100  # weights
+_MAX_FULL = 1000  # weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,7 @@ class Squared(Natural):
     def default_rate(self, target: Target) -> float:
         return super().default_rate(target) if self.corrected else 0.01
 
-    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+    def settings(self, inputs: OptimizerInputs, batches: Batches) -> Settings:
         settings = super().settings(inputs, batches)
         return settings if self.corrected else settings._replace(units=None, refine_from=NEVER)
 
@@ -207,7 +208,7 @@ class Ivon(Natural):
         # An excluded weight is not perturbed, so its gradient shows no curvature.
         return replace(loss, estimate=Estimate.GAUSS_NEWTON) if target.point_masses else loss
 
-    def settings(self, inputs: Inputs, batches: Batches) -> Settings:
+    def settings(self, inputs: OptimizerInputs, batches: Batches) -> Settings:
         settings = super().settings(inputs, batches)
         if inputs.target.point_masses:
             return settings

@@ -16,7 +16,7 @@ from shrinkzoo.inference.engine.curvature import mean_curvature
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.sites import constrain, scales_at, starting_sites
 from shrinkzoo.inference.optim.diagnostics import POINT_CAVEAT
-from shrinkzoo.inference.optim.optimizer import Inputs, Optimizer, working_memory
+from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.tuning.validation import MIN_ROWS, can_validate, hold_out
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
@@ -59,7 +59,8 @@ class Map(Optimizer):
         return 0.2 if target.model.convex else 0.03
 
     def validate(self, target: Target) -> None:
-        if (penalty := target.prior.penalty()) is None:
+        penalty = target.prior.penalty()
+        if penalty is None:
             raise InputError(
                 f"map cannot serve the prior {target.prior}: a mode needs a known density that is "
                 "bounded at zero. Use laplace (L1, per weight), normal, ridge, student-t or flat; "
@@ -81,7 +82,7 @@ class Map(Optimizer):
     def algorithm(self, target: Target, batches: Batches) -> "ProximalAdam":
         return ProximalAdam(self, batches, _penalty(target)._replace(scale=None))
 
-    def prepare(self, target: Target, key: Array) -> tuple["ProximalAdam", Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple["ProximalAdam", OptimizerInputs]:
         algorithm, inputs = super().prepare(target, key)
         # The prior is left to the penalty, so that every τ runs the same compiled code.
         bare = replace(target, prior=Flat())
@@ -89,7 +90,7 @@ class Map(Optimizer):
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, fold_key = jax.random.split(key, 3)
-        (algorithm, inputs) = self.prepare(target, pilot_key)
+        algorithm, inputs = self.prepare(target, pilot_key)
         shared = {}
         notices = []
         if _penalty(target).scale is None and target.shrunk_shapes:
@@ -111,13 +112,14 @@ class Map(Optimizer):
         inputs = self.shortened(inputs._replace(scale=scale or inputs.scale))
         return _finish(algorithm, inputs, *self.spend(algorithm, inputs, loop_key, progress)[0])
 
-    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+    def few_draws(self, algorithm: Any, inputs: OptimizerInputs, state: Any, key: Array) -> Draw:
         return _finish(algorithm, inputs, state)
 
     def _choose_scale(self, target: Target, key: Array, progress: Progress) -> float:
         """From the strongest penalty on, until two in a row do worse than the best."""
         scores: list[float] = []
-        for scale in (scales := path_scales(target)):
+        scales = path_scales(target)
+        for scale in scales:
             rehearse = partial(self.rehearse, scale=scale)
             folds = hold_out(rehearse, target, key, f"trying scale {scale:.2g}", progress)
             scores.append(sum(fold.log_density() for fold in folds))
@@ -159,13 +161,13 @@ class ProximalAdam:
     penalty: Penalty
     chunk_size: int = 500
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: OptimizerInputs) -> State:
         values, transforms = starting_sites(inputs.target, inputs.pilot.sites)
         start = inputs.pilot.weights, {name: transforms[name].inv(x) for name, x in values.items()}
         order = self.batches.unshuffled(inputs.target)
         return State(*start, optax.scale_by_adam().init(start), order, key)
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
+    def step(self, state: State, inputs: OptimizerInputs) -> tuple[State, Array]:
         step = state.adam.count
         pilot = inputs.pilot
         key = jax.random.fold_in(state.key, step)
@@ -203,7 +205,7 @@ class ProximalAdam:
 
 
 @partial(jax.jit, static_argnums=0)
-def _finish(algorithm: ProximalAdam, inputs: Inputs, state: State) -> Draw:
+def _finish(algorithm: ProximalAdam, inputs: OptimizerInputs, state: State) -> Draw:
     """The estimate, as one draw."""
     target = inputs.target
     weights = dict(state.weights)

@@ -24,7 +24,7 @@ FIRST_WEIGHT = 10.0
 REHEARSAL = 5  # a fit to an inner fold takes this many times fewer steps
 
 
-class Inputs(NamedTuple):
+class OptimizerInputs(NamedTuple):
     target: Target
     pilot: Pilot
     budget: int  # the step at which a fading learning rate reaches zero
@@ -82,35 +82,42 @@ class Optimizer(Stepped):
         """A few draws on one leading axis, from a shorter run that compiles nothing new."""
 
     @abstractmethod
-    def few_draws(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+    def few_draws(self, algorithm: Any, inputs: OptimizerInputs, state: Any, key: Array) -> Draw:
         """On one leading axis."""
 
-    def mean_draw(self, algorithm: Any, inputs: Inputs, state: Any, key: Array) -> Draw:
+    def mean_draw(self, algorithm: Any, inputs: OptimizerInputs, state: Any, key: Array) -> Draw:
         return jax.tree.map(lambda x: x.mean(0), self.few_draws(algorithm, inputs, state, key))
 
-    def decay(self, rate: float, inputs: Inputs, batches: Batches) -> Schedule:
+    def decay(self, rate: float, inputs: OptimizerInputs, batches: Batches) -> Schedule:
         """Level for the first half of the budget, then straight down to zero."""
         return lambda step: rate * jnp.clip(2 * (1 - step / inputs.budget), 0, 1)
 
-    def schedule(self, inputs: Inputs, batches: Batches) -> Schedule:
+    def schedule(self, inputs: OptimizerInputs, batches: Batches) -> Schedule:
         if callable(self.learning_rate):
             return self.learning_rate
         return self.decay(self.learning_rate or self.default_rate(inputs.target), inputs, batches)
 
-    def prepare(self, target: Target, key: Array) -> tuple[Any, Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[Any, OptimizerInputs]:
         batches = Batches.of(target, self.batch_size)
-        inputs = Inputs(target, fit_pilot(target, key), self.steps or default_budget(batches))
+        inputs = OptimizerInputs(
+            target, fit_pilot(target, key), self.steps or default_budget(batches)
+        )
         # Any number of steps runs the same compiled code.
         algorithm = replace(self, steps=None).algorithm(target, batches)
         return algorithm, inputs._replace(first_window=window_ends(self.steps, batches)[0])
 
-    def shortened(self, inputs: Inputs) -> Inputs:
+    def shortened(self, inputs: OptimizerInputs) -> OptimizerInputs:
         chosen = self.steps or callable(self.learning_rate)
         haste = 1 if chosen else REHEARSAL
         return inputs._replace(budget=inputs.budget // haste, haste=float(haste))
 
     def spend(
-        self, algorithm: Any, inputs: Inputs, key: Array, progress: Progress, replicas: int = 1
+        self,
+        algorithm: Any,
+        inputs: OptimizerInputs,
+        key: Array,
+        progress: Progress,
+        replicas: int = 1,
     ) -> tuple[list[Any], Trajectory]:
         """Each replica's state at the end of the budget."""
         loop = Loop(algorithm, inputs, key, replicas)

@@ -51,7 +51,8 @@ class Losses:
             raise _diverged(int(np.isfinite(self._losses).argmin()) + 1)
         # One wild draw is no blow-up, so several losses in a row must be huge.
         recent = self._losses[-len(losses) - 4 :] > 1e6 * (abs(self._losses[0]) + 1)
-        if len(runs := np.flatnonzero(np.convolve(recent, np.ones(5))[: len(recent)] == 5)):
+        runs = np.flatnonzero(np.convolve(recent, np.ones(5))[: len(recent)] == 5)
+        if len(runs):
             raise _diverged(len(self._losses) - len(recent) + int(runs[0]) - 3)
 
     def fall(self, steps: int) -> float:

@@ -35,7 +35,8 @@ class Path(NamedTuple):
         """From weighted rows of `count` shrunk columns, the wide ones, and y."""
         wide = table[:, count:-1]
         rest = table[:, [*range(count), -1]]
-        rest = rest - wide @ (free := np.linalg.lstsq(wide, rest)[0])
+        free = np.linalg.lstsq(wide, rest)[0]
+        rest = rest - wide @ free
         left, singular, axes = np.linalg.svd(rest[:, :-1], full_matrices=False)
         real = singular > 1e-10 * singular[0]
         along = rest[:, -1] @ left[:, real]
@@ -64,7 +65,8 @@ class Path(NamedTuple):
 
 def choose_precision(target: Target, rule: str) -> tuple[float, str]:
     """ψ in the target's units, and a notice."""
-    if (noise := noise_law(target)) is None or not target.shrunk_shapes:
+    noise = noise_law(target)
+    if noise is None or not target.shrunk_shapes:
         raise InputError(
             f"Choosing a precision by {rule} needs a linear model with the normal likelihood and "
             "a shrunk predictor. Use plain ridge, which learns it under a hyperprior."
@@ -100,7 +102,8 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
             for held in split_rows(target.likelihood, target.rows, _FOLDS)
         ]
         losses = np.sum(misfits, axis=0)
-    precision = precision_at(penalties[best := int(np.argmin(losses))])
+    best = int(np.argmin(losses))
+    precision = precision_at(penalties[best])
     return precision, _notice(precision, rule, best, len(losses))
 
 

@@ -9,7 +9,8 @@ def sample_gamma(key: Array, shape: Array) -> Array:
     """Of rate 1, and zero where `shape` is. Exact, by Marsaglia & Tsang (2000)."""
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        (key, subkey), draws = jax.random.split(state[0]), state[1]
+        key, subkey = jax.random.split(state[0])
+        draws = state[1]
         first, second = jax.random.uniform(subkey, (2, *shape.shape), minval=1e-300)
         normal = 2**0.5 * jax.lax.erf_inv(2 * first - 1)
         mode = shape + 2 / 3  # that of Gamma(shape + 1), which is then scaled down

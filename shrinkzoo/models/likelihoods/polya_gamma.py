@@ -30,8 +30,8 @@ def sample_polya_gamma(key: Array, count: Array, tilt: Array) -> Array:
     tanh = jnp.tanh(half)
     mean = tanh / (4 * half) - factors.sum(0)
     variance = (tanh - half * (1 - tanh**2)) / (16 * half**3) - jnp.sum(factors**2, 0)
-    spread = variance / (jnp.maximum(count, 1e-30) * mean**2)
-    return head + count * mean * _inverse_gaussian(tail_key, spread)
+    relative_variance = variance / (jnp.maximum(count, 1e-30) * mean**2)
+    return head + count * mean * _inverse_gaussian(tail_key, relative_variance)
 
 
 def _inverse_gaussian(key: Array, variance: Array) -> Array:

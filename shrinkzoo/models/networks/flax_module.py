@@ -44,7 +44,8 @@ class Module(Model):
     def of(cls, module: Any) -> Self:
         from flax import nnx
 
-        (module := nnx.clone(module)).eval()
+        module = nnx.clone(module)
+        module.eval()
         graph, parameters, constants = nnx.split(module, nnx.Param, ...)
         return cls(
             kind=type(module).__name__,
@@ -73,7 +74,8 @@ class Module(Model):
                 traced = jax.make_jaxpr(self.apply)(self.start(), rows)
         except Exception as error:  # the user's code may fail in any way
             raise InputError(f"{wanted}, but fails: {error}") from error
-        if (shape := traced.out_avals[0].shape) != (7, layout.num_outputs):
+        shape = traced.out_avals[0].shape
+        if shape != (7, layout.num_outputs):
             raise InputError(
                 f"{wanted}, but gives {shape} for 7 rows. Only the categorical likelihood takes "
                 "several outputs, one for each label."

@@ -38,7 +38,7 @@ _GROUPS = 8
 _DRAWS_AT_ONCE = 500
 
 
-class Inputs(NamedTuple):
+class CaviInputs(NamedTuple):
     target: Target
     rows: Regression
     start: Tree
@@ -86,12 +86,12 @@ class Cavi(Method):
     def memory(self, target: Target) -> float:
         return closed_form_memory(target, _GROUPS * _DRAWS_AT_ONCE)
 
-    def prepare(self, target: Target, key: Array) -> tuple["Ascent", Inputs]:
-        return Ascent(), jax.device_put(Inputs(target, summarize(target), rough_sites(target)))
+    def prepare(self, target: Target, key: Array) -> tuple["Ascent", CaviInputs]:
+        return Ascent(), jax.device_put(CaviInputs(target, summarize(target), rough_sites(target)))
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        (ascent, inputs) = self.prepare(target, key)
-        (loop_key, draw_key) = jax.random.split(key)
+        ascent, inputs = self.prepare(target, key)
+        loop_key, draw_key = jax.random.split(key)
         loop = Loop(ascent, inputs, loop_key)
         losses = Losses()
         most = self.steps or MAX_STEPS
@@ -99,7 +99,8 @@ class Cavi(Method):
             for done, chunk in loop.run(inputs, min(WINDOW, most - start)):
                 losses.record(chunk[0])
                 observer.progress("ascending", start + done, self.steps or max(500, 2 * start))
-            if (rise := losses.fall(WINDOW)) < TOLERANCE and not self.steps:
+            rise = losses.fall(WINDOW)
+            if rise < TOLERANCE and not self.steps:
                 break
         groups = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
         parts = [jax.device_get(_draw(inputs, loop.states[0], keys)) for keys in groups]
@@ -111,7 +112,7 @@ class Cavi(Method):
 class Ascent:
     chunk_size: int = WINDOW
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: CaviInputs) -> State:
         target = inputs.target
         start = inputs.start
         precision = {
@@ -121,14 +122,14 @@ class Ascent:
         noise = start["noise"] if target.likelihood.guess_parameters(start["noise"]) else 1.0
         return State(factors_for(target).init(start, key), Expected(precision, jnp.asarray(noise)))
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, Array]:
+    def step(self, state: State, inputs: CaviInputs) -> tuple[State, Array]:
         """Also gives the negative bound, up to a constant."""
         statistics, entropy = _weights_given(inputs, state.expected)
         factors, expected, loss = factors_for(inputs.target).improve(state.factors, statistics)
         return State(factors, expected), loss - entropy
 
 
-def _weights_given(inputs: Inputs, expected: Expected) -> tuple[Statistics, Array]:
+def _weights_given(inputs: CaviInputs, expected: Expected) -> tuple[Statistics, Array]:
     """What the other factors need of the best q(θ), and its entropy."""
     target = inputs.target
     rows = inputs.rows
@@ -140,7 +141,7 @@ def _weights_given(inputs: Inputs, expected: Expected) -> tuple[Statistics, Arra
 
 
 @jax.jit
-def _draw(inputs: Inputs, state: State, keys: Array) -> tuple[Draw, Array]:
+def _draw(inputs: CaviInputs, state: State, keys: Array) -> tuple[Draw, Array]:
     """Draws from q, and their log p/q up to a constant."""
     target = inputs.target
     rows = inputs.rows

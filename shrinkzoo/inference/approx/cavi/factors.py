@@ -67,7 +67,8 @@ class ClosedForm:
             x: jnp.broadcast_to(precision[x], shape) for x, shape in self.target.shapes.items()
         }
         loss = factors.penalty + sum(_gaussian_loss(statistics.squares[x], wide[x]) for x in wide)
-        if (noise := self._noise(statistics)) is None:
+        noise = self._noise(statistics)
+        if noise is None:
             return statistics, Expected(precision, jnp.ones(())), loss + statistics.misfit / 2
         return statistics, Expected(precision, noise.precision**-0.5), loss - noise.log_total
 

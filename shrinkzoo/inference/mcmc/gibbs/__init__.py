@@ -17,7 +17,7 @@ from shrinkzoo.inference.gaussian.linalg import design, require_linear, summariz
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.gibbs.direct import Leads
 from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
-from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsKernel, Inputs
+from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsInputs, GibbsKernel
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
@@ -95,10 +95,10 @@ class Gibbs(Sampler):
                 "all columns alike. Use nuts."
             )
 
-    def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, Inputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, GibbsInputs]:
         weights = np.asarray(target.rows.weights)
         start = rough_sites(target)
-        inputs = Inputs(target, weights.sum(), start, self.warmup)
+        inputs = GibbsInputs(target, weights.sum(), start, self.warmup)
         count = len(target.layout.shrunk)
         if target.likelihood.gaussian:
             inputs = inputs._replace(rows=summarize(target))
@@ -166,7 +166,7 @@ def sweep_cost(target: Target) -> float:
     return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
 
 
-def _can_be_sparse(inputs: Inputs) -> bool:
+def _can_be_sparse(inputs: GibbsInputs) -> bool:
     target = inputs.target
     return bool(target.point_masses) and not target.prior.tied and inputs.neighbours is None
 

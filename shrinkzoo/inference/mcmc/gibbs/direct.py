@@ -107,7 +107,8 @@ def rescale(
 
     def move(index: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         (position, weights, lengths, density), walk = state
-        turn, first = index % len(walk.steps), index == 0  # which stays put, to fill in the state
+        turn = index % len(walk.steps)
+        first = index == 0  # which stays put, to fill in the state
         moved = optax.tree.where(first, position, walk.propose(position, turn, uniforms[index, 0]))
         level = hierarchy.level(moved)
         present = level.variances > 0

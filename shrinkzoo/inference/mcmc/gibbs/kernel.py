@@ -30,7 +30,7 @@ from shrinkzoo.models.joint import Draw, Target
 _MOVING = 0.6  # the share of local scales that a sweep should change
 
 
-class Inputs(NamedTuple):
+class GibbsInputs(NamedTuple):
     target: Target
     total_weight: float
     start: Tree  # rough values of the global sites
@@ -57,7 +57,7 @@ class GibbsKernel:
     capacity: int | None = None  # of the weights that a point mass includes; None for any number
     chunk_size: int = 250
 
-    def init(self, key: Array, inputs: Inputs) -> State:
+    def init(self, key: Array, inputs: GibbsInputs) -> State:
         hierarchy = Hierarchy(inputs.target)
         target = inputs.target
         shared = hierarchy.shared_reals(inputs.start)
@@ -69,7 +69,7 @@ class GibbsKernel:
         used = jnp.zeros(len(position.local))
         return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
 
-    def step(self, state: State, inputs: Inputs) -> tuple[State, tuple[Draw, Tree]]:
+    def step(self, state: State, inputs: GibbsInputs) -> tuple[State, tuple[Draw, Tree]]:
         hierarchy = Hierarchy(inputs.target)
         outputs = state.weights.shape[1]
         keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 5))
@@ -91,9 +91,9 @@ class GibbsKernel:
         return state, (draw, statistics)
 
     def _update_output(
-        self, hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, plan: Any
+        self, hierarchy: Hierarchy, inputs: GibbsInputs, adaptation: Array, state: State, plan: Any
     ) -> tuple[State, tuple[Array, Array]]:
-        (output, keys) = plan
+        output, keys = plan
         position = state.position
         spacing = state.spacing
         rows = self._rows(hierarchy, inputs, state, output, keys[0])
@@ -126,7 +126,7 @@ class GibbsKernel:
         ), (spoiled | stuck, included)
 
     def _rows(
-        self, hierarchy: Hierarchy, inputs: Inputs, state: State, output: Array, key: Array
+        self, hierarchy: Hierarchy, inputs: GibbsInputs, state: State, output: Array, key: Array
     ) -> Any:
         target = inputs.target
         columns = inputs.columns
@@ -147,7 +147,7 @@ class GibbsKernel:
         return Sparse(rows, self.capacity) if self.capacity else rows
 
 
-def _predictor(inputs: Inputs, weights: Array) -> Array:
+def _predictor(inputs: GibbsInputs, weights: Array) -> Array:
     assert inputs.columns is not None
     return inputs.target.rows.with_offset((weights.T @ inputs.columns).T)
 
@@ -163,7 +163,7 @@ def _held(total_weight: float, weights: Array, output: Array, level: Level) -> A
 
 
 def _update_all(
-    hierarchy: Hierarchy, inputs: Inputs, adaptation: Array, state: State, keys: Array
+    hierarchy: Hierarchy, inputs: GibbsInputs, adaptation: Array, state: State, keys: Array
 ) -> State:
     """The moves that need no latent variables."""
     target = inputs.target
@@ -199,7 +199,7 @@ def _update_all(
 
 
 def _redraw_units(
-    hierarchy: Hierarchy, inputs: Inputs, position: Position, weights: Array, key: Array
+    hierarchy: Hierarchy, inputs: GibbsInputs, position: Position, weights: Array, key: Array
 ) -> tuple[Position, Array]:
     """A column comes and goes for all classes at once, which no single class can decide."""
     assert inputs.neighbours is not None

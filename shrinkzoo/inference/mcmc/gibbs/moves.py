@@ -90,7 +90,7 @@ def collapsed(
         new = level.variances[:, output]
         kernel = _update_kernel(rows, point.kernel, old, new, count, kind, pair)
         density = level.log_prior + held(level) + rows.evidence(kernel, new, level.noise)
-        # A swap gets Barker's rule, or an even number of them would lead twins back to the start.
+        # A swap gets Barker's rule, or two in a row would always undo each other.
         limit = jnp.log(uniforms[index, 2]) - (kind == 1) * jnp.log1p(-uniforms[index, 2])
         accepted = (kind == 0) | (limit < density - point.log_density + log_odds)
         if sites:
@@ -153,5 +153,6 @@ def _pair(rows: Any, squares: Array, loudness: Array, uniforms: Array) -> tuple[
         return jnp.sum(totals[:-1] <= uniform * totals[-1])
 
     first = draw(in_use(loudness), uniforms[0])
-    second = draw(forward := affinities(first), uniforms[1])
+    forward = affinities(first)
+    second = draw(forward, uniforms[1])
     return jnp.stack([first, second]), jnp.log(forward.sum() / affinities(second).sum())

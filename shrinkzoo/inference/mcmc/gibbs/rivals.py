@@ -45,7 +45,7 @@ def trade(rows: Wide, point: Point, output: Array, used: Array, key: Array) -> P
     def swap(
         state: tuple[Array, Array], plan: tuple[Array, ...]
     ) -> tuple[tuple[Array, Array], None]:
-        (table, order) = state
+        table, order = state
         (one, other, limit) = plan
         change = variances[order[other]] - variances[order[one]]
         first = table[one]

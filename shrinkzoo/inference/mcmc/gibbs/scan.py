@@ -97,7 +97,7 @@ def _scan_tall(rows: Tall, variances: Array, noise: Array, menu: Menu, order: Ar
     """Carries the weights' posterior covariance and mean."""
 
     def block(state: tuple[Array, Array], indices: Array) -> tuple[tuple[Array, Array], Array]:
-        (covariance, mean) = state
+        covariance, mean = state
         part = state[0][indices]
         chosen, mixing, gains = _visit(
             part[:, indices], mean[indices], menu, indices, inverted=True

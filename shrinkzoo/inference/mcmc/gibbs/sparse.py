@@ -36,7 +36,8 @@ class Sparse:
 
     def evidence(self, kernel: Array, variances: Array, noise: Array) -> Array:
         indices, kept, part = self._included(variances)
-        root = part.root(sds := jnp.sqrt(kept), noise)
+        sds = jnp.sqrt(kept)
+        root = part.root(sds, noise)
         scaled = cho_solve((root, True), sds * part.pull / noise**2)
         weights = jnp.zeros_like(variances).at[indices].add(sds * scaled)
         wide = isinstance(self.rows, Wide)
@@ -78,7 +79,8 @@ class Sparse:
     ) -> tuple[Array, Array]:
         """S and Q of each column in the window."""
         indices, kept, part = self._included(variances)
-        root = part.root(sds := jnp.sqrt(kept), noise)
+        sds = jnp.sqrt(kept)
+        root = part.root(sds, noise)
         inverse = cho_solve((root, True), jnp.eye(self.capacity))
         scaled = inverse @ (sds * part.pull) / noise**2
         cross, pulls = self._cross(window, indices)
