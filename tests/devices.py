@@ -25,6 +25,8 @@ class Case(NamedTuple):
             "poisson": rng.poisson(np.exp(signal / 2)),
             "negative-binomial": rng.poisson(np.exp(signal / 2) * rng.gamma(2, 0.5, rows)),
         }.get(self.likelihood, signal + rng.normal(size=rows))
+        if self.likelihood == "gamma":
+            y = np.exp(y / 2)
         found = self._asdict() | {"X": X, "y": y, "likelihood_weight": 1}
         if self.model == "mil":
             found["bags"] = np.arange(rows)
@@ -54,6 +56,7 @@ CASES = [
     Case("linear", "cavi", "horseshoe", "normal"),
     Case("linear", "svi(batch_size=32)", "spike-and-slab", "bernoulli"),
     Case("linear", "svi(guide=full-rank)", "r2d2", "poisson"),
+    Case("linear", "nuts", "laplace", "gamma"),
     Case("linear", "vprop", "spike-and-slab", "categorical"),
     Case("linear", "von", "ridge", "bernoulli"),
     Case("linear", "constant-sgd", "ard", "normal"),

@@ -4,12 +4,14 @@ from shrinkzoo.choices import Registry
 from shrinkzoo.models.likelihoods.base import Likelihood
 from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood, CategoricalLikelihood
 from shrinkzoo.models.likelihoods.counts import NegativeBinomialLikelihood, PoissonLikelihood
+from shrinkzoo.models.likelihoods.gamma import GammaLikelihood
 from shrinkzoo.models.likelihoods.normal import NormalLikelihood
 from shrinkzoo.models.likelihoods.student_t import StudentTLikelihood
 
 __all__ = [  # which `shrinkzoo.models` exports
     "BernoulliLikelihood",
     "CategoricalLikelihood",
+    "GammaLikelihood",
     "NegativeBinomialLikelihood",
     "NormalLikelihood",
     "PoissonLikelihood",
@@ -25,4 +27,5 @@ LIKELIHOODS: Registry[Likelihood] = Registry(
     CategoricalLikelihood,
     PoissonLikelihood,
     NegativeBinomialLikelihood,
+    GammaLikelihood,
 )
