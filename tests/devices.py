@@ -25,7 +25,7 @@ class Case(NamedTuple):
             "poisson": rng.poisson(np.exp(signal / 2)),
             "negative-binomial": rng.poisson(np.exp(signal / 2) * rng.gamma(2, 0.5, rows)),
         }.get(self.likelihood, signal + rng.normal(size=rows))
-        if self.likelihood == "gamma":
+        if self.likelihood in ("gamma", "lognormal"):
             y = np.exp(y / 2)
         found = self._asdict() | {"X": X, "y": y, "likelihood_weight": 1}
         if self.model == "mil":
@@ -54,6 +54,7 @@ CASES = [
     Case("linear", "gibbs", "spike-and-slab", "negative-binomial"),
     Case("linear", "exact", "normal(scale=1)", "normal(noise=1)"),
     Case("linear", "cavi", "horseshoe", "normal"),
+    Case("linear", "cavi", "ard", "lognormal"),
     Case("linear", "svi(batch_size=32)", "spike-and-slab", "bernoulli"),
     Case("linear", "svi(guide=full-rank)", "r2d2", "poisson"),
     Case("linear", "nuts", "laplace", "gamma"),

@@ -5,6 +5,7 @@ from shrinkzoo.models.likelihoods.base import Likelihood
 from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood, CategoricalLikelihood
 from shrinkzoo.models.likelihoods.counts import NegativeBinomialLikelihood, PoissonLikelihood
 from shrinkzoo.models.likelihoods.gamma import GammaLikelihood
+from shrinkzoo.models.likelihoods.lognormal import LogNormalLikelihood
 from shrinkzoo.models.likelihoods.normal import NormalLikelihood
 from shrinkzoo.models.likelihoods.student_t import StudentTLikelihood
 
@@ -12,6 +13,7 @@ __all__ = [  # which `shrinkzoo.models` exports
     "BernoulliLikelihood",
     "CategoricalLikelihood",
     "GammaLikelihood",
+    "LogNormalLikelihood",
     "NegativeBinomialLikelihood",
     "NormalLikelihood",
     "PoissonLikelihood",
@@ -28,4 +30,5 @@ LIKELIHOODS: Registry[Likelihood] = Registry(
     PoissonLikelihood,
     NegativeBinomialLikelihood,
     GammaLikelihood,
+    LogNormalLikelihood,
 )
