@@ -15,7 +15,7 @@ demo: setup
 		--method nuts --method svi --method vadam --out report
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

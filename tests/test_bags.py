@@ -5,7 +5,6 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import bag_problem
 
-pytestmark = pytest.mark.xdist_group("shared fits")
 X, y, BAGS = bag_problem(40, seed=1, empty=2)
 
 

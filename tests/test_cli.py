@@ -18,8 +18,6 @@ from shrinkzoo.cli import main
 from shrinkzoo.workflow.job import Job
 from tests.problems import bag_problem
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path, regression):
@@ -113,7 +111,7 @@ def test_the_tutorial_runs_as_written(run, caplog):
     text = (Path(__file__).parents[1] / "docs/tutorial.md").read_text(encoding="utf-8")
     for line in re.findall("^shrinkzoo (.*)", text, re.MULTILINE):
         assert run(line)[0] == 0, line
-    assert "Dropped the rows without a y: 2 of 344." in caplog.text
+    assert "Dropped the rows with a missing outcome: 2 of 344." in caplog.text
     predicted, masses = pd.read_csv("predictions.csv"), sz.read_table("penguins")["body_mass_g"]
     assert 0.85 < masses.between(predicted["lower"], predicted["upper"]).mean() < 0.95
     assert "sex[male]" in Path("report/report.html").read_text(encoding="utf-8")

@@ -5,6 +5,7 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.models.priors import PRIORS
+from tests.marks import slow
 from tests.problems import easy_problem
 
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
@@ -36,10 +37,10 @@ def check_fit(prior, method, likelihood, **options):
 
 
 def combinations():
-    """The quick ones hold every prior twice, and every pair of a method and a likelihood."""
+    """The quick ones hold every prior, and every pair of a method and a likelihood."""
     for indices in np.ndindex(len(PROPER), len(SHORT), len(EFFECT)):
         names = [list(x)[index] for x, index in zip((PROPER, SHORT, EFFECT), indices, strict=True)]
-        quick = sum(indices) % 3 == 0 and indices[1] != indices[0] // 3 % 3
+        quick = indices[0] % 9 == 3 * indices[2] + indices[1]
         yield pytest.param(*names, marks=[] if quick else [pytest.mark.slow])
 
 
@@ -58,7 +59,7 @@ def test_a_unit_is_included_for_all_classes_or_none(method):
     assert not included.sel(feature="x1").all()
 
 
-@pytest.mark.parametrize("method", SHORT)
+@pytest.mark.parametrize("method", ["nuts", slow("svi"), slow("vadam")])
 def test_a_flat_prior_gives_least_squares(method):
     X, y = easy_problem("normal")
     summary = check_fit("flat", method, "normal").summary().iloc[:4]

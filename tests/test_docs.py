@@ -1,10 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 def test_the_python_tutorial_runs_and_finds_what_it_says():
     text = (Path(__file__).parents[1] / "docs/tutorial-python.md").read_text(encoding="utf-8")

@@ -16,7 +16,6 @@ from shrinkzoo.choices import Choice
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.priors import PRIORS
 
-pytestmark = pytest.mark.xdist_group("gibbs fit")
 EXPORTED = {
     name: getattr(module, name)
     for module in (sz, sz.models, sz.inference)

@@ -25,10 +25,7 @@ X, y = sparse_regression()
     "estimator",
     [
         sz.ShrinkageRegressor(**QUICK),
-        pytest.param(
-            sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
-            marks=pytest.mark.slow,
-        ),
+        sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
     ],
     ids=["regressor", "classifier"],
 )

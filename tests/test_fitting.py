@@ -13,8 +13,6 @@ from shrinkzoo.workflow.fit import result_of
 from shrinkzoo.workflow.job import Job
 from tests.problems import pose, sparse_regression
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 def assert_same_posterior(summary, expected, sds=0.15):
     assert (abs(summary["mean"] - expected["mean"]) < sds * expected["sd"]).all()

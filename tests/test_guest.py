@@ -1,7 +1,6 @@
 """What shrinkzoo leaves behind in its caller's process."""
 
 import gc
-import os
 import subprocess
 import sys
 
@@ -9,12 +8,10 @@ import jax
 import pytest
 
 import shrinkzoo as sz
+from tests.marks import slow
 from tests.problems import curved_problem, sparse_regression
 
-pytestmark = [
-    pytest.mark.xdist_group("shared fits"),
-    pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 
 
 def test_importing_and_fitting_change_no_global_setting():
@@ -22,6 +19,7 @@ def test_importing_and_fitting_change_no_global_setting():
 import os, jax, numpy as np
 before = dict(jax.config.values), os.environ.get("XLA_FLAGS"), np.random.get_state()[1].sum()
 import shrinkzoo as sz
+from tests.marks import slow
 [getattr(sz, name) for name in sz.__all__]
 X = np.arange(9.0)
 sz.fit(X, X % 4, likelihood="normal(noise=1)", prior="normal(scale=1)").predict(X)
@@ -34,9 +32,7 @@ assert jax.numpy.ones(1).dtype == "float32"
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize(
-    "method", ["gibbs", "nuts", "vadam", pytest.param("network", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("method", ["gibbs", slow("nuts"), "vadam", slow("network")])
 def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method):
     def fit(seed):
         if method == "network":
@@ -63,13 +59,15 @@ def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
-def test_the_command_line_keeps_compiled_code(tmp_path):
+def test_the_command_line_keeps_compiled_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+
     def run():
         choices = ["--likelihood", "normal(noise=50)", "--prior", "normal(scale=1)"]
         line = ["fit", "diabetes", "--target", "y", "--out", tmp_path / "fit.nc", *choices]
-        own = {"XDG_CACHE_HOME": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
         command = [sys.executable, "-m", "shrinkzoo", *line]
-        table = subprocess.run(command, env=os.environ | own, capture_output=True, check=True)
+        table = subprocess.run(command, capture_output=True, check=True)
         return table.stdout, {x: x.stat().st_mtime for x in tmp_path.glob("shrinkzoo/*-cache")}
 
     first = run()

@@ -32,7 +32,9 @@ def test_a_fit_too_large_is_refused_with_a_cheaper_method(columns, choices, mess
 
 def test_an_encoding_too_large_is_refused_before_it_is_made():
     X = rng.integers(0, 300, size=(5000, 2))
-    with pytest.raises(sz.InputError, match="5,000 rows as 90,000 columns would need about 22 GB"):
+    with pytest.raises(
+        sz.InputError, match="5,000 rows as 90,000 predictors would need about 22 GB"
+    ):
         sz.fit(X, rng.normal(size=5000), formula="C(x0):C(x1) - 1")
 
 

@@ -7,6 +7,7 @@ from scipy.special import expit
 import shrinkzoo as sz
 from shrinkzoo.inference.tuning.tempering import Tempering
 from shrinkzoo.models.joint import Draw
+from tests.marks import slow
 from tests.problems import bag_problem, curved_problem, pose
 
 GUESSING = {"normal": -3.9, "bernoulli": -np.log(2), "categorical": -np.log(3)}
@@ -17,16 +18,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("prior", "method", "likelihood"),
     [
-        ("spike-and-slab(per=unit)", "nuts", "normal"),
-        pytest.param("spike-and-slab", "svi", "categorical", marks=pytest.mark.slow),
-        pytest.param(
-            "horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli", marks=pytest.mark.slow
-        ),
-        ("spike-and-slab(per=unit)", "ivon", "bernoulli"),
+        slow("spike-and-slab(per=unit)", "nuts", "normal"),
+        slow("spike-and-slab", "svi", "categorical"),
+        slow("horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli"),
+        slow("spike-and-slab(per=unit)", "ivon", "bernoulli"),
         ("laplace", "vadam(batch_size=64)", "categorical"),
-        ("regularized-horseshoe", "vogn", "normal"),
-        pytest.param("r2d2", "von", "bernoulli", marks=pytest.mark.slow),
-        pytest.param("ridge", "von(hessian=full)", "categorical", marks=pytest.mark.slow),
+        slow("regularized-horseshoe", "vogn", "normal"),
+        slow("r2d2", "von", "bernoulli"),
+        slow("ridge", "von(hessian=full)", "categorical"),
         ("student-t(scale=1, per=unit)", "map", "categorical"),
     ],
 )
@@ -43,7 +42,7 @@ def test_a_network_finds_what_no_linear_model_can(prior, method, likelihood):
     "method",
     [
         "vadam",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("vprop", "vogn", "von", "ivon", "svi")),
+        *(slow(x) for x in ("vprop", "vogn", "von", "ivon", "svi")),
     ],
 )
 def test_every_optimizer_comes_close_to_adam_on_an_easy_problem(method, adam_loss):
@@ -74,7 +73,6 @@ def test_networks_are_judged_by_their_predictions():
     assert fits["cut"].diagnostics.r_hat == fits["nuts 0"].diagnostics.r_hat
 
 
-@pytest.mark.slow
 def test_few_labels_are_tempered_only_if_that_validates_and_it_is_said():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(440, 60))
@@ -82,7 +80,7 @@ def test_few_labels_are_tempered_only_if_that_validates_and_it_is_said():
     choices = {"model": "mlp(hidden=[10], activation=tanh)", "method": "vadam(steps=1500)"}
     fit = sz.fit(X[:60], truth[:60], **choices)
     assert any("tempered with weight" in problem for problem in fit.diagnostics.problems)
-    assert fit.log_density(X[60:], truth[60:]).mean() > -0.68
+    assert fit.log_density(X[60:], truth[60:]).mean() > -0.55  # untempered, −0.67; chance, −0.69
     noise = rng.random(440) < 0.5
     assert sz.fit(X[:60], noise[:60], **choices).log_density(X[60:], noise[60:]).mean() > -0.75
 

@@ -16,6 +16,7 @@ import shrinkzoo as sz
 from shrinkzoo.inference import Ivon, Vadam, Von
 from shrinkzoo.models import ARD, Normal
 from shrinkzoo.models.priors import PRIORS
+from tests.marks import slow
 from tests.problems import conjugate_posterior, correlated
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -38,7 +39,7 @@ def test_every_prior_declares_weights_of_any_shape(name):
     assert [x.shape for x in jax.eval_shape(handlers.seed(model, 0))] == [(3, 2, 4), (5,)]
 
 
-@pytest.mark.parametrize("method", [Vadam, Ivon])
+@pytest.mark.parametrize("method", [Vadam, slow(Ivon)])
 def test_svi_finds_the_exact_mean_field_posterior(method):
     X, y = correlated(200, 5, 0.5)
 
@@ -112,6 +113,7 @@ def test_a_training_loop_finds_the_exact_mean_field_posterior(method):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.optimized
 def test_a_flax_module_is_pruned_and_saved(tmp_path, monkeypatch):
     found = runpy.run_path(str(EXAMPLES / "own_module.py"))
     small, X, y = found["small"], found["new_X"], found["new_y"]

@@ -16,8 +16,6 @@ from shrinkzoo.inference.engine.loop import Loop
 from shrinkzoo.workflow import checkpoint, streaming
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 @pytest.fixture(scope="module")
 def on_disk(tmp_path_factory):

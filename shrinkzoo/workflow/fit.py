@@ -240,7 +240,8 @@ class Fit:
         Examples:
             >>> bags = np.arange(len(X)) // 4
             >>> totals = y.groupby(bags).transform("sum")
-            >>> fit = sz.fit(X, totals, bags=bags, prior="normal(scale=1)", method="map")
+            >>> choices = {"prior": "normal(scale=1)", "likelihood": "normal(noise=2)"}
+            >>> fit = sz.fit(X, totals, bags=bags, method="map", **choices)
             >>> list(fit.instance_effects(X, bags).columns)
             ['bag', 'effect', 'alone']
         """

@@ -13,8 +13,6 @@ from shrinkzoo.inference.optim.diagnostics import pareto_k
 from shrinkzoo.workflow.fit import result_of
 from tests.problems import CONJUGATE, correlated
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 @pytest.mark.parametrize("k", [0.1, 0.5, 0.9, 3.0])
 def test_k_hat_finds_a_known_tail(k):

@@ -7,9 +7,8 @@ from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from shrinkzoo.workflow.fit import result_of
 from tests.problems import sparse_regression
 
-pytestmark = pytest.mark.xdist_group("comparison")
 X, y = sparse_regression()
-TWINS = X.assign(site=X["dose"] + 0.02 * np.random.default_rng(1).normal(size=120))
+COLLINEAR = X.assign(site=X["dose"] + 0.02 * np.random.default_rng(1).normal(size=120))
 
 
 def fit(X, method, y=y, **options):
@@ -30,7 +29,9 @@ def test_mean_field_agrees_on_independent_columns():
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")  # the ridge is nearly flat
 def test_mean_field_disagrees_on_nearly_equal_columns():
-    comparison = compare_methods(TWINS, "svi", "vadam", "svi(guide=full-rank)")
+    methods = {"nuts": "nuts", "svi": "svi(steps=8000)", "vadam": "vadam(steps=8000)"}
+    methods["full-rank"] = "svi(guide=full-rank)"
+    comparison = sz.compare({label: fit(COLLINEAR, method) for label, method in methods.items()})
     table = comparison.table
     assert list(table["verdict"]) == ["reference", "disagrees", "disagrees", "agrees"]
     for method in ("svi", "vadam"):
@@ -42,22 +43,22 @@ def test_mean_field_disagrees_on_nearly_equal_columns():
     assert "point predictions" in next(text for labels, text in advice if "vadam" in labels)
 
 
-def test_twins_that_share_an_effect_are_named_together():
+def test_collinear_predictors_that_share_an_effect_are_named_together():
     comparison = sz.compare({"nuts": fit(X.assign(site=-X["dose"]), "nuts")})
     sentences = write_findings(comparison._assessments).columns
     assert sentences[0].startswith("age matters")
-    assert all(word in sentences[1] for word in ("dose", "site", "so alike"))
+    assert all(word in sentences[1] for word in ("dose", "site", "collinear"))
 
 
-def test_another_seed_of_the_ground_truth_agrees():
-    table = sz.compare({seed: fit(TWINS, "nuts", seed=seed) for seed in range(4)}).table
+def test_another_seed_of_the_reference_agrees():
+    table = sz.compare({seed: fit(COLLINEAR, "nuts", seed=seed) for seed in range(4)}).table
     assert list(table["verdict"]) == ["reference", "agrees", "agrees", "agrees"]
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        {"X": TWINS},
+        {"X": COLLINEAR},
         {"prior": "normal(scale=2)"},
         {"likelihood": "normal(noise_scale=9)"},
         {"standardize": False},

@@ -8,10 +8,7 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem
 
-pytestmark = [
-    pytest.mark.xdist_group("shared fits"),
-    pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 POINT = {"prior": "laplace(scale=2)", "method": "map(steps=400)"}  # its mean network is itself
 
 

@@ -7,7 +7,6 @@ import shrinkzoo as sz
 from shrinkzoo.analysis.predict import predictive as prediction
 from tests.problems import easy_problem, sparse_regression
 
-pytestmark = pytest.mark.xdist_group("shared fits")
 X, y = sparse_regression(seed=1)
 
 

@@ -8,8 +8,6 @@ import shrinkzoo as sz
 from shrinkzoo.analysis.report.findings import write_findings
 from tests.problems import CONJUGATE, correlated
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 def weights_of(fit):
     return fit.to_arviz(pointwise=False).posterior["weight"].stack(all=("chain", "draw")).to_numpy()

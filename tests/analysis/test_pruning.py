@@ -9,12 +9,12 @@ from scipy.stats import entropy
 import shrinkzoo as sz
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.models.bags import Bags
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import bag_problem, curved_problem, random_weights
 
-pytestmark = pytest.mark.xdist_group("shared fits")
 X, y = curved_problem("normal", seed=1)
 
 
@@ -34,7 +34,7 @@ def test_tidying_keeps_the_function_and_leaves_nothing_idle(model, sizes, seed, 
     weights = random_weights(model, Layout(3, 2), seed)
     sparse = {name: (x * (rng.random(x.shape) < share))[None] for name, x in weights.items()}
     inputs, empty = rng.normal(size=(6, 3)), 0 in (sizes or ())
-    inputs = Bags.of(inputs, np.array(sizes)) if sizes else inputs
+    inputs = Bags.of(inputs, np.array(sizes)) if sizes else DenseDesign(inputs)
     tidy = structure.tidy(model, sparse, empty)
     with computing_on():
         before, after = (

@@ -11,7 +11,6 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import curved_problem
 
-pytestmark = pytest.mark.xdist_group("shared fits")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 HOSTILE = ["<script>document.title='x'</script>", r"$\frac{a$ /b", "=SUM(A1)", "体重"]

@@ -14,8 +14,6 @@ from hypothesis import strategies as st
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 @pytest.mark.parametrize("name", ["nuts_fit", "vadam_fit", "iris_fit"])
 def test_a_fit_comes_back_whole(name, request, regression, tmp_path):

@@ -5,8 +5,6 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import CONJUGATE, bag_problem, conjugate_posterior, correlated, curved_problem
 
-pytestmark = pytest.mark.xdist_group("shared fits")
-
 
 def test_two_conjugate_updates_give_the_exact_posterior():
     X, y = correlated(60, 4, 0.5)

@@ -85,7 +85,10 @@ def test_an_export_takes_the_encoded_columns(fit, tmp_path):
 
 def test_rows_are_dropped_for_a_missing_y_or_if_asked_for_a_gap(fit):
     y, weights = Y.mask(Y.index == 9), pd.Series(1.0, Y.index).mask(Y.index == 9)
-    assert "Dropped the rows without a y: 1 of 40." in pose(X, y, weights=weights).setup.notices
+    assert (
+        "Dropped the rows with a missing outcome: 1 of 40."
+        in pose(X, y, weights=weights).setup.notices
+    )
     dropped, by_hand = (
         pose(GAPPY, y, missing="drop"),
         pose(X.drop([0, 1, 3, 9]), Y.drop([0, 1, 3, 9])),

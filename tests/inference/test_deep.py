@@ -5,6 +5,7 @@ from sklearn.datasets import make_moons
 
 import shrinkzoo as sz
 from shrinkzoo.models import NormalJeffreys
+from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated, easy_problem
 
 ANGLES = np.linspace(0, 2 * np.pi, 100)
@@ -57,7 +58,7 @@ def test_the_divergence_from_the_log_uniform_prior_is_that_of_molchanov():
     np.testing.assert_allclose(found, exact - exact[0], atol=0.02)
 
 
-@pytest.mark.parametrize("method", ["variational-dropout", "auto", "cavi"])
+@pytest.mark.parametrize("method", [slow("variational-dropout"), slow("auto"), "cavi"])
 def test_normal_jeffreys_keeps_only_the_signal_and_is_never_trusted(method):
     fit = sz.fit(*easy_problem("normal"), prior="normal-jeffreys", method=method)
     np.testing.assert_allclose(fit.summary()["mean"][:3], [1.5, 0, 0], atol=0.15)

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import shrinkzoo as sz
+from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 
@@ -30,9 +31,10 @@ def test_full_von_has_the_exact_covariance():
 @pytest.mark.parametrize(
     ("method", "batch_size"),
     [
-        *product(["svi("], [8, None]),
-        *product(["vadam("], [8, 32, None]),
-        *product(["vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("], [8]),
+        *product(["svi(", "vadam(", "vprop(", "vogn(", "von(hessian=diagonal, ", "ivon("], [8]),
+        slow("svi(", None),
+        slow("vadam(", 32),
+        slow("vadam(", None),
     ],
 )
 def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
@@ -45,7 +47,14 @@ def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
 
 
 @pytest.mark.parametrize(
-    "method", ["nuts", "gibbs", "exact", "cavi", "svi", "vadam", "vprop", "vogn", "von", "ivon"]
+    "method",
+    [
+        "gibbs",
+        "exact",
+        "cavi",
+        "vadam",
+        *map(slow, ["nuts", "svi", "vprop", "vogn", "von", "ivon"]),
+    ],
 )
 def test_one_row_in_conflict_with_its_prior(method):
     fit = sz.fit([[1.0]], [10.0], method=method, **CONJUGATE | {"likelihood": "normal(noise=0.5)"})
@@ -62,10 +71,13 @@ GAMMA = (
 @pytest.mark.parametrize(
     ("method", "law"),
     [
-        *product(["gibbs", "vadam"], [HALF_NORMAL, GAMMA]),
-        ("nuts", GAMMA),
-        ("svi", HALF_NORMAL),
+        ("gibbs", HALF_NORMAL),
+        ("vadam", GAMMA),
         ("cavi", HALF_NORMAL),
+        slow("gibbs", GAMMA),
+        slow("vadam", HALF_NORMAL),
+        slow("nuts", GAMMA),
+        slow("svi", HALF_NORMAL),
     ],
 )
 def test_every_method_targets_the_same_noise_prior(method, law):
@@ -98,7 +110,7 @@ def test_vadam_ard_reaches_the_fixed_point_of_coordinate_ascent():
     np.testing.assert_allclose(summary["sd"], np.sqrt(variance), rtol=0.15)
 
 
-@pytest.mark.parametrize("method", ["nuts", "gibbs"])
+@pytest.mark.parametrize("method", [slow("nuts"), "gibbs"])
 def test_samplers_match_quadrature_under_vague_ard(method):
     grid = 1e-3 * np.sinh(np.linspace(-8.5, 8.5, 20_001))
     density = stats.t(2e-6).pdf(grid) * stats.norm(5 * grid).pdf(2.5) * np.gradient(grid)

@@ -20,9 +20,8 @@ from shrinkzoo.models.likelihoods.law import Augmented
 from shrinkzoo.models.priors.horseshoe import Horseshoe
 from shrinkzoo.runtime.devices import computing_on
 from tests.calibration import calibrate
+from tests.marks import slow
 from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
-
-pytestmark = pytest.mark.xdist_group("shared fits")
 
 
 @jax.jit
@@ -63,12 +62,10 @@ def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
     ("prior", "likelihood", "shape"),
     [
         ("regularized-horseshoe", "bernoulli", (8, 12)),
-        pytest.param("r2d2", "normal", (8, 12), marks=pytest.mark.slow),
-        pytest.param(
-            "laplace(scale=0.7, per=unit)", "categorical", (20, 3), marks=pytest.mark.slow
-        ),
-        ("student-t(global_scale=0.3)", "student-t", (20, 3)),
-        ("ridge(shape=3, rate=0.5)", "negative-binomial", (20, 3)),
+        slow("r2d2", "normal", (8, 12)),
+        slow("laplace(scale=0.7, per=unit)", "categorical", (20, 3)),
+        slow("student-t(global_scale=0.3)", "student-t", (20, 3)),
+        slow("ridge(shape=3, rate=0.5)", "negative-binomial", (20, 3)),
     ],
 )
 def test_ranks_of_simulated_truths_are_uniform(prior, likelihood, shape):
@@ -98,8 +95,7 @@ def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
     np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
 
 
-@pytest.mark.slow
-def test_the_chain_crosses_between_twins_among_many_columns():
+def test_on_wide_data_the_chain_crosses_between_collinear_predictors():
     X = np.random.default_rng(0).normal(size=(30, 100))
     X[:, 77] = -X[:, 3]
     choices = CONJUGATE | {"prior": "horseshoe(scale=0.0001)"}

@@ -9,7 +9,6 @@ from shrinkzoo.inference.engine.mixing import measure_mixing
 from shrinkzoo.inference.mcmc import nuts, sampler
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
-pytestmark = pytest.mark.xdist_group("nuts")
 X, y = correlated(200, 6, 0.9)
 
 
@@ -67,14 +66,16 @@ def test_divergences_restart_the_run_or_are_reported(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_wide_data_under_the_horseshoe_are_sampled_cleanly_or_not_trusted():
     wide = np.random.default_rng(0).normal(size=(50, 500))
     y = wide[:, :3] @ [3, -2, 2] + np.random.default_rng(1).normal(size=50)
-    checks = sz.fit(wide, y, prior="horseshoe").diagnostics
+    checks = sz.fit(wide, y, prior="horseshoe", method="nuts").diagnostics
     assert checks.divergences < 0.01 * checks.draws
     assert checks.trusted == (checks.r_hat <= 1.01 and checks.ess >= 400)
 
 
+@pytest.mark.slow
 def test_one_irrelevant_column_under_the_horseshoe_samples_cleanly():
     rng = np.random.default_rng(0)
     checks = sz.fit(

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import shrinkzoo as sz
+from tests.marks import slow
 from tests.problems import CONJUGATE, easy_problem, exact_inclusion, twin_columns
 
 CHOICES = CONJUGATE | {"prior": "spike-and-slab(inclusion=0.3, scale=1)"}
@@ -24,7 +25,7 @@ def test_samplers_match_the_sum_over_256_models(method):
         np.testing.assert_allclose(found, exact_inclusion(X, y, 0.3), atol=0.05)
 
 
-@pytest.mark.parametrize("method", ["svi", "vadam"])
+@pytest.mark.parametrize("method", [slow("svi"), "vadam"])
 def test_paired_factors_are_exact_for_orthogonal_columns(method):
     X, y = twin_columns()
     X = np.linalg.qr(X)[0] * np.sqrt(60)
@@ -34,7 +35,7 @@ def test_paired_factors_are_exact_for_orthogonal_columns(method):
     np.testing.assert_allclose(found, exact, atol=0.05)
 
 
-@pytest.mark.parametrize(("method", "columns"), [("nuts", 1), ("nuts", 2), ("gibbs", 2)])
+@pytest.mark.parametrize(("method", "columns"), [slow("nuts", 1), slow("nuts", 2), ("gibbs", 2)])
 def test_two_classes_match_quadrature(method, columns):
     rng = np.random.default_rng(2)
     X = (rng.normal(size=(12, 1)) + 0.4 * rng.normal(size=(12, columns))) * 1.5
@@ -49,7 +50,7 @@ def test_two_classes_match_quadrature(method, columns):
 
 
 @pytest.mark.parametrize(
-    ("method", "per"), [("nuts", "weight"), ("gibbs", "weight"), ("gibbs", "unit")]
+    ("method", "per"), [slow("nuts", "weight"), ("gibbs", "weight"), slow("gibbs", "unit")]
 )
 def test_a_softmax_matches_quadrature(method, per):
     X, y = easy_problem("categorical", rows=12)

@@ -18,7 +18,6 @@ from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 
-pytestmark = pytest.mark.xdist_group("counts")
 RNG = np.random.default_rng(0)
 X, EXPOSURE = RNG.normal(size=(200, 2)), RNG.uniform(1e4, 3e5, 200)
 OFFSET, COUNTS = (
@@ -85,6 +84,7 @@ def fits():
     }
 
 
+@pytest.mark.optimized
 def test_methods_agree_on_a_rate_with_exposures(fits):
     assert list(sz.compare(fits).table["verdict"]) == ["reference", "agrees", "agrees"]
     summary = fits["gibbs"].summary()

@@ -49,7 +49,8 @@ def test_pooling_matches_a_loop_over_bags(pooling):
     weights = random_weights(model, Layout(4, 2))
     if pooling == "attention":
         weights["attention_weight"] *= 500  # so that one instance takes all of the softmax
-    bags, padded = np.split(INSTANCES, SIZES.cumsum()[:-1]), Bags.of(INSTANCES, SIZES)[np.arange(5)]
+    bags = np.split(INSTANCES, SIZES.cumsum()[:-1])
+    padded = Bags.of(INSTANCES, SIZES).take(np.arange(5))
     with computing_on():
         whole = jax.jit(model.apply)(weights, padded)
         without = jax.jit(model.apply_without_each)(weights, padded)[:11]

@@ -7,6 +7,7 @@ from scipy import stats
 
 import shrinkzoo as sz
 from shrinkzoo.models.priors import PRIORS
+from tests.marks import slow
 from tests.problems import CONJUGATE, bag_problem, curved_problem
 
 
@@ -17,7 +18,7 @@ def _registered(monkeypatch):
 
 
 @pytest.mark.usefixtures("_registered")
-@pytest.mark.parametrize("method", ["nuts", "svi", "vadam", "gibbs", "cavi"])
+@pytest.mark.parametrize("method", ["nuts", slow("svi"), "vadam", "gibbs", "cavi"])
 def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
     # With shape 1 the normal-gamma is a Laplace of scale τ/√2.
     grid = np.linspace(-2, 4, 6001)
@@ -38,14 +39,12 @@ def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "method",
     [
-        "nuts(chains=1, warmup=100, draws=100, max_tree_depth=6)",
-        "svi(steps=1500)",
+        slow("nuts(chains=1, warmup=100, draws=100, max_tree_depth=6)"),
+        slow("svi(steps=1500)"),
         "vadam(steps=1500)",
     ],
 )
-@pytest.mark.parametrize(
-    "model", ["mlp(hidden=[6])", pytest.param("mil(instance=[3], bag=[3])", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("model", ["mlp(hidden=[6])", slow("mil(instance=[3], bag=[3])")])
 def test_a_registered_prior_serves_networks(model, method):
     (X, y, bags), (new_X, new_y, new_bags) = (
         bag_problem(seed=seed)

@@ -1,7 +1,7 @@
 """Small seeded fits of many kinds, and the answers that a release gave for them.
 
 Only public names are used, so that any release can run this file. To pin one, check it out and run
-`python -m tests.release.cases FORMAT_VERSION`, which writes a file and its answers for each case.
+`python -m tests.release.cases FORMAT_VERSION CASE...`, which writes each one's file and answers.
 """
 
 import json
@@ -131,6 +131,10 @@ CASES = {
     "nuts-student-t": Case(
         "level", {"likelihood": "student-t", "prior": "r2d2", "method": SHORT_NUTS}
     ),
+    "nuts-gamma": Case("level", {"likelihood": "gamma", "method": SHORT_NUTS}),
+    "gibbs-lognormal": Case(
+        "level", {"likelihood": "lognormal", "method": SHORT_GIBBS}, {"offset": "exposure"}
+    ),
     "cavi-ridge": Case("level", {"prior": "ridge", "method": "cavi"}, predictors=("dose",)),
     "svi-poisson": Case(
         "visits",
@@ -173,8 +177,9 @@ CASES = {
 }
 
 
-def record(version):
-    for name, case in CASES.items():
+def record(version, *names):
+    for name in names:
+        case = CASES[name]
         path = SAVED / f"v{version}-{name}.nc"
         fit = case.fit()
         fit.save(path)
@@ -189,4 +194,4 @@ def _drop_pointwise_groups(path):
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    record(*sys.argv[1:])

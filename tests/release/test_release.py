@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
+from tests.marks import slow
 from tests.release.cases import CASES, SAVED
 
 FILES = sorted(SAVED.glob("*.nc"))
@@ -16,7 +17,6 @@ QUICK = {
     "exact-offset",
     "exact-updated",
     "gibbs-projected",
-    "cavi-ridge",
     "mlp-pruned",
     "map-lasso",
 }
@@ -74,7 +74,7 @@ def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
 def test_a_seed_gives_the_answers_that_it_gave(name):
     fit = CASES[name].fit()
     rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
-    found, expected = CASES[name].answers(fit), recorded(SAVED / f"v2-{name}.nc")
+    found, expected = CASES[name].answers(fit), recorded(min(SAVED.glob(f"v*-{name}.nc")))
     assert_same_answers(without_r_hat(found), without_r_hat(expected), rtol)
 
 
@@ -84,7 +84,7 @@ def test_a_seed_gives_the_answers_that_it_gave(name):
     [
         ("exact-offset", "exact"),
         ("exact-updated", "exact"),
-        ("gibbs-formula", "cavi(steps=5)"),
+        slow("gibbs-formula", "cavi(steps=5)"),
         ("nuts-bernoulli", "von(steps=40)"),
     ],
 )

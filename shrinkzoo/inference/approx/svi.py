@@ -50,7 +50,7 @@ class Svi(Variational):
         mc_samples: the Monte Carlo draws in each step's gradient.
 
     Examples:
-        >>> fit = sz.fit(X, y, prior="horseshoe", method=Svi(guide="mean-field"))
+        >>> fit = sz.fit(X, y, prior="normal(scale=1)", method=Svi(guide="mean-field"))
         >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
         3
 

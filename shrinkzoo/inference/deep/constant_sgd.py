@@ -81,7 +81,7 @@ class ConstantSgd(Walk):
         mc_samples: the Monte Carlo draws in each of vadam's gradients.
 
     Examples:
-        >>> fit = sz.fit(X, y, prior="normal(scale=1)", method=ConstantSgd(steps=4000))
+        >>> fit = sz.fit(X, y, prior="normal(scale=1)", method=ConstantSgd(chains=1))
         >>> print(f"{fit.summary().loc['dose', 'mean']:.0f}")
         3
 

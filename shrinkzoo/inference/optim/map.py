@@ -41,7 +41,7 @@ class Map(Optimizer):
         mc_samples: has no effect.
 
     Examples:
-        >>> fit = sz.fit(X, y, prior="laplace(scale=0.005)", method=Map())
+        >>> fit = sz.fit(X, y, prior="laplace(scale=0.02)", method=Map())
         >>> fit.summary().index[fit.summary()["mean"] == 0].tolist()
         ['site', 'hour']
 

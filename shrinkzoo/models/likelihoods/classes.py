@@ -69,7 +69,10 @@ class ClassLikelihood(Likelihood):
         return {"y": positions(columns["y"], labels or [])}
 
     def decode(self, y: np.ndarray, encoding: Encoding) -> np.ndarray:
-        return np.array(encoding.labels)[y.astype(int)]
+        labels = np.array(encoding.labels)
+        if labels.tolist() != encoding.labels:  # NumPy's text drops trailing null characters
+            labels = np.array(encoding.labels, object)
+        return labels[y.astype(int)]
 
     def learn(
         self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
