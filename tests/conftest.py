@@ -2,7 +2,6 @@ import gc
 import os
 import pickle
 import tempfile
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import jax
@@ -37,19 +36,9 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
-@contextmanager
-def optimizing():
-    jax.config.update("jax_disable_most_optimizations", False)
-    try:
-        yield
-    finally:
-        jax.config.update("jax_disable_most_optimizations", True)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    with optimizing() if item.get_closest_marker("optimized") else nullcontext():
-        return (yield)
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("optimized"))
 
 
 @pytest.fixture(autouse=True)
@@ -106,8 +95,7 @@ def iris_fit(fit_once):
 
 @pytest.fixture(scope="session")
 def mlp_fit(fit_once):
-    with optimizing():
-        return fit_once("mlp", *curved_problem("normal"), model="mlp(hidden=[12, 6])")
+    return fit_once("mlp", *curved_problem("normal"), model="mlp(hidden=[12, 6])")
 
 
 @pytest.fixture(scope="session")

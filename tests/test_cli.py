@@ -205,6 +205,8 @@ def test_bad_input_exits_2_before_fitting(run, line, message, monkeypatch):
 def test_list_shows_choices_and_devices(run):
     text = run("list")[1]
     assert all(word in text for word in ("r2d2", "expected_nonzero", "vadam", "bernoulli", "cpu:0"))
+    gibbs = " ".join(text.partition("  gibbs ")[2].partition("  exact ")[0].split())
+    assert "Models: only linear. Likelihoods: all but poisson, gamma." in gibbs
 
 
 def test_help_imports_nothing_heavy():
