@@ -162,7 +162,8 @@ def test_a_dask_cluster_gives_the_serial_table():
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-def test_two_hosts_give_the_fit_of_one(tmp_path):
+def test_two_hosts_give_the_fit_of_one(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # with cached code, the hosts can stall
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"
     script = Path(__file__).parents[1] / "examples" / "several_hosts.py"
