@@ -13,16 +13,19 @@ import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem, sparse_regression
 
 # Most of the suite's time goes into compiling. The programs that tests start inherit these.
-QUICK_COMPILING = {
-    "jax_disable_most_optimizations": True,
+CACHE = {
     "jax_compilation_cache_dir": str(Path(__file__).parents[1] / ".jax_cache"),
     "jax_persistent_cache_min_compile_time_secs": 0,
 }
-for name, value in QUICK_COMPILING.items():
+for name, value in CACHE.items():
     jax.config.update(name, value)
     os.environ[name.upper()] = str(value)
 os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_cpu_parallel_codegen_split_count=1 --xla_backend_optimization_level=1 "
+    "--xla_llvm_disable_expensive_passes=true",
+)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 gc.set_threshold(50_000)  # tracing makes many objects, and few cycles
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -38,7 +41,7 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("optimized"))
+    jax.config.update("jax_disable_most_optimizations", bool(item.get_closest_marker("brief")))
 
 
 @pytest.fixture(autouse=True)

@@ -81,6 +81,7 @@ def test_an_offset_is_found_again_by_its_name(run, regression, gibbs_fit):
     assert pd.read_csv("r/comparison.csv").loc[0, "validation"] == "2-fold"
 
 
+@pytest.mark.slow
 def test_bags_go_from_fit_through_pruning_to_export(run, tmp_path):
     X, y, bags = bag_problem(empty=6)
     X.assign(molecule=bags, y=y).to_csv("bags.csv", index=False)

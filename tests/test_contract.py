@@ -45,6 +45,7 @@ def combinations():
 
 
 @pytest.mark.parametrize(("prior", "method", "likelihood"), list(combinations()))
+@pytest.mark.brief
 def test_every_combination_finds_the_signal(prior, method, likelihood):
     check_fit(prior, method, likelihood)
 

@@ -8,6 +8,7 @@ import inspect
 import re
 from dataclasses import fields
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -79,5 +80,6 @@ def test_an_example_runs(name, names, tmp_path, monkeypatch):
     monkeypatch.setattr(PRIORS, "_members", dict(PRIORS))
     examples = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, names, name, None, 0)
     outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    plt.close("all")
     assert outcome.attempted
     assert not outcome.failed

@@ -29,6 +29,7 @@ X, y = sparse_regression()
     ],
     ids=["regressor", "classifier"],
 )
+@pytest.mark.brief
 def test_the_checks_of_scikit_learn_pass(estimator):
     results = check_estimator(estimator, on_skip=None, on_fail=None)
     assert {x["check_name"]: x["exception"] for x in results if x["status"] == "failed"} == {}

@@ -32,7 +32,7 @@ assert jax.numpy.ones(1).dtype == "float32"
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("method", ["gibbs", slow("nuts"), "vadam", slow("network")])
+@pytest.mark.parametrize("method", ["gibbs", slow("nuts"), slow("vadam"), slow("network")])
 def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method):
     def fit(seed):
         if method == "network":
@@ -59,6 +59,7 @@ def test_other_rows_of_the_same_shape_compile_nothing_and_leave_no_arrays(method
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
+@pytest.mark.slow
 def test_the_command_line_keeps_compiled_code(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")

@@ -37,6 +37,7 @@ def test_the_cases_leave_out_no_choice():
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.brief
 def test_a_method_lowers_for_cuda_without_host_calls(case):
     wide = case.method == "gibbs" and case.prior != "r2d2"  # which has kernels of its own
     arguments = case.arguments(50, 60) if wide else case.arguments()

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
         slow("spike-and-slab", "svi", "categorical"),
         slow("horseshoe(per=unit)", "svi(guide=low-rank)", "bernoulli"),
         slow("spike-and-slab(per=unit)", "ivon", "bernoulli"),
-        ("laplace", "vadam(batch_size=64)", "categorical"),
+        slow("laplace", "vadam(batch_size=64)", "categorical"),
         slow("regularized-horseshoe", "vogn", "normal"),
         slow("r2d2", "von", "bernoulli"),
         slow("ridge", "von(hessian=full)", "categorical"),

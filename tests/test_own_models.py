@@ -52,6 +52,7 @@ def test_svi_finds_the_exact_mean_field_posterior(method):
     np.testing.assert_allclose(params["weight_precision"]["beta.standard"] ** -0.5, sds, rtol=0.25)
 
 
+@pytest.mark.slow
 def test_svi_follows_moving_supports_distant_means_and_names_like_a_priors():
     X, y = correlated(100, 2, 0)
 
@@ -113,7 +114,6 @@ def test_a_training_loop_finds_the_exact_mean_field_posterior(method):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-@pytest.mark.optimized
 def test_a_flax_module_is_pruned_and_saved(tmp_path, monkeypatch):
     found = runpy.run_path(str(EXAMPLES / "own_module.py"))
     small, X, y = found["small"], found["new_X"], found["new_y"]

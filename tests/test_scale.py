@@ -162,6 +162,7 @@ def test_a_dask_cluster_gives_the_serial_table():
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_two_hosts_give_the_fit_of_one(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # with cached code, the hosts can stall
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -11,6 +11,7 @@ from shrinkzoo.analysis.comparison import loo
 from shrinkzoo.analysis.predict import predictive as prediction
 from shrinkzoo.inference.optim.diagnostics import pareto_k
 from shrinkzoo.workflow.fit import result_of
+from tests.marks import slow
 from tests.problems import CONJUGATE, correlated
 
 
@@ -48,7 +49,7 @@ def test_a_variational_loo_is_corrected_for_the_approximation(vadam_fit):
     np.testing.assert_allclose(loo.leave_one_out(result_of(vadam_fit)).elpd, expected.elpd_i)
 
 
-@pytest.mark.parametrize("method", ["svi", "vadam"])
+@pytest.mark.parametrize("method", [slow("svi"), "vadam"])
 def test_ratios_and_loo_match_the_exact_values(method):
     X, y = correlated(200, 6, 0.0)
     fit = sz.fit(X, y, method=method, **CONJUGATE)

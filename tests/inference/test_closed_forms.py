@@ -59,6 +59,7 @@ def test_cavi_reaches_the_fixed_point_of_the_thesis(prior, noise, columns):
     assert np.diff(np.array(result_of(fit).run.loss)[:, 1]).max() < 1e-10
 
 
+@pytest.mark.slow
 def test_the_bound_never_falls_where_the_factors_are_fitted():
     with pytest.warns(sz.ConvergenceWarning, match="bound was still rising"):
         fit = sz.fit(*correlated(20, 40, 0.5), method="cavi(steps=20)")

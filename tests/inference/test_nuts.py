@@ -66,7 +66,6 @@ def test_divergences_restart_the_run_or_are_reported(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_wide_data_under_the_horseshoe_are_sampled_cleanly_or_not_trusted():
     wide = np.random.default_rng(0).normal(size=(50, 500))
     y = wide[:, :3] @ [3, -2, 2] + np.random.default_rng(1).normal(size=50)

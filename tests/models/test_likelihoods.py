@@ -76,23 +76,29 @@ def test_intervals_are_the_quantiles_of_the_mixture(name, law):
         assert (mixture.cdf(end + step % 1).mean(0) >= level).all()
 
 
-@pytest.fixture(scope="module")
-def fits():
+def fit_counts(method):
     choices = {"offset": OFFSET, "likelihood": "negative-binomial", "prior": "normal(scale=1)"}
-    return {
-        x: sz.fit(X, COUNTS, method=x, **choices) for x in ("nuts", "gibbs", "vadam(batch_size=50)")
-    }
+    return sz.fit(X, COUNTS, method=method, **choices)
 
 
-@pytest.mark.optimized
-def test_methods_agree_on_a_rate_with_exposures(fits):
-    assert list(sz.compare(fits).table["verdict"]) == ["reference", "agrees", "agrees"]
-    summary = fits["gibbs"].summary()
+@pytest.fixture(scope="module")
+def counts_fit():
+    return fit_counts("gibbs")
+
+
+def test_a_rate_with_exposures_is_recovered(counts_fit):
+    summary = counts_fit.summary()
     assert (abs(summary["mean"] - [1, 0, -9, 0.25]) < 3 * summary["sd"]).all()
 
 
-def test_an_offset_is_applied_again_after_saving_and_pruning(fits, tmp_path):
-    fits["gibbs"].prune().save(tmp_path / "fit.nc")
+@pytest.mark.slow
+def test_methods_agree_on_a_rate_with_exposures():
+    fits = {method: fit_counts(method) for method in ("nuts", "gibbs", "vadam(batch_size=50)")}
+    assert list(sz.compare(fits).table["verdict"]) == ["reference", "agrees", "agrees"]
+
+
+def test_an_offset_is_applied_again_after_saving_and_pruning(counts_fit, tmp_path):
+    counts_fit.prune().save(tmp_path / "fit.nc")
     fit = sz.load(tmp_path / "fit.nc")
     assert fit.num_parameters == 2
     rates, counts = (fit.predict(X, offset=offset) for offset in (0, OFFSET))
@@ -105,15 +111,15 @@ def test_an_offset_is_applied_again_after_saving_and_pruning(fits, tmp_path):
         fit.predict(X)
 
 
-def test_what_pruning_no_longer_explains_becomes_dispersion(fits):
-    bare = fits["gibbs"].prune(keep=1).predict(X, offset=OFFSET)
+def test_what_pruning_no_longer_explains_becomes_dispersion(counts_fit):
+    bare = counts_fit.prune(keep=1).predict(X, offset=OFFSET)
     assert np.mean((bare["lower"] <= COUNTS) & (bare["upper"] >= COUNTS)) > 0.87
 
 
-def test_fits_with_and_without_an_offset_share_a_frontier(fits):
+def test_fits_with_and_without_an_offset_share_a_frontier(counts_fit):
     blind = sz.fit(X, COUNTS, likelihood="poisson", prior="flat", method="map")
-    both = {"with": [fits["gibbs"]], "without": [blind]}
-    expected = [-fits["gibbs"].log_density(X, COUNTS, offset=OFFSET), -blind.log_density(X, COUNTS)]
+    both = {"with": [counts_fit], "without": [blind]}
+    expected = [-counts_fit.log_density(X, COUNTS, offset=OFFSET), -blind.log_density(X, COUNTS)]
     table = sz.frontier(both, X, COUNTS, offset=OFFSET).table
     np.testing.assert_allclose(table["loss"], np.mean(expected, axis=1))
 

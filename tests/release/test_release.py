@@ -71,6 +71,7 @@ def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
         if case.repeatable
     ],
 )
+@pytest.mark.brief
 def test_a_seed_gives_the_answers_that_it_gave(name):
     fit = CASES[name].fit()
     rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
