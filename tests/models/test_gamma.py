@@ -57,6 +57,20 @@ def test_it_is_pruned_saved_and_exported(fit, tmp_path):
     small.to_onnx(tmp_path / "fit.onnx")  # which checks itself against onnxruntime
 
 
+def test_pruning_every_predictor_leaves_the_gamma_that_fits_best(fit):
+    shape = stats.gamma.fit(COSTS / EXPOSURE, floc=0)[0]
+    bare = fit.prune(keep=1).summary()
+    assert bare.loc["dispersion", "mean"] == pytest.approx(1 / shape, rel=0.1)
+
+
+def test_rows_of_no_weight_are_left_out():
+    counted = np.arange(300) % 3 > 0
+    junk = np.where(counted, COSTS, 1e50)
+    summary = sz.fit(X, junk, weights=1.0 * counted, **CHOICES).summary()[:4]
+    peer = GammaRegressor(alpha=0, solver="newton-cholesky").fit(X, COSTS / EXPOSURE, counted)
+    assert (abs(summary["mean"] - [*peer.coef_, peer.intercept_]) < 0.3 * summary["sd"]).all()
+
+
 def test_the_outcome_s_unit_changes_only_the_intercept(fit):
     change = sz.fit(X, 1e30 * COSTS, **CHOICES).summary()["mean"] - fit.summary()["mean"]
     assert (abs(change - [0, 0, 0, np.log(1e30), 0]) < 0.15 * fit.summary()["sd"]).all()

@@ -1,5 +1,6 @@
 """Counts, outliers and offsets."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -17,6 +18,8 @@ from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
+from tests.devices import Case
+from tests.problems import pose
 
 RNG = np.random.default_rng(0)
 X, EXPOSURE = RNG.normal(size=(200, 2)), RNG.uniform(1e4, 3e5, 200)
@@ -74,6 +77,25 @@ def test_intervals_are_the_quantiles_of_the_mixture(name, law):
     for end, level in ((lower, 0.05), (upper, 0.95)):
         assert (mixture.cdf(end - step).mean(0) < level).all()
         assert (mixture.cdf(end + step % 1).mean(0) >= level).all()
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_the_zeros_that_pad_a_target_add_nothing(name):
+    arguments = Case("linear", "auto", "normal", name).arguments()
+    target = pose(arguments["X"], arguments["y"], likelihood=name).target
+    padded = replace(target, rows=target.rows.padded(151))
+    predictor = np.full((151, target.layout.num_outputs), 0.3)
+    parameters = dict.fromkeys(target.likelihood.parameter_names, 2.0)
+
+    @jax.jit
+    def both():
+        whole = target.log_likelihood(predictor[:150], parameters)
+        return whole, padded.log_likelihood(predictor, parameters)
+
+    with computing_on():
+        whole, with_padding = both()
+        assert with_padding == pytest.approx(float(whole))
+        assert np.isfinite(padded.likelihood.residuals(predictor, padded.rows.response)).all()
 
 
 def fit_counts(method):

@@ -25,6 +25,7 @@ from shrinkzoo.models.rows import Response, Rows
 
 _LEAST_SIGNAL = 0.005  # the share of the variance of log y that predictions must span
 _LEAST_DISPERSION = 1e-12
+_PROJECTION_STEPS = 12  # each gains about a digit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,9 @@ class GammaLikelihood(LogLinkLikelihood):
         shape = self._shape(parameters)
         return dist.Gamma(shape, shape * jnp.exp(-_bounded(predictor[..., 0])))
 
+    def log_prob(self, predictor: Array, parameters: Tree, response: Response) -> Array:
+        return self.distribution(predictor, parameters).log_prob(_filled(response["y"]))
+
     def expectation(self, predictor: Array, parameters: Tree) -> Array:
         return jnp.exp(_bounded(predictor))
 
@@ -83,11 +87,24 @@ class GammaLikelihood(LogLinkLikelihood):
     def carried(self, draws: Arrays) -> Self:
         return replace(self, dispersion=self.dispersion or float(np.median(draws["dispersion"])))
 
+    def widened(self, parameters: Arrays, lost: np.ndarray) -> Arrays:
+        """The nearest Gamma in KL divergence, which matches log E y − E log y.
+
+        What goes unexplained multiplies y by a lognormal factor, and so adds half its variance.
+        """
+        if not parameters:
+            return parameters
+        dispersion = parameters["dispersion"]
+        wanted = _jensen_gap(dispersion) + lost / 2
+        for _ in range(_PROJECTION_STEPS):
+            dispersion = dispersion * wanted / _jensen_gap(dispersion)
+        return {"dispersion": dispersion}
+
     # Rough values.
 
     def residuals(self, predictor: Array, response: Response) -> Array:
         """On the log scale, where no outlier swamps the rest."""
-        return jnp.log(response["y"]) - predictor[:, 0]
+        return jnp.log(_filled(response["y"])) - predictor[:, 0]
 
     def guess_parameters(self, residual_sd: Array) -> Tree:
         """The dispersion d at which d + d², which is about the variance of log y, matches."""
@@ -151,6 +168,17 @@ def _bounded(predictor: Any) -> Any:
     """So that the square of the mean stays finite, as it would not under heavy-tailed priors."""
     farthest = float(np.log(np.finfo(predictor.dtype).max)) / 2.5
     return predictor.clip(-farthest, farthest)
+
+
+def _filled(y: Any) -> Array:
+    """With ones for the zeros that stand in rows of no weight."""
+    return jnp.where(y == 0, 1.0, y)
+
+
+def _jensen_gap(dispersion: np.ndarray) -> np.ndarray:
+    """log E y − E log y. A series takes over where the exact form would cancel."""
+    exact = -np.log(dispersion) - special.digamma(1 / dispersion)
+    return np.where(dispersion < 1e-4, dispersion / 2 + dispersion**2 / 12, exact)
 
 
 def _log_rates(rows: Rows) -> np.ndarray:

@@ -64,7 +64,10 @@ class Law(Choice, ABC):
         """The law of y, with batch shape (..., rows)."""
 
     def log_prob(self, predictor: Array, parameters: Tree, response: Response) -> Array:
-        """Of each row. A likelihood that reads more columns than y overrides this."""
+        """Of each row. A likelihood that reads more columns than y overrides this.
+
+        A target's rows of no weight hold zeros, at which this and `residuals` must be finite.
+        """
         return self.distribution(predictor, parameters).log_prob(response["y"])
 
     def simulate(
