@@ -7,7 +7,9 @@ setup: $(VENV)/.ready
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	python="$$(sh scripts/find-python)" && "$$python" -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	@# Pip would compile on one core, and the dependencies' own tests too. What fails is never imported.
+	-$(BIN)/python -m compileall -qq -j 0 -x '/(tests|mypyc)/' $(VENV)/lib
 	touch $@
 
 demo: setup

@@ -16,7 +16,7 @@ SHORT = {
 }
 EFFECT = {"normal": 1.5, "bernoulli": 1.5, "categorical": 2.4}
 
-pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+pytestmark = [pytest.mark.brief, pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")]
 
 
 def check_fit(prior, method, likelihood, **options):
@@ -45,7 +45,6 @@ def combinations():
 
 
 @pytest.mark.parametrize(("prior", "method", "likelihood"), list(combinations()))
-@pytest.mark.brief
 def test_every_combination_finds_the_signal(prior, method, likelihood):
     check_fit(prior, method, likelihood)
 

@@ -16,6 +16,7 @@ import shrinkzoo as sz
 from shrinkzoo.choices import Choice
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.priors import PRIORS
+from tests.marks import slow
 
 EXPORTED = {
     name: getattr(module, name)
@@ -36,6 +37,11 @@ FOR_USERS = EXPORTED | {
     name: method
     for name, method in MEMBERS.items()
     if name.partition(".")[0] in sz.__all__ or name in DOCUMENTED
+}
+# Each of these compiles a whole method, which a quick test already holds to a known answer.
+LONG = {
+    *("Svi", "Vprop", "Vogn", "Von", "Ivon"),
+    *("Ensemble", "Sgld", "ConstantSgd", "McDropout", "VariationalDropout"),
 }
 
 
@@ -74,7 +80,7 @@ def names(regression, gibbs_fit):
     return EXPORTED | {"sz": sz, "np": np, "X": X, "y": y, "fit": gibbs_fit, "fits": fits}
 
 
-@pytest.mark.parametrize("name", DOCUMENTED)
+@pytest.mark.parametrize("name", [slow(x) if x in LONG else x for x in DOCUMENTED])
 def test_an_example_runs(name, names, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(PRIORS, "_members", dict(PRIORS))

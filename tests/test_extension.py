@@ -20,6 +20,7 @@ from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.problem import pose
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
+pytestmark = pytest.mark.brief
 X, y = correlated(200, 6, 0.9)
 
 

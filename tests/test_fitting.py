@@ -74,6 +74,7 @@ def test_pure_noise_gives_intercept_only_intervals(regression):
     np.testing.assert_allclose(predicted["upper"] - predicted["lower"], 3.29 * y.std(), rtol=0.1)
 
 
+@pytest.mark.slow
 def test_without_usable_columns_the_intercept_is_the_mean(regression):
     y = regression[1]
     fit = sz.fit(np.ones((120, 1)), y, method="vadam")
@@ -117,6 +118,7 @@ def test_the_callers_jax_is_left_as_it_was(gibbs_fit):
     assert gibbs_fit.summary()["mean"].dtype == np.float64
 
 
+@pytest.mark.slow
 def test_fitting_needs_no_arviz():
     program = """
 import sys

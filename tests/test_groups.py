@@ -11,7 +11,7 @@ import shrinkzoo as sz
 from tests.marks import slow
 from tests.problems import CONJUGATE
 
-pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+pytestmark = [pytest.mark.brief, pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")]
 rng = np.random.default_rng(2)
 X = pd.DataFrame({"site": list("abc") * 8, "dose": np.repeat([-1.0, 1.0], 12)})
 DESIGN = np.column_stack([pd.get_dummies(X["site"]), X["dose"]]).astype(float)  # orthogonal
@@ -35,7 +35,7 @@ def fit(prior, method):
     return sz.fit(X, Y, method=method, **CONJUGATE | {"prior": prior})
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts(chains=1, warmup=300, draws=3000)"])
+@pytest.mark.parametrize("method", ["gibbs", slow("nuts(chains=1, warmup=300, draws=3000)")])
 def test_samplers_give_a_category_one_scale(method):
     grid = stats.halfcauchy(scale=0.1).ppf((np.arange(60) + 0.5) / 60) ** 2
     found = fit("horseshoe(scale=0.1, per=unit)", method)

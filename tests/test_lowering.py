@@ -21,6 +21,8 @@ from shrinkzoo.runtime.devices import ABREAST, computing_on
 from tests.devices import CASES
 from tests.problems import pose, random_weights
 
+pytestmark = pytest.mark.brief
+
 
 def for_cuda(function):
     exported = jax.export.export(jax.jit(function), platforms=["cuda"])()
@@ -37,7 +39,6 @@ def test_the_cases_leave_out_no_choice():
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-@pytest.mark.brief
 def test_a_method_lowers_for_cuda_without_host_calls(case):
     wide = case.method == "gibbs" and case.prior != "r2d2"  # which has kernels of its own
     arguments = case.arguments(50, 60) if wide else case.arguments()

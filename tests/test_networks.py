@@ -40,11 +40,9 @@ def test_a_network_finds_what_no_linear_model_can(prior, method, likelihood):
 
 @pytest.mark.parametrize(
     "method",
-    [
-        "vadam",
-        *(slow(x) for x in ("vprop", "vogn", "von", "ivon", "svi")),
-    ],
+    ["vadam", "vprop", "vogn", "von", "ivon", "svi"],
 )
+@pytest.mark.slow
 def test_every_optimizer_comes_close_to_adam_on_an_easy_problem(method, adam_loss):
     fit = sz.fit(*curved_problem("bernoulli"), model="mlp(hidden=[8])", method=method)
     assert fit.diagnostics.converged

@@ -14,6 +14,7 @@ import shrinkzoo as sz
 from shrinkzoo.data.io.disk import Mapped, Parquet
 from shrinkzoo.inference.engine.loop import Loop
 from shrinkzoo.workflow import checkpoint, streaming
+from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
 
@@ -42,7 +43,7 @@ def test_an_epoch_reads_every_row_once(on_disk):
         )
 
 
-@pytest.mark.parametrize("source", ["mapped", "parquet"])
+@pytest.mark.parametrize("source", [slow("mapped"), "parquet"])
 def test_a_streamed_fit_has_the_posterior_of_all_the_rows(on_disk, source, monkeypatch, tmp_path):
     monkeypatch.setattr(streaming, "CHUNK_ROWS", 5003)
     sz.fit(*on_disk[source], method="vadam(batch_size=100)", **CONJUGATE).save(tmp_path / "fit.nc")

@@ -15,6 +15,8 @@ from shrinkzoo.models import Horseshoe
 from shrinkzoo.runtime.parallel import one_blas_thread
 from tests.problems import easy_problem
 
+pytestmark = pytest.mark.brief
+
 
 def test_two_threads_that_trace_at_once_keep_their_own_sites():
     in_step = Barrier(2, timeout=60)
@@ -37,7 +39,6 @@ def test_two_threads_that_trace_at_once_keep_their_own_sites():
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-@pytest.mark.brief
 def test_fits_and_predictions_in_threads_equal_the_serial_ones():
     X, y = easy_problem("normal", rows=31)  # a shape of its own, so that the threads must trace
 

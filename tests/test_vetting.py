@@ -7,6 +7,8 @@ import shrinkzoo as sz
 from shrinkzoo.workflow.separation import is_separable
 from tests.problems import easy_problem, pose
 
+pytestmark = pytest.mark.brief
+
 
 @given(st.lists(st.booleans(), min_size=3, max_size=12).filter(lambda y: len(set(y)) == 2))
 def test_points_on_a_line_are_separable_if_the_label_changes_once(labels):

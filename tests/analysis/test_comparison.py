@@ -92,6 +92,7 @@ def test_loo_prefers_the_columns_that_carry_the_signal():
     assert "dose (matters only in all)" in findings.columns[1]
 
 
+@pytest.mark.slow
 def test_shrinkage_is_exact_for_a_gaussian_prior():
     known = fit(X, "vadam", prior="normal(scale=0.1)", likelihood=f"normal(noise={y.std(ddof=0)})")
     np.testing.assert_allclose(shrinkage(result_of(known)), 1 / (1 + 120 * 0.1**2))

@@ -8,7 +8,7 @@ import pytest
 import shrinkzoo as sz
 from tests.problems import bag_problem, curved_problem
 
-pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+pytestmark = [pytest.mark.brief, pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")]
 POINT = {"prior": "laplace(scale=2)", "method": "map(steps=400)"}  # its mean network is itself
 
 
@@ -60,6 +60,7 @@ def test_what_float32_cannot_hold_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_many_columns_are_not_gathered(tmp_path):
     X = np.random.default_rng(0).normal(size=(200, 60))
     fit = sz.fit(X, X[:, :50].sum(1) + np.sin(np.arange(200)), **POINT).prune(tolerance=0.05)

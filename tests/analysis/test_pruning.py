@@ -157,6 +157,7 @@ def test_costly_pruning_is_said(mlp_fit, caplog):
     assert "raised the training loss" in caplog.text
 
 
+@pytest.mark.slow
 def test_rows_of_no_weight_have_no_effect_on_a_network():
     weights, fits = np.arange(len(y)) > 2, []
     for junk in (0, -9999):

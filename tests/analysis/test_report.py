@@ -91,6 +91,7 @@ def test_networks_are_reported_on_held_out_rows(show, mlp_fit):
     assert f"\t{inputs} of 3\n" in page.locator("#survivors").inner_text()
 
 
+@pytest.mark.slow
 def test_tempering_and_lost_signal_open_the_page(show, mil_fit):
     page = show({"hot": mil_fit, "bare": mil_fit.prune(keep=0)})
     assert "tempered in hot and bare" in page.locator("#findings").inner_text()

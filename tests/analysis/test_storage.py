@@ -48,6 +48,7 @@ def test_a_network_comes_back_whole(name, pruned, request, tmp_path):
     assert loaded.to_arviz().identical(fit.to_arviz())
 
 
+@pytest.mark.slow
 def test_another_process_and_arviz_open_the_file(nuts_fit, tmp_path):
     (small := nuts_fit.prune(keep=2)).save(path := tmp_path / "small.nc")
     program = (

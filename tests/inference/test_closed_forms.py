@@ -6,6 +6,8 @@ import shrinkzoo as sz
 from shrinkzoo.workflow.fit import result_of
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
+pytestmark = pytest.mark.brief
+
 
 @pytest.mark.parametrize("shape", [(200, 6), (10, 1200)])
 def test_exact_is_chosen_and_is_exact(shape):

@@ -10,6 +10,7 @@ from shrinkzoo.inference.gaussian.evidence import log_evidence
 from shrinkzoo.inference.tuning.ridge import Path
 from tests.problems import CONJUGATE, correlated, pose
 
+pytestmark = pytest.mark.brief
 LOGS = np.linspace(-16, 12, 1401)
 SDS = {
     "normal(scale=0.7)": (np.log([0.7]), np.zeros(1)),

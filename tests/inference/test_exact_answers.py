@@ -8,6 +8,8 @@ import shrinkzoo as sz
 from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
+pytestmark = pytest.mark.brief
+
 
 @pytest.mark.parametrize(
     "method", ["nuts", "svi(guide=full-rank)", "svi(guide=low-rank, rank=5)", "von"]
@@ -72,7 +74,7 @@ GAMMA = (
     ("method", "law"),
     [
         ("gibbs", HALF_NORMAL),
-        ("vadam", GAMMA),
+        slow("vadam", GAMMA),
         ("cavi", HALF_NORMAL),
         slow("gibbs", GAMMA),
         slow("vadam", HALF_NORMAL),

@@ -105,6 +105,7 @@ def test_on_wide_data_the_chain_crosses_between_collinear_predictors():
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_point_mass_that_outgrows_its_room_starts_again_with_more(monkeypatch):
     X = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 9)))[0] * 3
     y = X @ np.linspace(0, 1.5, 9)
@@ -140,6 +141,7 @@ def test_what_cannot_work_is_refused(choices, message):
         sz.fit(np.arange(9), np.arange(9) % 4, **choices)
 
 
+@pytest.mark.slow
 def test_a_slab_too_wide_for_the_dense_sweep_still_gives_exact_inclusion():
     X = np.random.default_rng(0).normal(size=(6, 8))
     y, scale = X[:, 0] + 0.5 * X[:, 1], 3000.0

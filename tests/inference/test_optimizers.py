@@ -12,6 +12,7 @@ from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import CONJUGATE, conjugate_posterior, correlated, pose
 
+pytestmark = pytest.mark.brief
 X, y = correlated(200, 6, 0.5)
 
 
@@ -31,6 +32,7 @@ def test_an_optimizer_that_got_nowhere_says_so(method):
     assert not fit.diagnostics.trusted
 
 
+@pytest.mark.slow
 def test_an_optax_schedule_sets_the_rate(tmp_path):
     method = Vadam(steps=4000, learning_rate=optax.cosine_decay_schedule(0.2, 4000))
     sz.fit(X, y, method=method, **CONJUGATE).save(tmp_path / "fit.nc")

@@ -8,6 +8,7 @@ import shrinkzoo as sz
 from tests.marks import slow
 from tests.problems import CONJUGATE, easy_problem, exact_inclusion, twin_columns
 
+pytestmark = pytest.mark.brief
 CHOICES = CONJUGATE | {"prior": "spike-and-slab(inclusion=0.3, scale=1)"}
 
 
@@ -17,7 +18,7 @@ def gaussian_grid(dimensions, points):
     return grid, np.prod(list(product(masses, repeat=dimensions)), axis=1)
 
 
-@pytest.mark.parametrize("method", ["nuts", "gibbs"])
+@pytest.mark.parametrize("method", [slow("nuts"), "gibbs"])
 def test_samplers_match_the_sum_over_256_models(method):
     for seed in range(2):
         X, y = twin_columns(seed)

@@ -21,6 +21,7 @@ from shrinkzoo.runtime.devices import computing_on
 from tests.devices import Case
 from tests.problems import pose
 
+pytestmark = pytest.mark.brief
 RNG = np.random.default_rng(0)
 X, EXPOSURE = RNG.normal(size=(200, 2)), RNG.uniform(1e4, 3e5, 200)
 OFFSET, COUNTS = (

@@ -11,6 +11,7 @@ from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import random_weights
 
+pytestmark = pytest.mark.brief
 SIZES = np.array([3, 0, 1, 5, 2])
 INSTANCES = np.random.default_rng(0).normal(size=(11, 4))
 INSTANCES[5] = INSTANCES[4]  # a tie

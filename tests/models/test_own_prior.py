@@ -10,6 +10,8 @@ from shrinkzoo.models.priors import PRIORS
 from tests.marks import slow
 from tests.problems import CONJUGATE, bag_problem, curved_problem
 
+pytestmark = pytest.mark.brief
+
 
 @pytest.fixture
 def _registered(monkeypatch):
@@ -39,12 +41,13 @@ def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "method",
     [
-        slow("nuts(chains=1, warmup=100, draws=100, max_tree_depth=6)"),
-        slow("svi(steps=1500)"),
+        "nuts(chains=1, warmup=100, draws=100, max_tree_depth=6)",
+        "svi(steps=1500)",
         "vadam(steps=1500)",
     ],
 )
-@pytest.mark.parametrize("model", ["mlp(hidden=[6])", slow("mil(instance=[3], bag=[3])")])
+@pytest.mark.parametrize("model", ["mlp(hidden=[6])", "mil(instance=[3], bag=[3])"])
+@pytest.mark.slow
 def test_a_registered_prior_serves_networks(model, method):
     (X, y, bags), (new_X, new_y, new_bags) = (
         bag_problem(seed=seed)

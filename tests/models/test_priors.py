@@ -11,6 +11,7 @@ from shrinkzoo.models.joint import joint
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import easy_problem, pose
 
+pytestmark = pytest.mark.brief
 DRAWS = 20_000
 GRID = np.array([0.02, 0.1, 0.3, 1.0, 2.0, 5.0])
 

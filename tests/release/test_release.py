@@ -11,6 +11,7 @@ import shrinkzoo as sz
 from tests.marks import slow
 from tests.release.cases import CASES, SAVED
 
+pytestmark = pytest.mark.brief
 FILES = sorted(SAVED.glob("*.nc"))
 EARLIER = sorted(Path(__file__).with_name("earlier").glob("*.nc"))
 QUICK = {
@@ -71,7 +72,6 @@ def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
         if case.repeatable
     ],
 )
-@pytest.mark.brief
 def test_a_seed_gives_the_answers_that_it_gave(name):
     fit = CASES[name].fit()
     rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
