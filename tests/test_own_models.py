@@ -19,7 +19,6 @@ from shrinkzoo.models.priors import PRIORS
 from tests.marks import slow
 from tests.problems import conjugate_posterior, correlated
 
-pytestmark = pytest.mark.brief
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TRUTH = [2, -1, *[0] * 8]
 

@@ -9,7 +9,6 @@ from shrinkzoo.inference.engine.mixing import measure_mixing
 from shrinkzoo.inference.mcmc import nuts, sampler
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
 
-pytestmark = pytest.mark.brief
 X, y = correlated(200, 6, 0.9)
 
 
