@@ -4,9 +4,10 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any, ClassVar
 
-from shrinkzoo.errors import InputError, suggestion
+from shrinkzoo.errors import InputError, listing, suggestion
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z][\w-]*")
@@ -56,7 +57,11 @@ class Choice:
 class Registry[T: Choice](Mapping[str, type[T]]):
     """The choices of one kind, by name."""
 
-    def __init__(self, kind: str, base: type, *members: type[T]) -> None:
+    def __init__(
+        self, kind: str, base: type, *members: type[T], spellings: Mapping[str, str] | None = None
+    ) -> None:
+        """`spellings` has ours for the names that other packages use."""
+        self.spellings = spellings or {}
         self.kind = kind
         self.base = base
         self._members = {member.name: member for member in members}
@@ -83,12 +88,28 @@ class Registry[T: Choice](Mapping[str, type[T]]):
             raise InputError(f"{self.kind} must be a name or a {self.kind} object, not {choice!r}.")
         name, options = parse(choice)
         if name not in self:
-            raise InputError(f"There is no {self.kind} {name!r}. {suggestion(name, self)}")
+            raise InputError(f"There is no {self.kind} {name!r}. {self._advice(name)}")
         known = [field.name for field in fields(self[name])]
         for option in options:
             if option not in known:
                 raise InputError(f"{name} has no option {option!r}. {suggestion(option, known)}")
         return self[name](**options)
+
+    def _advice(self, name: str) -> str:
+        """A name that is merely like one of ours, as "hurdle-gamma" is, means something else."""
+        if name in self.spellings:
+            return f"Here it is spelled {self.spellings[name]!r}."
+        slips = [x for x in get_close_matches(name, self, cutoff=0.7) if _is_slip(name, x)]
+        meant = slips or [known for known in self if len(name) > 2 and known.startswith(name)]
+        if meant:
+            return f"Did you mean {' or '.join(map(repr, meant))}?"
+        return f"It is not offered. Choose from {listing(map(repr, self), most=25)}."
+
+
+def _is_slip(wrong: str, known: str) -> bool:
+    """Whether a letter or two differ."""
+    changes = SequenceMatcher(a=wrong, b=known).get_opcodes()
+    return sum(max(a2 - a1, b2 - b1) for kind, a1, a2, b1, b2 in changes if kind != "equal") <= 2
 
 
 def canonical(name: str) -> str:

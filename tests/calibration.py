@@ -19,6 +19,7 @@ from tests.problems import correlated, pose
 _OBSERVER = Observer(
     progress=lambda *_: None,
     quantities=lambda draws: Quantities(["intercept"], draws.weights["intercept"][..., :1]),
+    inputs=[f"x{column}" for column in range(1000)],
 )
 
 

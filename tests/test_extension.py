@@ -119,12 +119,11 @@ class Direct(Sampler):
     max_draws = 1000
     growth = 2.0
     precedence = 1
-    divergence_remedy = ""
 
     def spent(self, statistics, target):
         return np.zeros(self.chains)
 
-    def run(self, target, key, observer):
+    def draw(self, target, key, observer, search):
         return self.sample(NumpyChains(np.random.default_rng(0), self.chains), target, observer)
 
 

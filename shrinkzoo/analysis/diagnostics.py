@@ -1,11 +1,17 @@
 """Whether a fit can be trusted: its method's own checks, and what holds under any method."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.models.likelihoods.base import Predict
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
 
 NO_SIGNAL = (
     "This fit predicts the same for every row: all its signal has been pruned away, or the data "
@@ -17,6 +23,7 @@ _PRUNED = (
     "to keep. Take intervals from the fit before pruning."
 )
 _SIGNAL_ROWS = 500
+_FAR_ABOVE = 4  # predictors per row
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Diagnostics:
         chains: how many there were.
         chain_method: "threads" or "vectorized".
         k_hat: the Pareto shape of the importance ratios of a variational approximation.
+        ess_tail: as `ess`, for the 5% and 95% quantiles.
     """
 
     converged: bool
@@ -52,6 +60,7 @@ class Diagnostics:
     chains: int | None = None
     chain_method: str | None = None
     k_hat: float | None = None
+    ess_tail: float | None = None
 
 
 def diagnose(result: FitResult) -> Diagnostics:
@@ -86,10 +95,35 @@ def has_signal(result: FitResult) -> bool:
 
 
 def misfit_notices(result: FitResult) -> list[str]:
-    """Of any way in which the training rows plainly contradict the likelihood."""
-    return result.setup.likelihood.misfit_notices(
-        lambda function, rows: Predictive.of(result).thinned(100).over(function, rows), result.rows
-    )
+    """Of any way in which the training rows contradict the likelihood, or cannot test the prior."""
+
+    def predict(function: Callable[[Mixture], Any], rows: Rows) -> Any:
+        return Predictive.of(result).thinned(100).over(function, rows)
+
+    notices = result.setup.likelihood.misfit_notices(predict, result.rows)
+    return notices + _unresolved_signal(result, predict)
+
+
+def _unresolved_signal(result: FitResult, predict: Predict) -> list[str]:
+    """With far more predictors than rows, many small effects look just like noise."""
+    rows = result.rows.thinned(_SIGNAL_ROWS)
+    num_rows = np.count_nonzero(result.rows.weights)
+    num_shrunk = len(result.setup.layout.shrunk)
+    likelihood = result.setup.likelihood
+    is_known = likelihood.options().get("noise") is not None
+    if not result.setup.has_coefficients or num_shrunk < _FAR_ABOVE * num_rows or is_known:
+        return []
+    noise = predict(likelihood.outcome_variance, rows).mean()
+    signal = predict(Mixture.means, replace(rows, offset=None)).var(0).mean()
+    if noise < signal:
+        return []
+    return [
+        f"With {num_shrunk:,} predictors on {num_rows:,} rows, this fit leaves "
+        f"{noise / (noise + signal):.0%} of the variance as noise. The data cannot tell that noise "
+        "from signal spread over many small effects. If there are such effects, the noise is "
+        "overstated and the coefficients' credible intervals are far too narrow. Only more rows, "
+        "or outside knowledge of the noise, can settle it."
+    ]
 
 
 def _tempering(setup: Setup) -> list[str]:

@@ -55,6 +55,7 @@ class Setup:
     likelihood_weight: float
     confidence: float = 1.0  # the factor by which a tempered network's log odds were drawn back
     wide_scales: list[float] = field(default_factory=list)  # the unshrunk inputs' prior sds
+    level_scales: list[float] = field(default_factory=list)  # if categories are sum-to-zero coded
     notices: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)  # reasons to distrust any fit of it
     streamed: int = 0  # the rows on disk, of which the training rows are a weighted sample

@@ -36,4 +36,5 @@ METHODS: Registry[Method] = Registry(
     Method,
     *(Nuts, Gibbs, Exact, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map),
     *(Ensemble, Sgld, ConstantSgd, McDropout, VariationalDropout),
+    spellings={"hmc": "nuts", "mcmc": "nuts", "advi": "svi", "meanfield": "svi", "vb": "svi"},
 )

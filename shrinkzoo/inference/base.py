@@ -32,6 +32,7 @@ class Observer(NamedTuple):
 
     progress: Progress
     quantities: Callable[[Draw], Quantities]
+    inputs: list[str]  # their names, for messages
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Checks:
     chains: int | None = None
     chain_method: str | None = None
     k_hat: float | None = None
+    ess_tail: float | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -77,8 +78,8 @@ def fit(
         unshrunk: predictors that get the intercept's wide prior.
         formula: the terms to use, such as "a * b + poly(c, 2)"; by default every column.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
-        missing: for a missing value in X, "impute" fills and marks it, "drop" drops its row, and
-            "error" refuses.
+        missing: for a missing value in X, "impute" predicts it from the other predictors and
+            marks it, "drop" drops its row, and "error" refuses.
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
             network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
@@ -92,6 +93,7 @@ def fit(
 
     Warns:
         ConvergenceWarning: if the fit has not converged. `Fit.diagnostics` has the details.
+        UserWarning: if one row, or a few, decide the fit.
 
     Examples:
         >>> fit = sz.fit(X, y, prior="horseshoe")
@@ -270,6 +272,8 @@ def _run(
 ) -> list[FitResult]:
     for notice in dict.fromkeys(x for job in jobs for x in job.problem.setup.notices):
         notify(notice)
+    for warning in dict.fromkeys(x for job in jobs for x in job.problem.warnings):
+        warnings.warn(warning, stacklevel=3)
     tasks = [partial(job.run, checkpoint=x) for job, x in zip(jobs, folders, strict=True)]
     results = list(run_all(tasks, n_jobs, progress))
     for result in results:

@@ -102,7 +102,7 @@ class Job:
                     self.method, jax.device_put(target), fold_key, progress
                 )
                 problem = _tempered(problem, tempering)
-            observer = Observer(progress, quantities)
+            observer = Observer(progress, quantities, problem.setup.features.names)
             posterior = self.method.run(jax.device_put(problem.target), key, observer)
             calibration = Tempering(confidence=problem.setup.confidence)
             calibrated = calibration.calibrate(posterior.draws, problem.target)

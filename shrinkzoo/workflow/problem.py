@@ -29,7 +29,8 @@ from shrinkzoo.models.priors import PRIORS, Prior, Ridge
 from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.models.rows import Response, Rows
 from shrinkzoo.workflow.identifiability import surprises, vet
-from shrinkzoo.workflow.target import build_target, grouped
+from shrinkzoo.workflow.influence import influence_notices
+from shrinkzoo.workflow.target import build_target, grouped, level_scales
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Problem:
     rows: Rows  # as the fit will keep them
     target: Target  # as the method takes them
     may_temper: bool = False  # whether the likelihood weight was left to us
+    warnings: tuple[str, ...] = ()  # those of the setup's notices that are also warnings
 
     @classmethod
     def of(cls, setup: Setup, rows: Rows, prior: Prior) -> Self:
@@ -45,6 +47,7 @@ class Problem:
         if setup.model.output_bias:
             encoding = setup.encoding._replace(baseline=setup.likelihood.baseline(rows))
             setup = replace(setup, encoding=encoding)
+        setup = replace(setup, level_scales=level_scales(setup, rows, prior))
         target = build_target(setup, rows, prior)
         settled = replace(
             setup,
@@ -112,14 +115,18 @@ def pose(
     labels = likelihood.find_labels(sample.response)
     response = likelihood.read(sample.response, labels)
 
-    features, rows = _encode(sample, response, model, has_names(given.X), standardize)
+    unshrunk = _names(unshrunk)
+    features, rows, empty_cells = _encode(
+        sample, response, model, has_names(given.X), standardize, unshrunk
+    )
     likelihood, encoding = likelihood.learn(rows, labels, model.centred, standardize)
     notices += sample.notices + features.describe(sample.table, list(sample.survey.kinds))
+    notices += empty_cells
     if model.terms:
         notices += likelihood.coefficient_notices(encoding)
 
     num_outputs = len(likelihood.output_labels(encoding))
-    layout = Layout(len(features.names), num_outputs, features.positions(_names(unshrunk)))
+    layout = Layout(len(features.names), num_outputs, features.positions(unshrunk))
     layout = grouped(layout, features, prior)
     model = model.bound(layout)
     prior = prior.resolve(count_scales(prior, model.unit_shapes(layout)))
@@ -139,22 +146,39 @@ def pose(
         prior = Ridge(precision=float(f"{precision:.4g}"))
         notices.append(notice)
     problem = replace(Problem.of(setup, rows, prior), may_temper=may_temper)
-    return problem.noting(*notices, *surprises(problem.target, encoding.size))
+    influential = influence_notices(problem.setup, rows, prior, sample.table.index)
+    problem = replace(problem, warnings=tuple(influential))
+    return problem.noting(*notices, *surprises(problem.target, encoding.size), *influential)
 
 
 def _encode(
-    sample: Sample, response: Response, model: Model, named: bool, standardize: bool
-) -> tuple[Features, Rows]:
+    sample: Sample,
+    response: Response,
+    model: Model,
+    named: bool,
+    standardize: bool,
+    unshrunk: set[str],
+) -> tuple[Features, Rows, list[str]]:
+    """With notices of any empty cells."""
     weights = sample.table_weights
-    recipe = Recipe.learn(sample.table, weights, sample.survey, model.centred, sample.strict)
+    recipe, predictors, notices = Recipe.learn(
+        sample.table, weights, sample.survey, model.centred, sample.strict, unshrunk
+    )
     features, matrix = Features.learn(
-        sample.table, named, recipe, weights, model.centred, standardize, keep_all=not model.layers
+        sample.table,
+        named,
+        recipe,
+        predictors,
+        weights,
+        model.centred,
+        standardize,
+        keep_all=not model.layers,
     )
     rows = Rows(DenseDesign(matrix), response, sample.weights, sample.offset)
     if sample.grouping is None:
-        return features, rows
+        return features, rows, notices
     ids = np.array([str(bag) for bag in sample.grouping.ids])
-    return features, replace(rows, inputs=Bags.of(matrix, sample.grouping.sizes), ids=ids)
+    return features, replace(rows, inputs=Bags.of(matrix, sample.grouping.sizes), ids=ids), notices
 
 
 def _names(unshrunk: Any) -> set[str]:

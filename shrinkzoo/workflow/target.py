@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.units import to_user_units
 from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.level_coding import learn_level_scales, recoding
 from shrinkzoo.inference.gaussian import evidence
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.changes import Carried
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.layout import Layout
@@ -27,9 +30,25 @@ def grouped(layout: Layout, features: Features, prior: Prior) -> Layout:
     return replace(layout, groups=Groups(tuple(sizes.tolist())))
 
 
+def level_scales(setup: Setup, rows: Rows, prior: Prior) -> list[float]:
+    """Under a scale per unit, a linear model's categories are fitted in sum-to-zero coding."""
+    if getattr(prior, "per", None) != "unit" or not setup.has_coefficients:
+        return []
+    unshrunk = setup.layout.unshrunk
+    encoded = rows.inputs.to_dense()
+    return learn_level_scales(setup.features, unshrunk, encoded, rows.weights, setup.standardize)
+
+
+def _recoding(setup: Setup) -> sparse.csr_array:
+    return recoding(setup.features, setup.layout.unshrunk, setup.level_scales)
+
+
 def target_rows(setup: Setup, rows: Rows) -> Rows:
     """In the model's units, and tempered."""
     standard = setup.likelihood.standardize(rows.without_ids(), setup.encoding).blanked()
+    if setup.level_scales:
+        recoded = DenseDesign(standard.inputs.to_dense() @ _recoding(setup))
+        standard = replace(standard, inputs=recoded)
     return standard.reweighted(setup.likelihood_weight * rows.weights)
 
 
@@ -51,6 +70,10 @@ def kept_draws(draws: Draw, target: Target, setup: Setup) -> Arrays:
     if isinstance(target.change, Carried):
         weights = jax.device_get(jax.vmap(jax.vmap(target.change.__call__))(draws.weights))
         draws = Draw(weights, {}, {}, draws.parameters)
+    elif setup.level_scales:
+        recoded = np.moveaxis(np.asarray(draws.weights["weight"]), -2, 0)
+        encoded = (_recoding(setup) @ recoded.reshape(len(recoded), -1)).reshape(recoded.shape)
+        draws = draws._replace(weights=draws.weights | {"weight": np.moveaxis(encoded, 0, -2)})
     bias = setup.model.output_bias
     if bias and setup.encoding.baseline:
         moved = draws.weights[bias] + setup.encoding.baseline

@@ -1,15 +1,18 @@
 """Incremental learning: a result, and more rows."""
 
 import time
+import warnings
 from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 
 from shrinkzoo.analysis.predict.new_rows import encode_to_learn
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.checks import as_table, has_names
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError, listing
@@ -20,6 +23,7 @@ from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Normal, Prior
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify, progress_bar
+from shrinkzoo.workflow.influence import influence_notices
 from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.problem import Problem
 from shrinkzoo.workflow.refit import recall
@@ -53,6 +57,10 @@ def update(
         problem = problem.changed(unseen=unseen, caveats=[*problem.setup.caveats, caveat])
         notify(caveat)
 
+    influential = influence_notices(problem.setup, problem.rows, prior, _labels(given, more))
+    for warning in influential:
+        warnings.warn(warning, stacklevel=3)
+
     conjugate = problem.target.model.terms and problem.target.likelihood.gaussian
     how = "by fitting them together with the rows that the fit holds"
     if conjugate and not unseen:
@@ -74,9 +82,18 @@ def update(
     notices = [text for text in earlier.setup.notices if not text.startswith(_UPDATED)]
     return replace(
         result,
-        setup=replace(result.setup, notices=[*notices, notice]),
+        setup=replace(result.setup, notices=[*notices, *influential, notice]),
         provenance=replace(result.provenance, seconds=time.perf_counter() - started),
     )
+
+
+def _labels(given: Observations, more: Rows) -> list[object]:
+    """Of the rows that were learned from. A bag's instances are named by the bag."""
+    if more.ids is not None:
+        return [f"in bag {bag}" for bag in more.inputs.by_instance(more.ids)]
+    index = as_table(given.X).index if has_names(given.X) else None
+    outcomes = np.ravel(pd.notna(np.asarray(given.response["y"], object)))
+    return list(np.flatnonzero(outcomes) if index is None else index[outcomes])
 
 
 def _with_more_rows(earlier: FitResult, more: Rows, prior: Prior) -> Problem:
@@ -146,7 +163,7 @@ def _gaussian_target(earlier: FitResult, problem: Problem) -> Target:
         for name, x in before.parameters.items()
     }
     new = problem.rows.subset(np.arange(len(earlier.rows), len(problem.rows)))
-    target = build_target(replace(setup, unshrunk=[]), new, Normal(scale=1))
+    target = build_target(replace(setup, unshrunk=[], level_scales=[]), new, Normal(scale=1))
     return replace(
         target,
         likelihood=target.likelihood.carried(parameters),

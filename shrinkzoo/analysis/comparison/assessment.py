@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkzoo.analysis.comparison.agreement import Agreement, measure
 from shrinkzoo.analysis.comparison.evidence import probabilities
-from shrinkzoo.analysis.comparison.identity import same_posterior
+from shrinkzoo.analysis.comparison.identity import same_model, same_posterior
 from shrinkzoo.analysis.comparison.loo import Validation
 from shrinkzoo.analysis.diagnostics import Diagnostics, diagnose
 from shrinkzoo.analysis.result import FitResult
@@ -136,14 +136,16 @@ def _speakers(
     posteriors: Mapping[str, str],
     references: Mapping[str, str],
 ) -> list[str]:
-    """One fit for each posterior with an evidence: its reference, if there is one."""
-    speakers: dict[str, str] = {}
+    """One fit for each model with an evidence: its reference, if there is one."""
+    posed = {label: (result.setup, result.rows) for label, result in results.items()}
+    speakers: list[str] = []
     for label in sorted(with_evidence, key=lambda x: not results[x].run.checks.converged):
-        if same_footing(results[label], results[with_evidence[0]]):
-            speakers.setdefault(posteriors[label], references.get(posteriors[label], label))
+        is_new = not any(same_model(posed[label], posed[other]) for other in speakers)
+        if is_new and same_footing(results[label], results[with_evidence[0]]):
+            speakers.append(references.get(posteriors[label], label))
     if len(speakers) == 1 and len(with_evidence) < len(results):  # its 100% would read as a win
         return []
-    return [label for label in with_evidence if label in speakers.values()]
+    return [label for label in with_evidence if label in speakers]
 
 
 def _rank(results: Results, validations: Mapping[str, Validation]) -> dict[str, Standing]:

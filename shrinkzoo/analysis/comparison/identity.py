@@ -5,12 +5,15 @@ recognized, whatever becomes of the classes that hold it or of the last bits of 
 """
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.design.factors import CATEGORICAL
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.rows import Rows
 
 type Posed = tuple[Setup, Rows]
@@ -32,6 +35,14 @@ def same_posterior(one: Posed, other: Posed) -> bool:
     )
 
 
+def same_model(one: Posed, other: Posed) -> bool:
+    """As `same_posterior`, whatever the order, names, signs and origins of the predictors."""
+    if same_posterior(one, other):
+        return True
+    (ours, our_structure), (theirs, their_structure) = _unordered(*one), _unordered(*other)
+    return our_structure == their_structure and all(map(_close, ours, theirs))
+
+
 def fingerprint(setup: Setup, rows: Rows) -> str:
     """Equal for the same posterior to the last bit, in one version of shrinkzoo."""
     numbers, structure = _numbers(setup, rows)
@@ -51,9 +62,21 @@ def _choices(setup: Setup) -> tuple[Any, ...]:
         prior,
         setup.features.names,
         setup.features.terms if "per='unit'" in prior else None,  # which inputs share a scale
+        _is_recoded(setup),
         setup.unshrunk,
         setup.encoding.labels,
         setup.streamed,
+    )
+
+
+def _is_recoded(setup: Setup) -> bool:
+    """Whether sum-to-zero coding changes its prior. It cannot for a main effect of two levels."""
+    recipe = setup.features.recipe
+    roles = [(len(term), x, role) for term in recipe.terms for x, role in term.items()]
+    return bool(setup.level_scales) and any(
+        order > 1 or role == "levels" or len(recipe.categories[name].levels) > 2
+        for order, name, role in roles
+        if role in CATEGORICAL
     )
 
 
@@ -66,6 +89,22 @@ def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
         "rows": counted,
     }
     return jax.tree.flatten(numbers)
+
+
+def _unordered(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
+    counted = rows.without_ids().blanked()
+    matrix = counted.inputs.to_dense()
+    signatures = np.random.default_rng(0).normal(size=len(matrix)) @ matrix
+    order = np.argsort(np.abs(signatures))
+    numbers, structure = jax.tree.flatten(
+        {
+            "likelihood": setup.likelihood.options(),
+            "scales": (setup.encoding.scale, setup.likelihood_weight),
+            "unshrunk": 1.0 * np.isin(order, setup.layout.unshrunk),
+            "rows": replace(counted, inputs=DenseDesign((matrix * np.sign(signatures))[:, order])),
+        }
+    )
+    return numbers, (structure, _choices(setup)[:4], setup.prior.code)
 
 
 def _close(ours: Any, theirs: Any) -> bool:

@@ -31,12 +31,20 @@ class Validation(NamedTuple):
         return f"{self.folds}-fold" if self.folds else "leave-one-out"
 
     @property
+    def label(self) -> str | None:
+        """What stands beside the score wherever that is shown. None if there is no score."""
+        if np.isnan(self.total):
+            return None
+        return self.name if self.reliable else f"{self.name} (unreliable)"
+
+    @property
     def num_bad(self) -> int:
         return int(np.sum(self.pareto_k > MAX_K_HAT))
 
     @property
     def reliable(self) -> bool:
-        return self.num_bad <= MAX_BAD_SHARE * len(self.elpd) and not np.isnan(self.elpd).any()
+        allowed = MAX_BAD_SHARE * int(np.count_nonzero(self.weights))
+        return self.num_bad <= allowed and not np.isnan(self.elpd).any()
 
     @property
     def total(self) -> float:
@@ -73,7 +81,13 @@ def leave_one_out(result: FitResult) -> Validation:
         smoothed = (influence >= min(least, _FLAT)) & (influence > 1e-12)
         scores.append(_score(block, log_ratio - removed, smoothed))
         start += len(block)
-    return Validation(weights, *np.concatenate(scores, axis=1))
+    elpd, pareto_k = np.concatenate(scores, axis=1)
+    if "log_ratio" in result.statistics:  # which is all that there is to the other rows' ratios
+        common = _score(
+            np.zeros((1, len(log_ratio))), log_ratio[None].copy(), np.ptp([log_ratio], 1) > 1e-9
+        )
+        pareto_k[np.isnan(pareto_k) & (weights > 0)] = common[1, 0]
+    return Validation(weights, elpd, pareto_k)
 
 
 def _score(block: np.ndarray, ratios: np.ndarray, smoothed: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def _row(item: Assessment) -> dict[str, Any]:
         "verdict": item.verdict,
         "reference": item.reference,
         "reason": item.reason,
-        "validation": None if np.isnan(item.validation.total) else item.validation.name,
+        "validation": item.validation.label,
         "elpd": item.validation.total,
         "elpd_se": item.validation.standard_error,
         "pareto_k": np.fmax.reduce(item.validation.pareto_k),

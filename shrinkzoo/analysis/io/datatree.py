@@ -73,9 +73,12 @@ def arrays_of(tree: xr.DataTree, group: str) -> Arrays:
 def read_rows(tree: xr.DataTree, setup: Setup) -> Rows:
     constant = arrays_of(tree, "constant_data")
     matrix = constant["inputs"]
+    response = arrays_of(tree, "observed_data")
+    if setup.likelihood.whole_numbers:
+        response["y"] = response["y"].astype(float)
     return Rows(
         inputs=Bags.of(matrix, constant["bag_size"]) if "bag" in constant else DenseDesign(matrix),
-        response=arrays_of(tree, "observed_data"),
+        response=response,
         weights=constant["row_weight"],
         offset=constant["offset"] * setup.encoding.scale if "offset" in constant else None,
         ids=constant["bag"].astype(str) if "bag" in constant else None,
@@ -92,21 +95,28 @@ def _write_rows(rows: Rows, setup: Setup) -> dict[str, Variables]:
         constant["bag_size"] = (("row",), rows.inputs.sizes)
     else:
         constant["inputs"] = (("row", "feature"), rows.inputs.to_dense())
-    observed: Variables = {name: (("row",), values) for name, values in rows.response.items()}
+    response = rows.response | {"y": _typed(rows.response["y"], setup)}
+    observed: Variables = {name: (("row",), values) for name, values in response.items()}
     return {"observed_data": observed, "constant_data": constant}
 
 
 def _pointwise(result: FitResult) -> dict[str, Variables]:
     predictive = Predictive.of(result)
     rows = result.rows
+    simulated = predictive.simulate_each(rows, result.provenance.seed)
     by_group = {
         "log_likelihood": predictive.over(Mixture.log_likelihood, rows).T * rows.weights,
-        "posterior_predictive": predictive.simulate_each(rows, result.provenance.seed),
+        "posterior_predictive": _typed(simulated, result.setup),
     }
     return {
         group: {"y": ((*SAMPLE_DIMS, "row"), values.reshape(*result.shape, -1))}
         for group, values in by_group.items()
     }
+
+
+def _typed(y: np.ndarray, setup: Setup) -> np.ndarray:
+    """ArviZ knows counts by their type."""
+    return y.astype(np.int64) if setup.likelihood.whole_numbers and y.max() < 2**62 else y
 
 
 def _storable(text: str) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from shrinkzoo.analysis.io import schema
 from shrinkzoo.analysis.io.records import write_checks
 from shrinkzoo.analysis.setup import Setup
@@ -47,6 +49,8 @@ def migrate_setup(saved: Any, version: int) -> schema.Setup:
         saved = _setup_from_1(saved)
     if version <= 2:
         saved = _setup_from_2(saved)
+    if version <= 3:
+        saved = _setup_from_3(saved)
     return saved
 
 
@@ -54,8 +58,11 @@ def migrate_provenance(
     saved: Any, version: int, setup: Setup, rows: Rows, draws: Arrays, statistics: Arrays
 ) -> schema.Provenance:
     """Up to version 2, a method's checks were worked out from the draws whenever they were read."""
-    if version > 2:
+    if version > 3:
         return saved
+    if version == 3:
+        checks = saved["run"]["checks"] | {"ess_tail": None}
+        return saved | {"run": saved["run"] | {"checks": checks}}
     saved = {"pruning": None, "version": None} | saved
     run = _RUN_DEFAULTS | saved["run"]
     if saved["pruning"]:
@@ -95,6 +102,13 @@ def _setup_from_2(saved: Any) -> Any:
     return _SETUP_DEFAULTS | saved | {"features": features, "prior_code": code}
 
 
+def _setup_from_3(saved: Any) -> Any:
+    """It fills missing values with means, and its prior is on treatment-coded categories."""
+    features = saved["features"]
+    recipe = features["recipe"] | {"imputer": None, "cells": []}
+    return saved | {"features": features | {"recipe": recipe}, "level_scales": []}
+
+
 def _checks_before_pruning(diagnostics: Any, setup: Setup) -> schema.Checks:
     """Those were kept with the problems that are not the method's own."""
     problems = [
@@ -102,7 +116,7 @@ def _checks_before_pruning(diagnostics: Any, setup: Setup) -> schema.Checks:
         for text in diagnostics["problems"]
         if text not in setup.caveats and not text.startswith("The likelihood is tempered")
     ]
-    return diagnostics | {"problems": problems}
+    return diagnostics | {"problems": problems, "ess_tail": None}
 
 
 def _check_chains(run: Any, setup: Setup, rows: Rows, draws: Arrays, statistics: Arrays) -> Checks:
@@ -111,7 +125,9 @@ def _check_chains(run: Any, setup: Setup, rows: Rows, draws: Arrays, statistics:
     tally = Tally(chains, run["steps"], kept * run["thin"], run["divergences"], run["chains"])
     names, quantities = watch(draws, setup, rows)
     mixing = measure_mixing(quantities)
-    return diagnose_chains(sampler.name, sampler.divergence_remedy, tally, names, mixing)
+    # It keeps the verdict that it had, in which the tails played no part.
+    mixing = mixing._replace(ess_tail=np.full_like(mixing.ess, np.nan))
+    return diagnose_chains(sampler().remedies(setup.prior.resolve()), tally, names, mixing)
 
 
 def _check_optimizer(run: Any, setup: Setup, draws: Arrays, statistics: Arrays) -> Checks:

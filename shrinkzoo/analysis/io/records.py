@@ -4,7 +4,9 @@ from shrinkzoo.analysis.io import schema
 from shrinkzoo.analysis.result import Provenance, Pruning
 from shrinkzoo.analysis.setup import Origin, PriorRecord, Setup
 from shrinkzoo.data.design.categories import Category
+from shrinkzoo.data.design.empty_cells import Cells
 from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.imputation import Imputer
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.inference.base import Checks, Run
 from shrinkzoo.models.base import Model
@@ -27,6 +29,7 @@ def write_setup(setup: Setup) -> schema.Setup:
         "baseline": encoding.baseline,
         "unshrunk": setup.unshrunk,
         "wide_scales": setup.wide_scales,
+        "level_scales": setup.level_scales,
         "standardize": setup.standardize,
         "likelihood_weight": setup.likelihood_weight,
         "confidence": setup.confidence,
@@ -63,6 +66,7 @@ def read_setup(saved: schema.Setup, model: Model) -> Setup:
         ),
         unshrunk=saved["unshrunk"],
         wide_scales=saved["wide_scales"],
+        level_scales=saved["level_scales"],
         standardize=saved["standardize"],
         likelihood_weight=saved["likelihood_weight"],
         confidence=saved["confidence"],
@@ -142,6 +146,7 @@ def write_checks(checks: Checks) -> schema.Checks:
         "chains": checks.chains,
         "chain_method": checks.chain_method,
         "k_hat": checks.k_hat,
+        "ess_tail": checks.ess_tail,
     }
 
 
@@ -157,6 +162,7 @@ def _read_checks(saved: schema.Checks) -> Checks:
         chains=saved["chains"],
         chain_method=saved["chain_method"],
         k_hat=saved["k_hat"],
+        ess_tail=saved["ess_tail"],
     )
 
 
@@ -174,6 +180,8 @@ def _write_features(features: Features) -> schema.Features:
             },
             "expressions": recipe.expressions,
             "strict": recipe.strict,
+            "imputer": _write_imputer(recipe.imputer) if recipe.imputer else None,
+            "cells": [{"factors": x.factors, "seen": x.seen} for x in recipe.cells],
         },
         "kept": features.kept,
         "names": features.names,
@@ -198,6 +206,8 @@ def _read_features(saved: schema.Features) -> Features:
             },
             expressions=recipe["expressions"],
             strict=recipe["strict"],
+            imputer=_read_imputer(recipe["imputer"]) if recipe["imputer"] else None,
+            cells=[Cells(factors=x["factors"], seen=x["seen"]) for x in recipe["cells"]],
         ),
         kept=saved["kept"],
         names=saved["names"],
@@ -205,4 +215,34 @@ def _read_features(saved: schema.Features) -> Features:
         centre=saved["centre"],
         scale=saved["scale"],
         constants=saved["constants"],
+    )
+
+
+def _write_imputer(imputer: Imputer) -> schema.Imputer:
+    return {
+        "columns": imputer.columns,
+        "levels": imputer.levels,
+        "centre": imputer.centre,
+        "scale": imputer.scale,
+        "lowest": imputer.lowest,
+        "highest": imputer.highest,
+        "parents": imputer.parents,
+        "slopes": imputer.slopes,
+        "intercepts": imputer.intercepts,
+        "variances": imputer.variances,
+    }
+
+
+def _read_imputer(saved: schema.Imputer) -> Imputer:
+    return Imputer(
+        columns=saved["columns"],
+        levels=saved["levels"],
+        centre=saved["centre"],
+        scale=saved["scale"],
+        lowest=saved["lowest"],
+        highest=saved["highest"],
+        parents=saved["parents"],
+        slopes=saved["slopes"],
+        intercepts=saved["intercepts"],
+        variances=saved["variances"],
     )

@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Category(TypedDict):
@@ -16,13 +16,35 @@ class Category(TypedDict):
     reference: int  # the level that has no indicator of its own
 
 
+class Imputer(TypedDict):
+    """A regression of each standardized input on some others. Each list has an entry per input."""
+
+    columns: list[str]
+    levels: list[str | None]  # that an input is the indicator of
+    centre: list[float]
+    scale: list[float]
+    lowest: list[float]
+    highest: list[float]
+    parents: list[list[int]]
+    slopes: list[list[float]]
+    intercepts: list[float]
+    variances: list[float]
+
+
+class Cells(TypedDict):
+    factors: dict[str, str]  # of an interaction that has empty cells, as in a term
+    seen: list[list[float]]  # the combinations that occurred: positions of levels, or numbers
+
+
 class Recipe(TypedDict):
     # Each term maps its factors to roles: "number", "expression", "gap", "levels" or "contrasts".
     terms: list[dict[str, str]]
-    means: dict[str, float]  # which fill missing values
+    means: dict[str, float]  # of the columns of numbers
     categories: dict[str, Category]
     expressions: dict[str, dict[str, Any]]  # what each has learned
     strict: bool  # whether a missing value is an error
+    imputer: Imputer | None  # without one, the means and shares fill missing values
+    cells: list[Cells]
 
 
 class Features(TypedDict):
@@ -56,6 +78,7 @@ class Setup(TypedDict):
     baseline: float  # the centre of the intercept's prior
     unshrunk: list[str]
     wide_scales: list[float]  # their prior sds
+    level_scales: list[float]  # of the inputs in sum-to-zero coding, if the prior is on those
     standardize: bool
     likelihood_weight: float
     confidence: float  # the factor by which tempered log odds were drawn back
@@ -80,6 +103,7 @@ class Checks(TypedDict):
     chains: int | None
     chain_method: str | None
     k_hat: float | None
+    ess_tail: float | None
 
 
 class Run(TypedDict):

@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.data.design.anatomy import lower_order, with_lower_order
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.runtime.devices import computing_on
 
@@ -30,7 +31,8 @@ class Reference:
         self.predictive = Predictive.of(result)
         self.rows = result.rows.take(np.flatnonzero(result.rows.weights))
         self.weights = self.rows.weights
-        self.forced = list(result.setup.layout.unshrunk)
+        self._lower = lower_order(result.setup.features)
+        self.forced = with_lower_order(result.setup.layout.unshrunk, self._lower)
         self.design = self.rows.inputs.to_dense()
         draws = self.predictive.weights["weight"]
         if "intercept" in self.predictive.weights:
@@ -46,7 +48,7 @@ class Reference:
 
     def first(self, count: int) -> list[int]:
         """The forced columns, then the best others: `count` in all, or as many as add anything."""
-        search = _forward(self.root, self.draws.mean(0, keepdims=True), self.forced)
+        search = _forward(self.root, self.draws.mean(0, keepdims=True), self.forced, self._lower)
         return [int(chosen[0]) for chosen, _ in islice(search, count)]
 
     def enough(self) -> int:
@@ -76,7 +78,8 @@ class Reference:
         count = 0
         if not self.forced and self._matches(score(0 * (self.root @ means)) - whole):
             return 0
-        for count, (_, fitted) in enumerate(_forward(self.root, means, self.forced), start=1):
+        search = _forward(self.root, means, self.forced, self._lower)
+        for count, (_, fitted) in enumerate(search, start=1):
             if count >= len(self.forced) and self._matches(score(fitted) - whole):
                 break
         return count
@@ -102,15 +105,19 @@ class Reference:
 
 
 def _forward(
-    root: np.ndarray, means: np.ndarray, forced: list[int]
+    root: np.ndarray, means: np.ndarray, forced: list[int], lower: dict[int, list[int]]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of several sets of weights at once, the next column and the fit by those so far."""
+    """For each of several sets of weights at once, the next column and the fit by those so far.
+
+    An interaction waits until its `lower` terms are in, and those are taken on its behalf.
+    """
     wanted = root @ means
     lengths = np.sum(root**2, axis=0)
     # A softmax cannot see a shift common to all classes, so no column is spent on one.
     residuals = wanted - wanted.mean(2, keepdims=True) * (wanted.shape[2] > 1)
     left = np.tile(lengths, (len(means), 1))
     basis = np.zeros((len(means), 0, len(root)))
+    taken = np.zeros(left.shape, bool)
     for step in range(max(len(forced), len(root))):
         free = left > _SPENT * lengths
         if step >= len(forced) and not free.any(1).all():
@@ -118,6 +125,11 @@ def _forward(
         pulls = np.tensordot(residuals, root, (1, 0))
         gains = np.where(free, np.sum(pulls**2, axis=1) / np.where(free, left, 1), -1)
         chosen = np.full(len(means), forced[step]) if step < len(forced) else gains.argmax(1)
+        if lower and step >= len(forced):
+            chosen = np.array(
+                [_lowest(*each, lower) for each in zip(chosen, taken, gains, strict=True)]
+            )
+        taken[np.arange(len(means)), chosen] = True
         direction = root.T[chosen][:, None]
         for _ in range(2):  # twice is enough to stay orthogonal
             direction = direction - (direction @ basis.mT) @ basis
@@ -128,3 +140,10 @@ def _forward(
         left = left - (direction[:, 0] @ root) ** 2
         basis = np.concatenate([basis, direction], 1)
         yield chosen, wanted - residuals
+
+
+def _lowest(column: int, taken: np.ndarray, gains: np.ndarray, lower: dict[int, list[int]]) -> int:
+    """The column itself, or the best of its lower-order terms that is next in line."""
+    while lacking := [x for x in lower.get(column, ()) if not taken[x]]:
+        column = max(lacking, key=gains.__getitem__)
+    return column

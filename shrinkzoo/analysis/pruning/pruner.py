@@ -14,6 +14,7 @@ from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.analysis.pruning.projection import project
 from shrinkzoo.analysis.result import FitResult, Pruning
+from shrinkzoo.data.design.anatomy import lower_order, with_lower_order
 from shrinkzoo.errors import InputError, listing, not_negative, whole
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -41,6 +42,7 @@ class Pruner:
         means = self._flat(lambda draws: np.abs(draws.mean(0)))
         sds = self._flat(lambda draws: draws.std(0))
         self._sizes = means * _flatten(self._standardizers())
+        self._lower = lower_order(result.setup.features) if result.setup.has_coefficients else {}
         self._protected = _flatten(self._protect())
         self._has_sds = result.run.has_sds and not result.run.point
         self._scores = means / np.maximum(sds, 1e-30) if self._has_sds else self._sizes
@@ -144,6 +146,8 @@ class Pruner:
         masks = {
             name: x.reshape(weights[name].shape[1:]) for name, x in zip(names, parts, strict=True)
         }
+        for interaction, main_effects in self._lower.items():
+            masks["weight"][main_effects] |= masks["weight"][interaction]
         masked = structure.masked(weights, masks)
         return structure.tidy(self._model, masked, self._result.rows.has_empty_bags)
 
@@ -169,7 +173,7 @@ class Pruner:
         """Unshrunk predictors, and an output bias whose sd says nothing of its worth."""
         result = self._result
         protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
-        unshrunk = list(result.setup.layout.unshrunk)
+        unshrunk = with_lower_order(result.setup.layout.unshrunk, self._lower)
         if unshrunk:
             protected[self._model.layers[0].weight][unshrunk] = True
         bias = self._model.output_bias

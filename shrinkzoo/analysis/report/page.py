@@ -61,7 +61,7 @@ def render(
         failures=failures,
         coefficients=[_coefficients(item, columns) for item in witnesses(items)],
         pictures=gallery.draw(items, shown, held_out, pruner_of),
-        validation=next(iter(table["validation"].dropna()), None),
+        validation=next((x.validation.name for x in items if x.validation.label), None),
         held_out=bool(held_out),
         survivors={x.label: survivors(pruned(x.result)) for x in networks},
     )

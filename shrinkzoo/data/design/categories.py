@@ -2,28 +2,32 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from shrinkzoo.data.spellings import TRUTHS
-from shrinkzoo.errors import listing
+from shrinkzoo.errors import InputError, listing, suggestion
 
 
 @dataclass(frozen=True)
 class Category:
+    MISSING: ClassVar[int] = -1  # places that stand for no level
+    NEW: ClassVar[int] = -2
+
     levels: list[str]
     shares: list[float]  # of the training rows
     reference: int  # the level that has no indicator of its own, where an intercept stands for it
 
     @classmethod
-    def learn(cls, column: pd.Series, weights: np.ndarray) -> Self:
+    def learn(cls, column: pd.Series, weights: np.ndarray, chosen: object = None) -> Self:
         """The levels that have weight, in their declared order or else sorted.
 
-        The reference is the first of two levels or of ordered ones, and else the commonest.
+        Unless one is `chosen`, the reference is the first of two levels or of ordered ones, and
+        else the commonest.
         """
         codes, found = _factorize(column)
         by_code = np.bincount(codes + 1, weights, len(found) + 1)[1:]  # less the missing values
@@ -34,13 +38,19 @@ class Category:
         shares = totals[levels].to_numpy() / totals[levels].sum()
         by_order = len(levels) < 3 or (declared and column.dtype.ordered)
         reference = 0 if by_order else int(shares.round(12).argmax())
-        return cls(levels, shares.tolist(), reference)
+        category = cls(levels, shares.tolist(), reference)
+        if chosen is None:
+            return category
+        (reference,) = category._places([_spell(chosen)])
+        if reference < 0:
+            raise InputError(
+                f"The reference level {chosen!r} is not a level of {column.name!r} in the rows "
+                f"that are fitted. {suggestion(chosen, levels)}"
+            )
+        return replace(category, reference=reference)
 
-    def indicate(self, column: pd.Series, warn: bool) -> np.ndarray:
-        """Indicators, as (rows, levels).
-
-        A missing value or a new level gets the training shares, and so the average effect.
-        """
+    def places(self, column: pd.Series, warn: bool) -> np.ndarray:
+        """The position of each row's level, or MISSING or NEW."""
         codes, found = _factorize(column)
         places = self._places(found)
         new = _unplaced(found, places)
@@ -50,10 +60,9 @@ class Category:
                 "had. Those rows get the average of the known categories.",
                 stacklevel=7,
             )
-        row_places = np.array([*places, -1])[codes]  # a missing value has the code -1
-        indicators = (row_places[:, None] == np.arange(len(self.levels))).astype(float)
-        indicators[row_places < 0] = self.shares
-        return indicators
+        unplaced = [self.NEW if text else self.MISSING for text in found]
+        by_code = np.where(np.array(places, int) < 0, unplaced, places)
+        return np.append(by_code, self.MISSING).astype(int)[codes]  # a missing value's code is -1
 
     def new_levels(self, column: pd.Series) -> list[str]:
         found = levels(column)

@@ -14,6 +14,7 @@ from shrinkzoo.data.spellings import looks_like_date, looks_like_number
 from shrinkzoo.errors import InputError, listing
 
 MAX_LEVELS = 1000
+_FEWEST_REPEATS = 3  # of the ids that several rows share, for a notice
 _ID = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER = re.compile(
     r"(?!(?-i:NO)$)(.*[\W_])?(no|nr|key|number)\.?"
@@ -45,6 +46,7 @@ class Survey(NamedTuple):
 def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -> Survey:
     """Which columns are to be predictors, and of what kind, with notices about the others."""
     kinds = {name: _kind(name, table, dtype) for name, dtype in table.dtypes.items()}
+    repeats = _repeated_ids(table, kinds)
     parsed = None
     if formula is not None:
         usable = [name for name, kind in kinds.items() if not _is_aside(kind)]
@@ -59,7 +61,7 @@ def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -
         if names:
             notices.append(f"Set aside as {reason}: {listing(map(repr, names), 20)}.")
     used = {name: kind for name, kind in kinds.items() if kind and not _is_aside(kind)}
-    return Survey(used, parsed, notices + _counters(table, used))
+    return Survey(used, parsed, notices + _counters(table, used) + repeats)
 
 
 def _is_aside(kind: Kind | None) -> bool:
@@ -134,7 +136,9 @@ def _kind_in_formula(
 ) -> Kind | None:
     """The kind of a column that the formula names, which is never set aside."""
     if name in formula.categories:
-        kind = Kind.CATEGORY
+        # C() is for its own term alone, but only numbers can be anything else in another.
+        has_numbers = kind is Kind.NUMBER or table[name].dtype.kind in "iuf"
+        kind = Kind.NUMBER if has_numbers and name in formula.unwrapped else Kind.CATEGORY
     elif _is_aside(kind):
         if table[name].dtype.kind not in "iuf":
             raise InputError(
@@ -172,6 +176,27 @@ def _stray_word(column: pd.Series) -> InputError:
         f"{len(column):,} rows). Correct it; or read that as missing, with gaps= (--gaps); or give "
         "the column the category dtype (--category)."
     )
+
+
+def _repeated_ids(table: pd.DataFrame, kinds: dict[str, Kind | None]) -> list[str]:
+    """Notices of identifiers that several rows share, whether or not they are predictors."""
+    notices = []
+    for name, kind in kinds.items():
+        is_named = kind is Kind.CATEGORY and _ID.fullmatch(name)
+        if not (is_named or kind in (Kind.IDENTIFIER, Kind.NUMEROUS)):
+            continue
+        counts = table[name].value_counts()
+        counts = counts[(counts > 0) & (counts.index.astype(str).str.strip() != "")]
+        repeated = counts[counts > 1]
+        if len(repeated) >= _FEWEST_REPEATS and repeated.sum() >= len(table) / 10:
+            notices.append(
+                f"The ids in {name!r} repeat: {counts.sum():,} rows have {len(counts):,} of them. "
+                "Rows are taken as independent, so if those of one id are alike, intervals are too "
+                "narrow. Average them to one row per id; or, for effects within an id, put "
+                f"C({name if name.isidentifier() else f'`{name}`'}) in the formula and name it in "
+                "unshrunk."
+            )
+    return notices
 
 
 def _counters(table: pd.DataFrame, kinds: dict[str, Kind]) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
-from shrinkzoo.data.design.terms import Recipe, count_missing
+from shrinkzoo.data.design.terms import Predictors, Recipe, count_missing
 from shrinkzoo.errors import InputError, listing, suggestion
 
 _FIRST_ROWS = 100  # enough to show that most columns are not constant
@@ -47,6 +47,7 @@ class Features:
         table: pd.DataFrame,
         named: bool,
         recipe: Recipe,
+        predictors: Predictors,
         weights: np.ndarray,
         centred: bool,
         standardize: bool,
@@ -56,9 +57,9 @@ class Features:
 
         Predictors that say nothing are left out: constant ones, or all-zero ones if not `centred`.
         """
-        (names, values), terms = recipe.expand(table, new=False)
+        names, values, terms = predictors
         centre, size = locate(values, weights, centred)
-        # A constant whose missing values were filled with its mean varies by rounding.
+        # A constant whose missing values were filled varies by rounding.
         rounding = 1e-14 if find_gaps(table[recipe.columns]).any() else 0.0
         used = size > rounding * np.abs(centre)
         if keep_all:  # for a model that knows its predictors by their places
@@ -102,7 +103,7 @@ class Features:
         return frame
 
     def unseen(self, X: Any) -> list[str]:
-        """The columns with what no predictor stands for: a first change, or a new level."""
+        """The columns with what no predictor stands for: a first change, a new level or cell."""
         frame = self._named(X)
         changed = [
             name
@@ -110,11 +111,11 @@ class Features:
             if name in frame and set(levels(frame[name])) - set(seen)
         ]
         grown = [x for x, known in self.recipe.categories.items() if known.new_levels(frame[x])]
-        return list(dict.fromkeys(changed + grown))
+        return list(dict.fromkeys(changed + grown + self.recipe.cells_entered(frame)))
 
     def expand(self, selected: pd.DataFrame) -> np.ndarray:
         """The predictors in their own units."""
-        (_, values), _ = self.recipe.expand(selected, new=True)
+        values = self.recipe.expand(selected).values
         return values if len(self.kept) == values.shape[1] else values[:, self.kept]
 
     def encode(self, selected: pd.DataFrame) -> np.ndarray:
@@ -158,7 +159,7 @@ class Features:
         missing[:, idle] = False
         if missing.any():
             counts = count_missing(offered, missing)
-            notices.append(f"Filled missing values with the mean, and marked them: {counts}.")
+            notices.append(_imputation_notice(counts, recipe))
         return notices
 
     def _standardize(self, values: np.ndarray) -> np.ndarray:
@@ -167,6 +168,15 @@ class Features:
         values -= np.array(self.centre)
         values /= np.array(self.scale)
         return values
+
+
+def _imputation_notice(counts: str, recipe: Recipe) -> str:
+    source = "by regression on the other predictors" if recipe.imputer else "with the mean"
+    return (
+        f"Filled missing values {source}, and marked them: {counts}. This assumes that they are "
+        "missing at random given the observed predictors. It is approximate under a nonlinear link "
+        "or term, and intervals leave out the uncertainty of the imputed values."
+    )
 
 
 def _constants(table: pd.DataFrame, recipe: Recipe, weights: np.ndarray) -> dict[str, list[str]]:

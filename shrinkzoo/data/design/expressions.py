@@ -7,10 +7,12 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+from unicodedata import is_normalized
 
 import numpy as np
 
+from shrinkzoo.data.design import transforms
 from shrinkzoo.errors import InputError, listing
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -32,8 +34,41 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {"I": operator.pos} | {
     name: getattr(np, name)
     for name in ("abs", "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos")
 }
-_LEARNED = ("center", "scale", "poly", "bs")
 _MAX_DEGREE = 50
+_SPELLED_HERE = {  # functions of R and patsy
+    **dict.fromkeys(("factor", "as.factor", "as_factor"), "Write C(column)."),
+    "relevel": 'Write C(column, Treatment("level")).',
+    "C": 'C takes a column, and perhaps its reference level as Treatment("level").',
+    **dict.fromkeys(("s", "te", "ns", "cr", "rcs"), "That spline is not offered; bs(x, df=5) is."),
+    "offset": "Give it as offset= (--offset).",
+    "standardize": "Write scale(column).",
+    "Q": "A name with spaces or signs goes in `backticks`.",
+}
+
+
+class Wrapped(NamedTuple):
+    """C(column), or C(column, Treatment(reference))."""
+
+    column: str
+    reference: object = None
+
+
+class _Training(NamedTuple):
+    weights: np.ndarray
+    missing: Mapping[str, np.ndarray]  # by column
+
+
+def escape(text: str) -> str:
+    """Python reads µ in a name as μ, ﬁ as fi and so on. This keeps such letters apart."""
+
+    def stand_in(match: re.Match[str]) -> str:
+        return f"_u{ord(match[0]):x}u_" if f"a{match[0]}".isidentifier() else match[0]
+
+    return re.sub(r"[^\x00-\x7f]", stand_in, text)
+
+
+def unescape(text: str) -> str:
+    return re.sub("_u([0-9a-f]{2,5})u_", lambda match: chr(int(match[1], 16)), text)
 
 
 class Expression:
@@ -42,32 +77,47 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
         self._quoted: dict[str, str] = {}  # the names in backticks, by their stand-ins
+        source = re.sub(r"""'[^']*'|"[^"]*"|`([^`]*)`""", self._unquote, text)
         try:
-            self._root = ast.parse(re.sub("`([^`]*)`", self._unquote, text), mode="eval").body
+            source = source if is_normalized("NFKC", source) else escape(source)
+            self._root = ast.parse(source, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._refusal() from None
 
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        nodes = list(ast.walk(self._root))
-        called = {x for node in nodes if isinstance(node, ast.Call) for x in ast.walk(node.func)}
-        names = (x.id for x in nodes if isinstance(x, ast.Name) and x not in called)
-        return list(dict.fromkeys(self._quoted.get(name, name) for name in names))
+        return self._columns(self._root)
 
     @property
-    def category(self) -> str | None:
-        """The column, if this is C(column)."""
+    def wrapped(self) -> Wrapped | None:
+        """What it is, if it makes a column into categories."""
         match self._root:
             case ast.Call(ast.Name("C"), [ast.Name(name)], []):
-                return self._quoted.get(name, name)
+                return Wrapped(self._column(name))
+            case ast.Call(ast.Name("C"), [ast.Name(name), coding], []) | ast.Call(
+                ast.Name("C"), [ast.Name(name)], [ast.keyword("contrasts", coding)]
+            ):
+                return Wrapped(self._column(name), self._reference(coding))
+            case ast.Call(ast.Name("C")):
+                raise self._refusal()
         return None
 
-    def compute(self, values: Mapping[str, np.ndarray], state: dict[str, Any]) -> np.ndarray:
-        """Its values, as (rows, columns). The first call puts what it learns into `state`."""
+    def compute(
+        self,
+        values: Mapping[str, np.ndarray],
+        state: dict[str, Any],
+        weights: np.ndarray | None = None,
+        missing: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Its values, as (rows, columns).
+
+        Given `weights`, it first learns its `state` from the values that are not `missing`.
+        """
+        training = None if weights is None else _Training(weights, missing or {})
         try:
             with np.errstate(all="ignore"):
-                result = np.asarray(self._compute(self._root, values, state), float)
+                result = np.asarray(self._compute(self._root, values, state, training), float)
         except InputError:
             raise
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
@@ -77,10 +127,14 @@ class Expression:
         return result.reshape(len(result), -1)
 
     def _compute(
-        self, node: ast.expr, values: Mapping[str, np.ndarray], state: dict[str, Any]
+        self,
+        node: ast.expr,
+        values: Mapping[str, np.ndarray],
+        state: dict[str, Any],
+        training: _Training | None,
     ) -> np.ndarray | float:
         def inner(part: ast.expr) -> np.ndarray:
-            value = np.asarray(self._compute(part, values, state), float)
+            value = np.asarray(self._compute(part, values, state, training), float)
             if value.ndim > 1:
                 raise ValueError("poly and bs must be outermost.")
             return value
@@ -89,7 +143,7 @@ class Expression:
             case ast.Constant(int() | float() as number):
                 return number
             case ast.Name(name):
-                return values[self._quoted.get(name, name)]
+                return values[self._column(name)]
             case ast.UnaryOp(op, x) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](inner(x))
             case ast.BinOp(x, op, y) | ast.Compare(x, [op], [y]) if type(op) in _OPERATORS:
@@ -97,24 +151,60 @@ class Expression:
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [x, *rest], named):
                 if name in _FUNCTIONS and not (rest or named):
                     return _FUNCTIONS[name](inner(x))
-                if name in _LEARNED:
+                if name in transforms.LEARNERS:
+                    arguments = [_whole(item) for item in rest]
                     options = {str(item.arg): _whole(item.value) for item in named}
-                    own = state.setdefault(ast.unparse(node), {})
-                    return _learned(name, own, inner(x), *map(_whole, rest), **options)
+                    given = inner(x)
+                    finite = np.isfinite(given)
+                    key = ast.unparse(node)
+                    if training and not finite.all():
+                        return given  # the caller names the row
+                    if training:
+                        imputed = np.any([training.missing[c] for c in self._columns(x)], axis=0)
+                        weights = training.weights * ~imputed
+                        state[key] = transforms.learn(name, given, weights, *arguments, **options)
+                    given = np.where(finite, given, 0.0)
+                    result = transforms.apply(name, state[key], given, *arguments, **options)
+                    return np.where(finite, np.transpose(result), np.nan).T
         raise self._refusal()
 
+    def _columns(self, root: ast.expr) -> list[str]:
+        nodes = list(ast.walk(root))
+        called = {x for node in nodes if isinstance(node, ast.Call) for x in ast.walk(node.func)}
+        names = (x.id for x in nodes if isinstance(x, ast.Name) and x not in called)
+        return list(dict.fromkeys(map(self._column, names)))
+
+    def _column(self, identifier: str) -> str:
+        return self._quoted.get(identifier) or unescape(identifier)
+
+    def _reference(self, coding: ast.expr) -> object:
+        """The level in Treatment(level) or contr.treatment(level), if there is one."""
+        call = coding if isinstance(coding, ast.Call) else ast.Call(coding, [], [])
+        levels = [*call.args, *(x.value for x in call.keywords if x.arg in ("reference", "base"))]
+        is_treatment = ast.unparse(call.func) in ("Treatment", "contr.treatment")
+        if not (is_treatment and len(call.args) + len(call.keywords) == len(levels) <= 1):
+            raise self._refusal()
+        try:
+            level = ast.literal_eval(levels[0]) if levels else None
+        except ValueError:
+            raise self._refusal() from None
+        return unescape(level) if isinstance(level, str) else level
+
     def _unquote(self, match: re.Match[str]) -> str:
-        """A Python identifier that stands for a name in backticks."""
+        """A Python identifier that stands for a name in backticks. Quoted text stays."""
+        if match[1] is None:
+            return match[0]
         name = f"_quoted{len(self._quoted)}"
         self._quoted[name] = match[1]
         return name
 
     def _refusal(self) -> InputError:
-        return InputError(
-            f"A formula cannot hold {self.text[:200]}. It may use columns, numbers, + - * / **, "
-            f"comparisons, {listing([*_FUNCTIONS, 'C', *_LEARNED], 20)}. Add anything else to the "
-            "table as a column."
+        known = listing([*_FUNCTIONS, "C", *transforms.LEARNERS], 20)
+        advice = _SPELLED_HERE.get(self.text.partition("(")[0]) or (
+            f"It may use columns, numbers, + - * / **, comparisons, {known}. Add anything else to "
+            "the table as a column."
         )
+        return InputError(f"A formula cannot hold {self.text[:200]}. {advice}")
 
 
 def _whole(node: ast.expr) -> int:
@@ -122,23 +212,3 @@ def _whole(node: ast.expr) -> int:
         case ast.Constant(int() as value) if value <= _MAX_DEGREE:
             return value
     raise ValueError(f"its options must be True, False or whole numbers up to {_MAX_DEGREE}.")
-
-
-def _learned(
-    name: str, state: dict[str, Any], x: np.ndarray, /, *rest: int, **options: int
-) -> np.ndarray:
-    """`x` under one of formulaic's stateful transforms. `state` is left as plain data."""
-    from formulaic import transforms
-
-    if not np.isfinite(x).all():
-        return x  # the caller names the row
-    if name == "bs":
-        basis = transforms.basis_spline(x, *rest, extrapolation="clip", _state=state, **options)
-        return np.column_stack(list(basis.values()))
-    if name == "poly" and not state and max([*rest, *options.values(), 1]) >= len(np.unique(x)):
-        raise ValueError("the degree must be less than the number of distinct values.")
-    result = getattr(transforms, name)(x, *rest, _state=state, **options)
-    for key, value in state.items():  # poly numbers its coefficients, which JSON would spell out
-        listed = [value[x] for x in sorted(value)] if isinstance(value, dict) else value
-        state[key] = np.asarray(listed).tolist()
-    return result

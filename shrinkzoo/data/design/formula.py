@@ -1,10 +1,11 @@
 """A formula's terms, by formulaic's grammar."""
 
+import re
 from itertools import pairwise
-from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from unicodedata import normalize
 
-from shrinkzoo.data.design.expressions import Expression
+from shrinkzoo.data.design.expressions import Expression, escape, unescape
 from shrinkzoo.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -13,49 +14,53 @@ if TYPE_CHECKING:
 _MAX_PRODUCTS = 1_000_000
 
 
+class Factor(NamedTuple):
+    name: str  # of a column, or the text of an expression
+    is_category: bool = False  # as C() makes it
+
+
 class Formula(NamedTuple):
-    terms: list[list[str]]  # each is a product of columns and expressions
+    terms: list[list[Factor]]  # each is a product
     expressions: dict[str, Expression]
-    categories: list[str]  # the columns that it wraps in C()
+    references: dict[str, object]  # the levels that Treatment() has chosen, by column
     intercept: bool
 
     @property
     def columns(self) -> list[str]:
         """The columns that it reads, in order of first use."""
-        factors = (factor for term in self.terms for factor in term)
-        named = (self.expressions[x].columns if x in self.expressions else [x] for x in factors)
-        return list(dict.fromkeys(name for names in named for name in names))
+        return self._columns([factor for term in self.terms for factor in term])
+
+    @property
+    def categories(self) -> set[str]:
+        """The columns that it wraps in C()."""
+        return {factor.name for term in self.terms for factor in term if factor.is_category}
+
+    @property
+    def unwrapped(self) -> list[str]:
+        """The columns that it also, or only, uses as they are."""
+        return self._columns([x for term in self.terms for x in term if not x.is_category])
+
+    def _columns(self, factors: list[Factor]) -> list[str]:
+        names = dict.fromkeys(factor.name for factor in factors)
+        read = (self.expressions[x].columns if x in self.expressions else [x] for x in names)
+        return list(dict.fromkeys(name for columns in read for name in columns))
 
 
 def parse_formula(text: object, columns: list[str], usable: list[str], y_name: object) -> Formula:
     """The formula, checked against the table's `columns`. A dot stands for the `usable` ones."""
     if not isinstance(text, str):
         raise InputError(f"formula must be text such as 'a * b + poly(c, 2)', not {text!r}.")
-    terms: list[list[str]] = []
+    text = _respelled(text, columns)
+    terms: list[list[Factor]] = []
     expressions: dict[str, Expression] = {}
-    categories: list[str] = []
+    references: dict[str, object] = {}
     intercept = False
     for term in _terms(text, usable, y_name):
-        factors = []
-        for factor in term.factors:
-            name = factor.expr
-            kind = factor.eval_method.value
-            if kind == "literal" and str(term) != "1":
-                raise InputError(f"In a formula, write a multiple as I({name} * column).")
-            if kind == "python":
-                expression = Expression(name)
-                if expression.category:
-                    name = expression.category
-                    categories.append(name)
-                else:
-                    expressions[name] = expression
-            factors.append(name)
-        factors = list(dict.fromkeys(factors))
-        if str(term) == "1" and kind == "literal":
+        if str(term) == "1" and term.factors[0].eval_method.value == "literal":
             intercept = True
-        elif not categories or factors not in terms:  # only C() can make two terms the same
-            terms.append(factors)
-    formula = Formula(terms, expressions, categories, intercept)
+        else:
+            terms.append([_factor(x, expressions, references) for x in term.factors])
+    formula = Formula(terms, expressions, references, intercept)
     known = set(columns)
     for name in (*formula.columns, *_mentioned(text, y_name)):
         if name not in known:
@@ -64,6 +69,42 @@ def parse_formula(text: object, columns: list[str], usable: list[str], y_name: o
                 f"{suggestion(name, columns)} A name with spaces or signs goes in `backticks`."
             )
     return formula
+
+
+def _factor(
+    parsed: Any, expressions: dict[str, Expression], references: dict[str, object]
+) -> Factor:
+    """Any expression or reference level that it has is added to those given."""
+    name = unescape(parsed.expr)
+    kind = parsed.eval_method.value
+    if kind == "literal":
+        raise InputError(f"In a formula, write a multiple as I({name} * column).")
+    if kind != "python" or name in expressions:
+        return Factor(name)
+    expression = Expression(name)
+    wrapped = expression.wrapped
+    if wrapped is None:
+        expressions[name] = expression
+        return Factor(name)
+    column, level = wrapped
+    if level is not None and references.setdefault(column, level) != level:
+        raise InputError(
+            f"The formula gives {column!r} two reference levels, {references[column]!r} and "
+            f"{level!r}. Choose one, which then holds in all its terms."
+        )
+    return Factor(column, is_category=True)
+
+
+def _respelled(text: str, columns: list[str]) -> str:
+    """With each name as its column spells it, where they differ only as µ does from μ."""
+    known = set(columns)
+    by_form = {normalize("NFKC", name): name for name in columns if not name.isascii()}
+
+    def respell(match: re.Match[str]) -> str:
+        name = match[0]
+        return name if name in known else by_form.get(normalize("NFKC", name), name)
+
+    return re.sub(r"(?<=`)[^`]+(?=`)|\w+", respell, text) if by_form else text
 
 
 def _mentioned(text: str, y_name: object) -> list[str]:
@@ -89,19 +130,24 @@ def _terms(text: str, usable: list[str], y_name: object) -> list["Term"]:
     import formulaic
 
     try:
-        _vet(_tokens(text), len(usable))
-        others = [name for name in usable if name != str(y_name)]
-        parsed = formulaic.Formula.from_spec(
-            text, context={"__formulaic_variables_available__": others}
-        )
+        _vet(_tokens(text))
+        others = [escape(name) for name in usable if name != str(y_name)]
+        context = {"__formulaic_variables_available__": others}
+        tree = formulaic.parser.DefaultFormulaParser().get_ast(escape(text), context=context)
+        if _most_products(tree, len(others)) > _MAX_PRODUCTS:
+            raise InputError(
+                f"The formula multiplies out to over {_MAX_PRODUCTS:,} products. Use a lower "
+                "power, or fewer columns."
+            )
+        parsed = formulaic.Formula.from_spec(escape(text), context=context)
         left = getattr(parsed, "lhs", [])
         terms = list(getattr(parsed, "rhs", parsed))
-        outcomes = [(x.expr, x.eval_method.value) for term in left for x in term.factors]
-        used = {x.expr for term in terms for x in term.factors}
+        outcomes = [(unescape(x.expr), x.eval_method.value) for term in left for x in term.factors]
+        used = {unescape(x.expr) for term in terms for x in term.factors}
     except InputError:
         raise
     except Exception as error:  # its parser raises many kinds on odd text
-        reason = str(error).partition("\n")[0]
+        reason = unescape(str(error).partition("\n")[0])
         raise InputError(f"Cannot read the formula {text[:200]!r}: {reason}") from None
     for name, kind in outcomes:
         if kind != "lookup" or len(outcomes) > 1 or name in used or str(y_name or name) != name:
@@ -112,37 +158,51 @@ def _terms(text: str, usable: list[str], y_name: object) -> list["Term"]:
     return terms
 
 
-def _vet(tokens: list[tuple[str, str]], num_columns: int) -> None:
-    """Refuse what is unsupported, what is likely a slip, and what is too large to expand."""
-    operators = "".join(token for token, kind in tokens if kind == "operator")
-    if "|" in operators:
-        raise InputError(
-            "Group-level terms such as (1|g) are not supported. For effects of g that share one "
-            "learned scale, write C(g) and give a prior per='unit'."
-        )
+def _vet(tokens: list[tuple[str, str]]) -> None:
+    """Refuse what is not offered, and what is likely a slip."""
+    tildes = [place for place, (x, kind) in enumerate(tokens) if kind == "operator" and "~" in x]
+    for place, (token, kind) in enumerate(tokens):
+        is_bar = kind == "operator" and "|" in token
+        if tildes and place < tildes[0] and (is_bar or token.startswith(("Surv(", "cbind("))):
+            raise InputError(
+                "The left of ~ can only be the name of the outcome. Censored, truncated, binomial "
+                "and multivariate outcomes are not offered. Weights are given as weights= "
+                "(--weights)."
+            )
+        if is_bar:
+            raise InputError(
+                "Group-level terms such as (1|g) are not offered. To compare whole groups, average "
+                "each to one row. For effects within groups, write C(g) and name g in unshrunk."
+            )
     for (name, kind), (after, _) in pairwise(tokens):
         if kind in ("name", "python") and name != "." and after in ("**", "^"):
             raise InputError(
                 f"In a formula, {name}{after}2 crosses terms and so is just {name}. For a square, "
                 f"write I({name}**2) or poly({name}, 2)."
             )
-    if _most_products(tokens, operators, num_columns) > _MAX_PRODUCTS:
-        raise InputError(
-            f"The formula multiplies out to over {_MAX_PRODUCTS:,} products. Use a lower power, or "
-            "fewer columns."
-        )
 
 
-def _most_products(tokens: list[tuple[str, str]], operators: str, num_columns: int) -> float:
-    """Roughly how many products the formula has, by its powers and dots or by a chain of *."""
-    dots = sum(token == "." for token, _ in tokens)
-    named = sum(token != "." and kind in ("name", "python") for token, kind in tokens)
-    num_factors = named + dots * num_columns
-    powers = [
-        min(float(power), 30)
-        for (before, _), (power, _) in pairwise(tokens)
-        if before in ("**", "^") and power.isdecimal()
-    ]
-    degree = min(max(prod(powers), dots), 30)
-    crossings = 0 if "+" in operators else operators.replace("**", "").count("*")
-    return max(max(num_factors, 2) ** degree, 2 ** min(crossings, 30))
+def _most_products(tree: Any, num_columns: int) -> float:
+    """A bound on the number of products that the parser would multiply out."""
+    nodes = [tree]
+    for node in nodes:  # without recursion, as a long sum is a deep tree
+        nodes.extend(getattr(node, "args", ()))
+    counts: dict[int, float] = {}
+    for node in reversed(nodes):
+        sizes = [counts[id(argument)] for argument in getattr(node, "args", ())]
+        match getattr(getattr(node, "operator", None), "symbol", None), sizes:
+            case None, _:
+                count = 1.0
+            case ".", _:
+                count = num_columns
+            case "*", [left, right]:
+                count = left + right + left * right
+            case ":", [left, right]:
+                count = left * right
+            case "**" | "^", [base, _]:
+                power = str(node.args[1])
+                count = base ** min(float(power), 30) if power.isdecimal() else base
+            case _:
+                count = sum(sizes)
+        counts[id(node)] = min(count, 10.0 * _MAX_PRODUCTS)
+    return counts[id(tree)]

@@ -1,7 +1,8 @@
 """How a table becomes numbers: missing values filled, categories coded, terms multiplied."""
 
+import warnings
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import compress
 from math import prod
@@ -10,25 +11,29 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.data.checks import as_matrix, find_gaps, refuse
+from shrinkzoo.data.checks import find_gaps, refuse
 from shrinkzoo.data.design.categories import Category
 from shrinkzoo.data.design.column_types import Kind, Survey
+from shrinkzoo.data.design.empty_cells import Cells, find_empty_cells
 from shrinkzoo.data.design.expressions import Expression
+from shrinkzoo.data.design.factors import CATEGORICAL, Block, Factors, Term
+from shrinkzoo.data.design.filling import Filled, Observed
+from shrinkzoo.data.design.formula import Factor
+from shrinkzoo.data.design.imputation import Imputer
 from shrinkzoo.errors import listing
 from shrinkzoo.runtime.memory import require_memory
 from shrinkzoo.runtime.progress import notify
 
-# A term multiplies factors. Each is a column or an expression, by its role: "number", "expression",
-# "gap" (an indicator of missing values), "levels" (an indicator for each) or "contrasts" (for each
-# but the reference). Saved fits hold these words.
-type Term = dict[str, str]
-
 _COPIES = 6  # of the design matrix, at the peak of posing a problem
+_NOTICES = 5  # of interactions with empty cells
 
 
-class Block(NamedTuple):
+class Predictors(NamedTuple):
+    """Those of one table, in their own units."""
+
     names: list[str]
     values: np.ndarray  # (rows, names)
+    terms: np.ndarray  # the position of each one's term
 
 
 @dataclass(frozen=True)
@@ -36,39 +41,70 @@ class Recipe:
     """The terms of a design matrix, and what they have learned from the training table."""
 
     terms: list[Term]
-    means: dict[str, float]  # of the columns of numbers, which fill their missing values
-    categories: dict[str, Category]
+    means: dict[str, float]  # of the columns that are used as numbers
+    categories: dict[str, Category]  # of those that are used as categories; a column may be both
     expressions: dict[str, dict[str, Any]]  # what each has learned
     strict: bool  # whether a missing value is an error
+    imputer: Imputer | None = None  # without one, the means and shares fill missing values
+    cells: list[Cells] = field(default_factory=list)  # of the interactions that have empty ones
 
     @classmethod
     def learn(
-        cls, table: pd.DataFrame, weights: np.ndarray, survey: Survey, centred: bool, strict: bool
-    ) -> Self:
+        cls,
+        table: pd.DataFrame,
+        weights: np.ndarray,
+        survey: Survey,
+        centred: bool,
+        strict: bool,
+        unshrunk: Container[str],
+    ) -> tuple[Self, Predictors, list[str]]:
+        """The recipe, the training table's predictors, and notices of its empty cells."""
         kinds = survey.kinds
         formula = survey.formula
-        numeric = [name for name in kinds if kinds[name] is Kind.NUMBER]
+        products = formula.terms if formula else [[Factor(name)] for name in kinds]
+        expressions: dict[str, Any] = {
+            text: {} for text in (formula.expressions if formula else ())
+        }
+        terms = _assign_roles(products, kinds, expressions, centred)
+        as_numbers, as_categories = _uses(terms)
+        numeric = [name for name in kinds if name in as_numbers]
         require_memory(
             _COPIES * 8 * len(table) * len(numeric), "This table", "Fit to fewer rows or columns."
         )
-        numbers = as_matrix(table[numeric])
-        known = weights @ ~np.isnan(numbers)
-        means = weights @ np.nan_to_num(numbers, copy=False) / np.where(known > 0, known, 1)
+        references = formula.references if formula else {}
         categories = {
-            x: Category.learn(table[x], weights) for x in kinds if kinds[x] is Kind.CATEGORY
+            name: Category.learn(table[name], weights, references.get(name))
+            for name in kinds
+            if name in as_categories
         }
-        texts = formula.expressions if formula else {}
-        expressions: dict[str, dict[str, Any]] = {text: {} for text in texts}
-        products = formula.terms if formula else [[name] for name in kinds]
-        terms = _assign_roles(products, categories, expressions, centred)
+        observed = Observed.of(table, numeric, categories, warn=False)
+        known = weights @ ~np.isnan(observed.numbers)
+        means = weights @ np.nan_to_num(observed.numbers) / np.where(known > 0, known, 1)
         incomplete = find_gaps(table[list(kinds)])[weights > 0].any(0)
-        terms += [{name: "gap"} for name in compress(kinds, incomplete)]
-        by_name = dict(zip(numeric, means.tolist(), strict=True))
-        return cls(terms, by_name, categories, expressions, strict)
+        recipe = cls(
+            terms=terms + [{name: "gap"} for name in compress(kinds, incomplete)],
+            means=dict(zip(numeric, means.tolist(), strict=True)),
+            categories=categories,
+            expressions=expressions,
+            strict=strict,
+            imputer=None if strict else observed.learn_imputer(weights, unshrunk),
+        )
+        missing = recipe._missing(table)
+        filled = observed.filled(means.tolist(), recipe.imputer)
+        if recipe.is_plain:
+            return recipe, recipe._plain(filled), []
+        factors = recipe._factors(table, filled, missing, weights)
+        predictors = recipe._multiplied(factors, len(table))
+        cells = find_empty_cells(terms, factors, weights)
+        return (
+            replace(recipe, cells=cells),
+            predictors,
+            [x.notice(factors) for x in cells[:_NOTICES]],
+        )
 
     @property
     def columns(self) -> list[str]:
-        return [*self.means, *self.categories]
+        return list(self.means | self.categories)
 
     @property
     def is_plain(self) -> bool:
@@ -89,134 +125,109 @@ class Recipe:
             means=_only(self.means, needed),
             categories=_only(self.categories, needed),
             expressions=_only(self.expressions, needed),
+            cells=[cells for cells in self.cells if needed.issuperset(cells.factors)],
         )
 
-    def expand(self, table: pd.DataFrame, new: bool) -> tuple[Block, np.ndarray]:
-        """The predictors in their own units, and the position of each one's term.
+    def expand(self, table: pd.DataFrame) -> Predictors:
+        """Of new rows. Missing values get a notice, and new levels and empty cells a warning."""
+        missing = self._missing(table)
+        if missing.any():
+            source = "the other predictors" if self.imputer else "the training means"
+            notify(f"Filled missing values from {source}: {count_missing(self.columns, missing)}.")
+        filled = self._filled(table, warn=True)
+        if self.is_plain and not self.cells:
+            return self._plain(filled)
+        factors = self._factors(table, filled, missing)
+        for warning in filter(None, (cells.warning(factors) for cells in self.cells)):
+            warnings.warn(warning, stacklevel=7)
+        return self._multiplied(factors, len(table))
 
-        If the rows are `new`, missing values get a notice and unknown levels a warning.
-        """
+    def cells_entered(self, table: pd.DataFrame) -> list[str]:
+        """The interactions in whose empty cells any of these rows lies."""
+        if not self.cells:
+            return []
+        factors = self._factors(table, self._filled(table, warn=False), self._missing(table))
+        return [":".join(cells.factors) for cells in self.cells if cells.warning(factors)]
+
+    def _missing(self, table: pd.DataFrame) -> np.ndarray:
+        """A mask over `columns`, unless missing values are refused."""
         missing = find_gaps(table[self.columns])
-        if missing.any() and self.strict:
-            _refuse_missing(table[self.columns], missing)
-        if missing.any() and new:
-            counts = count_missing(self.columns, missing)
-            notify(f"Filled missing values from the training rows: {counts}.")
-        numbers = as_matrix(table[list(self.means)])
-        np.copyto(numbers, np.array(list(self.means.values())), where=np.isnan(numbers))
-        if self.is_plain:
-            return Block(list(self.means), numbers), np.arange(len(self.means))
-        factors = _Factors(self, table, numbers, missing, new)
+        if self.strict and missing.any():
+            place = int(missing.any(0).argmax())
+            problem = f"Column {self.columns[place]!r} has missing values"
+            refuse(missing[:, place], table.index, problem)
+        return missing
+
+    def _filled(self, table: pd.DataFrame, warn: bool) -> Filled:
+        observed = Observed.of(table, list(self.means), self.categories, warn)
+        return observed.filled(list(self.means.values()), self.imputer)
+
+    def _factors(
+        self,
+        table: pd.DataFrame,
+        filled: Filled,
+        missing: np.ndarray,
+        weights: np.ndarray | None = None,
+    ) -> Factors:
+        by_column = dict(zip(self.columns, missing.T, strict=True))
+        return Factors(filled, by_column, self.expressions, table.index, weights)
+
+    def _plain(self, filled: Filled) -> Predictors:
+        return Predictors(list(self.means), filled.observed.numbers, np.arange(len(self.means)))
+
+    def _multiplied(self, factors: Factors, num_rows: int) -> Predictors:
         widths = [prod(factors.width(*item) for item in term.items()) for term in self.terms]
         require_memory(
-            _COPIES * 8 * len(table) * sum(widths),
-            f"Encoding {len(table):,} rows as {sum(widths):,} predictors",
+            _COPIES * 8 * num_rows * sum(widths),
+            f"Encoding {num_rows:,} rows as {sum(widths):,} predictors",
             "Drop columns with many categories, or shorten the formula.",
         )
         names: list[str] = []
-        values = np.empty((len(table), sum(widths)))
+        values = np.empty((num_rows, sum(widths)))
         for term in self.terms:
-            block = reduce(_multiply, (factors.block(*item) for item in term.items()))
+            block = reduce(Block.times, (factors.block(*item) for item in term.items()))
             values[:, len(names) : len(names) + len(block.names)] = block.values
             names += block.names
-        return Block(names, values), np.repeat(np.arange(len(widths)), widths)
-
-
-class _Factors:
-    """The values of a recipe's factors in one table."""
-
-    def __init__(
-        self,
-        recipe: Recipe,
-        table: pd.DataFrame,
-        numbers: np.ndarray,
-        missing: np.ndarray,
-        new: bool,
-    ) -> None:
-        self._recipe = recipe
-        self._table = table
-        self._new = new
-        self._numbers = dict(zip(recipe.means, numbers.T, strict=True))
-        self._missing = dict(zip(recipe.columns, missing.T, strict=True))
-        self._computed = {text: self._compute(text) for text in recipe.expressions}
-        self._indicators: dict[str, np.ndarray] = {}
-
-    def width(self, name: str, role: str) -> int:
-        """The number of columns in a factor's block."""
-        if role in ("levels", "contrasts"):
-            return len(self._levels(name, role))
-        return self._computed[name].shape[1] if role == "expression" else 1
-
-    def block(self, name: str, role: str) -> Block:
-        if role == "number":
-            return Block([name], self._numbers[name][:, None])
-        if role == "gap":
-            return Block([f"{name}[missing]"], self._missing[name][:, None])
-        if role == "expression":
-            numbered = [f"{name}[{x + 1}]" for x in range(self.width(name, role))]
-            return Block(numbered if len(numbered) > 1 else [name], self._computed[name])
-        category = self._recipe.categories[name]
-        levels = self._levels(name, role)
-        if name not in self._indicators:
-            self._indicators[name] = category.indicate(self._table[name], self._new)
-        names = [f"{name}[{category.levels[level]}]" for level in levels]
-        return Block(names, self._indicators[name][:, levels])
-
-    def _levels(self, name: str, role: str) -> list[int]:
-        """The positions of the levels that get an indicator."""
-        category = self._recipe.categories[name]
-        return [
-            x for x in range(len(category.levels)) if role == "levels" or x != category.reference
-        ]
-
-    def _compute(self, text: str) -> np.ndarray:
-        values = Expression(text).compute(self._numbers, self._recipe.expressions[text])
-        bad = ~(np.abs(values) < 1e100).all(1)
-        refuse(bad, self._table.index, f"{text} in the formula has values that are not finite")
-        return values
-
-
-def _multiply(left: Block, right: Block) -> Block:
-    """The interaction: each column of one block times each of the other."""
-    values = left.values[:, :, None] * right.values[:, None]
-    names = [f"{one}:{other}" for one in left.names for other in right.names]
-    return Block(names, values.reshape(len(values), len(names)))
+        return Predictors(names, values, np.repeat(np.arange(len(widths)), widths))
 
 
 def _assign_roles(
-    products: list[list[str]],
-    categories: Container[str],
-    expressions: Container[str],
-    centred: bool,
+    products: list[list[Factor]], kinds: dict[str, Kind], expressions: Container[str], centred: bool
 ) -> list[Term]:
     """The products as terms, with a role for each factor.
 
     As in R, a category loses its reference level where the rest of its term is there already.
     """
-    present: set[frozenset[str]] = {frozenset()} if centred else set()  # empty: the intercept
-    terms = []
-    for factors in products:
-        term = {x: "expression" if x in expressions else "number" for x in factors}
-        for name in factors:
-            if name not in categories:
-                continue
-            rest = frozenset(factors) - {name}
-            term[name] = "contrasts" if rest in present else "levels"
+    present: set[frozenset[Factor]] = {frozenset()} if centred else set()  # empty: the intercept
+    terms: dict[frozenset[Factor], Term] = {}
+    for written in products:
+        wrapped = {factor.name for factor in written if factor.is_category}
+        factors = [Factor(x, x in wrapped or kinds.get(x) is Kind.CATEGORY) for x, _ in written]
+        whole = frozenset(factors)
+        if whole in terms:  # C() can make two terms the same
+            continue
+        term = {x: "expression" if x in expressions else "number" for x, _ in factors}
+        for factor in dict.fromkeys(factor for factor in factors if factor.is_category):
+            rest = whole - {factor}
+            term[factor.name] = "contrasts" if rest in present else "levels"
             present.add(rest)
-        present.add(frozenset(factors))
-        terms.append(term)
-    return terms
+        present.add(whole)
+        terms[whole] = term
+    return list(terms.values())
+
+
+def _uses(terms: list[Term]) -> tuple[set[str], set[str]]:
+    """The columns that are used as numbers, and those that are used as categories."""
+    factors = {factor for term in terms for factor in term.items()}
+    numbers = {name for name, role in factors if role == "number"}
+    numbers.update(*(Expression(name).columns for name, role in factors if role == "expression"))
+    return numbers, {name for name, role in factors if role in CATEGORICAL}
 
 
 def count_missing(columns: list[str], missing: np.ndarray) -> str:
     """A phrase such as "2 in 'dose' and 1 in 'site'", from a mask of missing values."""
     counts = zip(columns, missing.sum(0), strict=True)
     return listing((f"{count:,} in {name!r}" for name, count in counts if count), 12)
-
-
-def _refuse_missing(table: pd.DataFrame, missing: np.ndarray) -> None:
-    column = int(missing.any(0).argmax())
-    refuse(missing[:, column], table.index, f"Column {table.columns[column]!r} has missing values")
 
 
 def _only[T](learned: dict[str, T], names: set[str]) -> dict[str, T]:

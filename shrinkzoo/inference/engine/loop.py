@@ -37,9 +37,11 @@ class Algorithm(Protocol):
 
 
 @partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
-def _initialize(algorithm: Algorithm, vectorized: bool, key: Array, inputs: Any) -> Any:
-    state = (jax.vmap(algorithm.init, (0, None)) if vectorized else algorithm.init)(key, inputs)
-    return _strongly_typed(state)
+def _initialize(algorithm: Algorithm, vectorized: bool, own: tuple[Any, ...], inputs: Any) -> Any:
+    def init(key: Array, *number: Array) -> Any:
+        return algorithm.init(key, inputs, *number)
+
+    return _strongly_typed((jax.vmap(init) if vectorized else init)(*own))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -64,10 +66,18 @@ def advance(
 class Loop:
     """Independent replicas of an algorithm: one thread each on a CPU, vectorized elsewhere.
 
-    `inputs` is a named tuple with a `target`, whose stream and mesh are served here.
+    `inputs` is a named tuple with a `target`, whose stream and mesh are served here. If the
+    replicas are `numbered`, `init` also takes the number of its own.
     """
 
-    def __init__(self, algorithm: Algorithm, inputs: Any, key: Array, replicas: int = 1) -> None:
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        inputs: Any,
+        key: Array,
+        replicas: int = 1,
+        numbered: bool = False,
+    ) -> None:
         self.algorithm = algorithm
         self.device = find_device()
         self.mesh = inputs.target.mesh
@@ -75,9 +85,10 @@ class Loop:
         self.replicas = replicas
         self.vectorized = replicas > 1 and (self.mesh is not None or runs_vectorized(self.device))
         keys = jax.random.split(key, replicas)
+        each = (keys, np.arange(replicas)) if numbered else (keys,)
         self.states = [
-            _initialize(algorithm, self.vectorized, key, inputs)
-            for key in ([keys] if self.vectorized else keys)
+            _initialize(algorithm, self.vectorized, own, inputs)
+            for own in ([each] if self.vectorized else zip(*each, strict=True))
         ]
         # Compiled before the threads would each do so, and aside, so that Ctrl-C is heard.
         lowered = advance.lower(

@@ -20,10 +20,11 @@ class Mixing(NamedTuple):
 
     r_hat: np.ndarray  # rank-normalized and split; the worse of bulk and folded
     ess: np.ndarray  # bulk
+    ess_tail: np.ndarray  # the lesser for the 5% and the 95% quantile
 
     @property
     def bad(self) -> np.ndarray:
-        return (self.r_hat > MAX_R_HAT) | (self.ess < MIN_ESS)
+        return (self.r_hat > MAX_R_HAT) | (self.ess < MIN_ESS) | (self.ess_tail < MIN_ESS)
 
     @property
     def good(self) -> bool:
@@ -45,11 +46,21 @@ def _measure(draws: np.ndarray) -> np.ndarray:
     folded = _normal_scores(np.abs(split - np.median(split, axis=(0, 1))))
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = np.fmax(gelman_rubin(bulk), gelman_rubin(folded))
-        ess = effective_sample_size(bulk)
-    most = 2 * half * len(draws) * np.log10(2 * half * len(draws))  # antithetic chains overshoot
+    ends = np.quantile(split, [0.05, 0.95], axis=(0, 1))
+    tails = [_ess((split <= end).astype(float)) for end in ends]
+    measures = np.stack([r_hat, _ess(bulk), np.fmin(*tails)])
+    return np.where(np.ptp(split, axis=(0, 1))[None] > 0, measures, np.nan)
+
+
+def _ess(split: np.ndarray) -> np.ndarray:
+    """NaN for a constant, such as whether a weight that is nearly always zero is at most zero."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ess = effective_sample_size(split)
+    count = split.shape[0] * split.shape[1]
+    most = count * np.log10(count)  # antithetic chains overshoot
     ess = np.where((ess <= 0) | (ess > most), most, ess)
     ess = np.nan_to_num(ess)  # where each chain is stuck in a place of its own
-    return np.where(np.ptp(split, axis=(0, 1))[None] > 0, np.stack([r_hat, ess]), np.nan)
+    return np.where(np.ptp(split, axis=(0, 1)) > 0, ess, np.nan)
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The scales of a target as NumPyro sites: their supports, starting values and density."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,6 +16,11 @@ from shrinkzoo.runtime.devices import computing_on
 
 def starting_sites(target: Target, known: Tree) -> tuple[Tree, dict[str, Transform]]:
     """A value for each site above the weights, and the map onto its support from the reals."""
+    return supports(lambda: sample_scales(target), known)
+
+
+def supports(model: Callable[[], object], known: Tree) -> tuple[Tree, dict[str, Transform]]:
+    """Likewise for the sites of any model. Those that are not `known` are at the origin."""
     values = {}
     transforms = {}
 
@@ -29,8 +35,29 @@ def starting_sites(target: Target, known: Tree) -> tuple[Tree, dict[str, Transfo
         return values[name]
 
     with handlers.block(), handlers.substitute(substitute_fn=start):
-        sample_scales(target)
+        model()
     return values, transforms
+
+
+def at_reals[T](model: Callable[[], T], reals: Tree) -> tuple[T, Tree]:
+    """A model with its sites mapped from `reals`, and each site's elementwise density there."""
+    densities = {}
+
+    def constrain(site: dict[str, Any]) -> Array | None:
+        if site["type"] != "sample":
+            return None
+        if site["is_observed"]:
+            densities[site["name"]] = site["fn"].log_prob(site["value"])
+            return None
+        real = reals[site["name"]]
+        transform = biject_to(site["fn"].support)
+        value = transform(real)
+        log_jacobian = transform.log_abs_det_jacobian(real, value)
+        densities[site["name"]] = site["fn"].log_prob(value) + log_jacobian
+        return value
+
+    with handlers.block(), handlers.substitute(substitute_fn=constrain):
+        return model(), densities
 
 
 def site_shapes(target: Target) -> dict[str, Shape]:

@@ -10,8 +10,10 @@ from shrinkzoo.errors import InputError, positive, whole
 from shrinkzoo.inference.base import Observer, Posterior
 from shrinkzoo.inference.engine.initialization import fit_pilot
 from shrinkzoo.inference.engine.reparameterization import pilot_for_whitening
+from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
+from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, search_for
 from shrinkzoo.inference.mcmc.nuts_kernel import NutsInputs, NutsKernel
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
@@ -53,10 +55,6 @@ class Nuts(Sampler):
     max_draws = 8000
     growth = 2.0
     precedence = 1
-    divergence_remedy = (
-        "Raise target_accept toward 1, as in nuts(target_accept=0.999), or use a prior with "
-        "lighter tails."
-    )
     target_accept: float | None = None
     max_tree_depth: int = 10
 
@@ -73,18 +71,23 @@ class Nuts(Sampler):
                 f"{target.num_weights:,}. Use fewer hidden units, or a method such as vadam."
             )
 
-    def prepare(self, target: Target, key: Array) -> tuple[NutsKernel, NutsInputs]:
+    def prepare(
+        self, target: Target, key: Array, search: Search | None = None
+    ) -> tuple[NutsKernel, NutsInputs]:
         few = target.num_weights <= _MAX_DENSE_WEIGHTS
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
         swept = target.point_masses and target.model.terms and not target.layout.groups
         neighbours = find_neighbours(target) if swept else None
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
-        return kernel, NutsInputs(target, pilot, target_accept, neighbours)
+        landmarks = jax.device_put(find_landmarks(target, search or search_for(target)))
+        return kernel, NutsInputs(target, pilot, target_accept, neighbours, landmarks)
 
-    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+    def draw(
+        self, target: Target, key: Array, observer: Observer, search: Search | None
+    ) -> Posterior:
         pilot_key, key = jax.random.split(key)
-        kernel, inputs = self.prepare(target, pilot_key)
+        kernel, inputs = self.prepare(target, pilot_key, search)
         may_retry = not (self.target_accept or self.draws)
         runner = JaxRunner(kernel, inputs, key, self.chains)
         posterior = self.sample(runner, target, observer, has_fallback=may_retry)
@@ -93,6 +96,10 @@ class Nuts(Sampler):
             return posterior
         careful = inputs._replace(target_accept=TARGET_ACCEPTS[1])
         return self.sample(JaxRunner(kernel, careful, key, self.chains), target, observer)
+
+    def divergence_remedies(self) -> list[str]:
+        higher = 1 - (1 - (self.target_accept or TARGET_ACCEPTS[1])) / 10
+        return [f"raise target_accept toward 1, as in nuts(target_accept={higher:.10g})"]
 
     def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
         return statistics["n_steps"].sum(1) / MAX_GRADIENTS

@@ -9,11 +9,16 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import HMCState, hmc
+from scipy.linalg import helmert
 
 from shrinkzoo.inference.engine.initialization import Pilot
 from shrinkzoo.inference.engine.reparameterization import Space, unit
 from shrinkzoo.inference.engine.sites import scales_at
+from shrinkzoo.inference.gaussian.linalg import split, stack, unstack
 from shrinkzoo.inference.mcmc.indicators import Selection, sweep
+from shrinkzoo.inference.mcmc.modes.jumps import Modes, jump
+from shrinkzoo.inference.mcmc.modes.places import Place
+from shrinkzoo.inference.mcmc.modes.survey import Landmarks
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 
@@ -25,6 +30,7 @@ class NutsInputs(NamedTuple):
     pilot: Pilot
     target_accept: float
     neighbours: Array | None  # for a linear model's Gibbs sweep
+    landmarks: Landmarks | None  # of a linear model
 
 
 class State(NamedTuple):
@@ -39,12 +45,16 @@ class NutsKernel:
     dense_mass: bool
     chunk_size: int = 100
 
-    def init(self, key: Array, inputs: NutsInputs) -> State:
+    def init(self, key: Array, inputs: NutsInputs, chain: Any = 0) -> State:
         scale_key, weight_key, key = jax.random.split(key, 3)
         space = Space(inputs.target, inputs.pilot)
         position = space.random_start(scale_key, weight_key)
         shapes = inputs.target.point_masses
         included = {f"{name}.included": jnp.ones(shape) for name, shape in shapes.items()}
+        if inputs.landmarks:
+            placed, place = inputs.landmarks.start(chain)
+            from_place = _from_place(space, place, weight_key)
+            position, included = optax.tree.where(placed, from_place, (position, included))
         return State(self._build(space, inputs, position, included, key)[0], included)
 
     def step(self, state: State, inputs: NutsInputs) -> tuple[State, tuple[Draw, Tree]]:
@@ -52,6 +62,8 @@ class NutsKernel:
         if state.included:
             redraw = _flip_indicators if inputs.neighbours is None else _redraw_indicators
             state = redraw(state, space, inputs)
+        if inputs.landmarks and inputs.landmarks.modes:
+            state = _jump(state, space, inputs.landmarks.modes)
         kernel = self._build(space, inputs, state.hmc.z, state.included, state.hmc.rng_key)[1]
         state = state._replace(hmc=kernel(state.hmc))
         statistics = {
@@ -123,6 +135,52 @@ def _flip_indicators(state: State, space: Space, inputs: NutsInputs) -> State:
     )
     flat = jax.lax.scan(flip, (flat, state.hmc.potential_energy), plans)[0][0]
     return _moved(state, space, state.hmc.z, unravel(flat), key)
+
+
+def _jump(state: State, space: Space, modes: Modes) -> State:
+    target = space.target
+    key, shift_key, jump_key, spare_key = jax.random.split(state.hmc.rng_key, 4)
+
+    def log_likelihood(weights: Array, parameters: Tree) -> Array:
+        return target.log_likelihood(target.apply(unstack(target, weights)), parameters)
+
+    place = _to_place(space, state, shift_key)
+    place = jump(target, log_likelihood, modes, place, jump_key)
+    return _moved(state, space, *_from_place(space, place, spare_key), key)
+
+
+def _to_place(space: Space, state: State, key: Array) -> Place:
+    """A softmax's wide blocks get the shift common to all classes that NUTS does without."""
+    target = space.target
+    reals = space.unravel(state.hmc.z)
+    included = next(iter(state.included.values()), jnp.ones(()))
+    blocks = {}
+    for name, law in scales_at(target, space.constrain(reals))[0].laws.items():
+        blocks[name] = reals[name] * unit(law, space.pilot.curvature[name])
+        if law.inclusion is not None:
+            blocks[name] *= law.groups.expand(included)
+        if law.shape[-1] < target.layout.num_outputs:
+            key, shift_key = jax.random.split(key)
+            shift = target.wide_scales[name] * jax.random.normal(shift_key, (*law.shape[:-1], 1))
+            whole = jnp.concatenate([shift, blocks[name]], axis=-1)
+            blocks[name] = whole @ helmert(target.layout.num_outputs, full=True)
+    return Place({name: reals[name] for name in space.start}, included, stack(target, blocks))
+
+
+def _from_place(space: Space, place: Place, key: Array) -> tuple[Array, Tree]:
+    """The position and the indicators."""
+    target = space.target
+    reals = dict(place.sites)
+    blocks = split(target, place.weights)
+    for name, law in scales_at(target, space.constrain(place.sites))[0].laws.items():
+        if law.shape[-1] < target.layout.num_outputs:
+            blocks[name] @= helmert(target.layout.num_outputs).T
+        reals[name] = blocks[name] / unit(law, space.pilot.curvature[name])
+        if law.inclusion is not None:
+            spare = jax.random.normal(key, law.shape)
+            reals[name] = jnp.where(law.groups.expand(place.included) > 0, reals[name], spare)
+    included = {f"{name}.included": place.included for name in target.point_masses}
+    return ravel_pytree(reals)[0], included
 
 
 def _moved(state: State, space: Space, position: Array, included: Tree, key: Array) -> State:

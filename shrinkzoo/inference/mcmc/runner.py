@@ -27,7 +27,7 @@ class ChainRunner(Protocol):
 
 class JaxRunner:
     def __init__(self, kernel: Algorithm, inputs: Any, key: Array, chains: int) -> None:
-        self._loop = Loop(kernel, inputs, key, chains)
+        self._loop = Loop(kernel, inputs, key, chains, numbered=True)
         self._inputs = inputs
 
     @property

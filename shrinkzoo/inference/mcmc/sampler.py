@@ -6,15 +6,20 @@ from typing import ClassVar
 
 import jax
 import numpy as np
+from jax import Array
 
 from shrinkzoo.errors import whole
 from shrinkzoo.inference.base import KEPT_BYTES, Method, Observer, Posterior, Run
 from shrinkzoo.inference.engine.loop import concatenate
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
-from shrinkzoo.inference.mcmc.diagnostics import Tally, diagnose_chains, too_divergent
+from shrinkzoo.inference.glm.search import Search
+from shrinkzoo.inference.mcmc.diagnostics import Remedies, Tally, diagnose_chains, too_divergent
+from shrinkzoo.inference.mcmc.modes.check import check_modes
+from shrinkzoo.inference.mcmc.modes.survey import search_for
 from shrinkzoo.inference.mcmc.runner import ChainRunner
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
+from shrinkzoo.models.priors import Prior
 
 FIRST_DRAWS = 1000
 _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
@@ -27,7 +32,6 @@ class Sampler(Method):
     max_draws: ClassVar[int]
     growth: ClassVar[float]
     precedence: ClassVar[int]  # among reference posteriors, lowest first
-    divergence_remedy: ClassVar[str]
     chains: int = 4
     warmup: int = 1000
     draws: int | None = None
@@ -40,6 +44,28 @@ class Sampler(Method):
     @abstractmethod
     def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
         """The share of each chain's budget that a chunk of draws took."""
+
+    @abstractmethod
+    def draw(
+        self, target: Target, key: Array, observer: Observer, search: Search | None
+    ) -> Posterior:
+        """Run the chains, by `sample`. The search has fits of a linear model to start them from."""
+
+    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
+        search = search_for(target)
+        posterior = self.draw(target, key, observer, search)
+        return check_modes(posterior, target, search, observer.inputs)
+
+    def divergence_remedies(self) -> list[str]:
+        """Besides another prior."""
+        return []
+
+    def remedies(self, prior: Prior | None) -> Remedies:
+        lighter = []
+        if prior is None or prior.heavy_tailed:
+            lighter = ["use a prior with lighter tails such as regularized-horseshoe"]
+        advice = ", or ".join([*self.divergence_remedies(), *lighter])
+        return Remedies(self.name, "".join(lighter), f"{advice[:1].upper()}{advice[1:]}.")
 
     def memory(self, target: Target) -> float:
         return KEPT_BYTES * target.num_weights * self.chains * (self.draws or FIRST_DRAWS)
@@ -87,7 +113,7 @@ class Sampler(Method):
                 thin *= 2
         counted = thin * statistics["diverging"].shape[1]
         tally = Tally(self.chains, self.warmup + have, counted, divergences, runner.placement)
-        checks = diagnose_chains(self.name, self.divergence_remedy, tally, names, mixing)
+        checks = diagnose_chains(self.remedies(target.prior), tally, names, mixing)
         run = Run(checks, sampled=True, precedence=self.precedence)
         return Posterior(draws, statistics, run, mixing=mixing)
 

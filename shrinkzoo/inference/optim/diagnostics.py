@@ -30,12 +30,13 @@ class Trajectory(NamedTuple):
     steps: int
     loss: list[tuple[int, float]]  # step, mean loss
     unsettled: str | None  # why it cannot be said to have converged
+    remedy: str = "Raise steps or batch_size, or use a sampler."
 
     def checks(self, draws: int, caveat: str | None, k_hat: float | None = None) -> Checks:
         """`caveat` says why the answer cannot be trusted even if it has settled."""
         problems = []
         if self.unsettled:
-            problems.append(f"{self.unsettled} Raise steps or batch_size, or use a sampler.")
+            problems.append(f"{self.unsettled} {self.remedy}")
         if caveat:
             problems.append(caveat)
         return Checks(not self.unsettled, tuple(problems), self.steps, draws, k_hat=k_hat)

@@ -31,4 +31,11 @@ LIKELIHOODS: Registry[Likelihood] = Registry(
     NegativeBinomialLikelihood,
     GammaLikelihood,
     LogNormalLikelihood,
+    spellings={
+        "gaussian": "normal",
+        **dict.fromkeys(("t", "student", "robust"), "student-t"),
+        **dict.fromkeys(("logistic", "logit", "binary"), "bernoulli"),
+        **dict.fromkeys(("softmax", "multinomial"), "categorical"),
+        **dict.fromkeys(("negbinomial", "negbin", "nb", "nbinom", "nbinom2"), "negative-binomial"),
+    },
 )

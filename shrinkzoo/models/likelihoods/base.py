@@ -58,6 +58,7 @@ class Likelihood(Law):
     columns: ClassVar[tuple[str, ...]] = ("y",)  # those of the response
     measure: ClassVar[str]  # what its scores are of; only those of the same can be compared
     classifies: ClassVar[bool] = False  # which of scikit-learn's estimators takes it
+    whole_numbers: ClassVar[bool] = False  # whether y is, though it is kept as floats
     least_squares: ClassVar[bool] = False  # whether that minimizes `cross_entropy`
 
     # From the user's columns to the rows of a target.

@@ -28,12 +28,14 @@ from shrinkzoo.models.rows import Response, Rows
 
 _FARTHEST = 40.0  # a predictor beyond this, as heavy-tailed priors draw, would overflow
 _LARGE_COUNT = 30
+_LARGE_RATE = 2000.0
 _CHECKED_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
 class CountLikelihood(LogLinkLikelihood):
     measure = "counts"
+    whole_numbers = True
 
     def noise_sd(self, parameters: Tree) -> float:
         return 1.0  # 1/√mean at a mean of one
@@ -122,6 +124,13 @@ class PoissonLikelihood(CountLikelihood):
     def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
         return dist.Poisson(self.expectation(predictor, parameters)[..., 0])
 
+    def simulate(
+        self, key: Array, predictor: Array, parameters: Tree, response: Response
+    ) -> Response:
+        return response | {
+            "y": _sample_poisson(key, self.expectation(predictor, parameters)[..., 0])
+        }
+
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
         return self.expectation(predictor, parameters)
 
@@ -169,6 +178,14 @@ class NegativeBinomialLikelihood(CountLikelihood):
         size = self._size(parameters)
         return dist.NegativeBinomialLogits(size, _bounded(predictor[..., 0]) - jnp.log(size))
 
+    def simulate(
+        self, key: Array, predictor: Array, parameters: Tree, response: Response
+    ) -> Response:
+        gamma_key, poisson_key = jax.random.split(key)
+        size = self._size(parameters)
+        rates = dist.Gamma(size, size / self.expectation(predictor, parameters)[..., 0])
+        return response | {"y": _sample_poisson(poisson_key, rates.sample(gamma_key))}
+
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
         return 1 / (1 / self.expectation(predictor, parameters) + 1 / self._size(parameters))
 
@@ -206,6 +223,18 @@ class NegativeBinomialLikelihood(CountLikelihood):
     def _size(self, parameters: Any) -> Any:
         """The number of failures that ends the count."""
         return 1 / (parameters["dispersion"] if self.dispersion is None else self.dispersion)
+
+
+def _sample_poisson(key: Array, rate: Array) -> Array:
+    """As floats. JAX samples in float32, which distorts the law at large rates.
+
+    There a normal variate with the Cornish-Fisher correction for skew takes over, whose
+    distribution function is off by less than 1e-5.
+    """
+    is_large = rate > _LARGE_RATE
+    normal = jax.random.normal(jax.random.fold_in(key, 1), rate.shape, rate.dtype)
+    large = jnp.round(rate + jnp.sqrt(rate) * normal + (normal**2 - 1) / 6)
+    return jnp.where(is_large, large, jax.random.poisson(key, jnp.where(is_large, 1, rate)))
 
 
 def _bounded(predictor: Any) -> Any:

@@ -32,6 +32,7 @@ PRIORS: Registry[Prior] = Registry(
     Normal,
     NormalJeffreys,
     Flat,
+    spellings={"lasso": "laplace", "gaussian": "normal", "hs": "horseshoe"},
 )
 _BUILT_IN = frozenset(PRIORS)
 

@@ -123,6 +123,7 @@ class Ridge(GammaPrecision):
     """
 
     limits = "A rule for the precision needs the linear model and the normal likelihood."
+    heavy_tailed = False
     precision: float | str | None = None
 
     def __post_init__(self) -> None:

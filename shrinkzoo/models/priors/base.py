@@ -92,6 +92,7 @@ class Prior(Choice):
     proper: ClassVar[bool] = True
     flat: ClassVar[bool] = False  # if so, it has no scales
     point_mass: ClassVar[bool] = False  # if so, `shared` gives the "inclusion" probability
+    heavy_tailed: ClassVar[bool] = True  # whether regularized-horseshoe has lighter tails
 
     @property
     def vague(self) -> bool:

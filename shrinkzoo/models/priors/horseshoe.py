@@ -94,6 +94,7 @@ class RegularizedHorseshoe(Horseshoe):
     """
 
     name = "regularized-horseshoe"
+    heavy_tailed = False
     slab_scale: float = 2.0
     slab_df: float = 4.0
 

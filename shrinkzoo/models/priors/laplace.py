@@ -31,6 +31,8 @@ class Laplace(GlobalLocalPrior):
         Park & Casella (2008), The Bayesian lasso.
     """
 
+    heavy_tailed = False
+
     def local_scale(self, shared: Shared) -> Array:
         # The thesis' "Exp(2)" in Eq. 1.14 gives the mean, not the rate.
         return jnp.sqrt(numpyro.sample("local_variance", dist.Exponential(rate=0.5)))

@@ -26,6 +26,8 @@ class Normal(GlobalPrior):
         Lindley & Smith (1972), Bayes estimates for the linear model.
     """
 
+    heavy_tailed = False
+
     def penalty(self) -> Penalty:
         return Penalty(self.scale, gaussian_penalty)
 

@@ -38,6 +38,7 @@ class R2D2(LocalPrior):
         fit: the R2-D2 shrinkage prior.
     """
 
+    heavy_tailed = False
     r2_mean: float = 0.5
     r2_precision: float = 2.0
     concentration: float = 0.5

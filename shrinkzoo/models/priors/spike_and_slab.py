@@ -34,6 +34,7 @@ class SpikeAndSlab(GlobalLocalPrior):
 
     name = "spike-and-slab"
     point_mass = True
+    heavy_tailed = False
     inclusion: float | None = None
 
     def __post_init__(self) -> None:

@@ -34,6 +34,7 @@ from shrinkzoo.models.joint import Draw, Target
 MAX_STEPS = 20_000
 WINDOW = 50
 TOLERANCE = 1e-3  # on the rise of the bound over a window, in nats
+_STALLED = "The line search for the scales failed short of the optimum, so they stopped moving."
 _GROUPS = 8
 _DRAWS_AT_ONCE = 500
 
@@ -105,6 +106,9 @@ class Cavi(Method):
         groups = jax.random.split(draw_key, (_GROUPS, _DRAWS_AT_ONCE))
         parts = [jax.device_get(_draw(inputs, loop.states[0], keys)) for keys in groups]
         trajectory = losses.trajectory(None if rise < TOLERANCE else ": its bound was still rising")
+        trajectory = trajectory._replace(remedy="Raise steps, or use a sampler.")
+        if not factors_for(target).shortfall(loop.states[0].factors) < TOLERANCE:
+            trajectory = trajectory._replace(unsettled=_STALLED, remedy="Use a sampler.")
         return trajectory.variational_posterior(*concatenate(parts, axis=0))
 
 

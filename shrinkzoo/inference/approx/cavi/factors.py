@@ -18,7 +18,8 @@ from shrinkzoo.models.joint import Scales, Target
 from shrinkzoo.models.priors.base import Factors
 
 _POINTS = 32
-_HALVINGS = 12
+_HALVINGS = 40
+_NO_GAIN = 1e-10  # nats, below which a step is not worth trying
 
 type Sampler = Callable[[Array], tuple[Scales, Array]]  # with the sites' log p/q
 
@@ -53,6 +54,9 @@ class ClosedForm:
     """The best factors of any shape. They follow from the statistics, which are all it keeps."""
 
     target: Target
+
+    def shortfall(self, state: Statistics) -> float:
+        return 0.0
 
     def init(self, start: Tree, key: Array) -> Statistics:
         return Statistics(
@@ -105,7 +109,11 @@ class Fitted:
 
     target: Target
 
-    def init(self, start: Tree, key: Array) -> dict[str, Tree]:
+    def shortfall(self, state: dict[str, Any]) -> float:
+        """The gain that the gradient promised, if the last line search found none. Perhaps NaN."""
+        return float(state["shortfall"])
+
+    def init(self, start: Tree, key: Array) -> dict[str, Any]:
         values, transforms = starting_sites(self.target, start)
         reals = {name: transforms[name].inv(value) for name, value in values.items()}
         quantiles = ndtri((np.arange(_POINTS) + 0.5) / _POINTS)
@@ -118,11 +126,10 @@ class Fitted:
             )
             for index, (name, real) in enumerate(reals.items())
         }
-        return {"loc": reals, "log_scale": optax.tree.full_like(reals, -1.0), "points": points}
+        log_scale = optax.tree.full_like(reals, -1.0)
+        return {"loc": reals, "log_scale": log_scale, "points": points, "shortfall": jnp.zeros(())}
 
-    def improve(
-        self, state: dict[str, Tree], statistics: Statistics
-    ) -> tuple[Any, Expected, Array]:
+    def improve(self, state: dict[str, Any], statistics: Statistics) -> tuple[Any, Expected, Array]:
         def at(factors: tuple[Tree, Tree], point: Tree) -> tuple[Array, Any]:
             scales, divergence = gaussian_scales(self.target, *factors, point)
             precision = {name: law.precision for name, law in scales.laws.items()}
@@ -134,10 +141,12 @@ class Fitted:
             return jax.tree.map(lambda array: array.mean(0), each)
 
         old = state["loc"], state["log_scale"]
-        before, (by_loc, by_scale) = jax.value_and_grad(loss, has_aux=True)(old)
+        before, gradient = jax.value_and_grad(loss, has_aux=True)(old)
+        by_loc, by_scale = gradient
         # The natural gradient, which is Newton's step once the factors have the right widths.
         by_loc = jax.tree.map(lambda g, x: g * jnp.exp(2 * x), by_loc, state["log_scale"])
         step = jax.tree.map(lambda x: x.clip(-1, 1), (by_loc, optax.tree.scale(0.5, by_scale)))
+        promised = jnp.asarray(optax.tree.vdot(gradient, step), float)
 
         def halve(search: tuple[Any, ...]) -> tuple[Any, ...]:
             trial = optax.tree.add_scale(old, -(0.5 ** search[0]), step)
@@ -148,11 +157,14 @@ class Fitted:
             )
 
         search = jax.lax.while_loop(
-            lambda x: x[0] < _HALVINGS, halve, (jnp.array(0), (old, before))
+            lambda x: (x[0] < _HALVINGS) & (promised / 2.0 ** x[0] > _NO_GAIN),
+            halve,
+            (jnp.array(0), (old, before)),
         )
         (loc, log_scale), (value, (precision, noise_precision)) = search[1]
+        shortfall = jnp.where(value < before[0], 0.0, promised)
         return (
-            state | {"loc": loc, "log_scale": log_scale},
+            state | {"loc": loc, "log_scale": log_scale, "shortfall": shortfall},
             Expected(precision, noise_precision**-0.5),
             value,
         )

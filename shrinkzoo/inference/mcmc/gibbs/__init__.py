@@ -14,11 +14,13 @@ from shrinkzoo.inference.engine.initialization import rough_sites
 from shrinkzoo.inference.engine.reparameterization import separable_discount
 from shrinkzoo.inference.engine.sites import site_shapes
 from shrinkzoo.inference.gaussian.linalg import design, require_linear, summarize
+from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.gibbs.direct import Leads
 from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsInputs, GibbsKernel
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
+from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
@@ -63,10 +65,6 @@ class Gibbs(Sampler):
     max_draws = 32_000
     growth = 1.25
     precedence = 2
-    divergence_remedy = (
-        "The predictors fit the outcome so closely that rounding spoils the sums. Look for one "
-        "that leaks the outcome, give the noise, use a prior with lighter tails, or use nuts."
-    )
     warmup: int = 300
 
     def validate(self, target: Target) -> None:
@@ -95,10 +93,13 @@ class Gibbs(Sampler):
                 "all columns alike. Use nuts."
             )
 
-    def prepare(self, target: Target, key: Array) -> tuple[GibbsKernel, GibbsInputs]:
+    def prepare(
+        self, target: Target, key: Array, search: Search | None = None
+    ) -> tuple[GibbsKernel, GibbsInputs]:
         weights = np.asarray(target.rows.weights)
         start = rough_sites(target)
-        inputs = GibbsInputs(target, weights.sum(), start, self.warmup)
+        landmarks = find_landmarks(target, search or search_for(target))
+        inputs = GibbsInputs(target, weights.sum(), start, self.warmup, landmarks)
         count = len(target.layout.shrunk)
         if target.likelihood.gaussian:
             inputs = inputs._replace(rows=summarize(target))
@@ -114,8 +115,10 @@ class Gibbs(Sampler):
         capacity = _FIRST_CAPACITY if _can_be_sparse(inputs) else None
         return _kernel(target, capacity), jax.device_put(inputs)
 
-    def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        kernel, inputs = self.prepare(target, key)
+    def draw(
+        self, target: Target, key: Array, observer: Observer, search: Search | None
+    ) -> Posterior:
+        kernel, inputs = self.prepare(target, key, search)
         may_be_sparse = _can_be_sparse(inputs)
 
         def sample(kernel: GibbsKernel) -> Posterior:
@@ -152,6 +155,13 @@ class Gibbs(Sampler):
     def inspect(self, statistics: Arrays) -> None:
         if statistics.pop("overflow", np.array(False)).any():
             raise _Overflow
+
+    def divergence_remedies(self) -> list[str]:
+        return [
+            "the predictors fit the outcome so closely that rounding spoils the sums. Look for one "
+            "that leaks the outcome",
+            "use nuts",
+        ]
 
     def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
         return np.array(statistics["diverging"].shape[1] * sweep_cost(target) / MAX_WORK)

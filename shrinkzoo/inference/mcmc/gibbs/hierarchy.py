@@ -1,17 +1,15 @@
 """A target's NumPyro hierarchy, as a sampler needs it: sites on the real line, local and global."""
 
-from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
 
-from shrinkzoo.inference.engine.sites import starting_sites
+from shrinkzoo.inference.engine.sites import at_reals, starting_sites
 from shrinkzoo.inference.gaussian.linalg import stack
+from shrinkzoo.inference.mcmc.modes.places import Place
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Scales, Target, sample_scales, sample_shared
 from shrinkzoo.models.priors.base import Prior
@@ -63,10 +61,23 @@ class Hierarchy:
         ]
         return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, parts)])
 
+    def place(self, position: Position, weights: Array) -> Place:
+        sites = self._named(position.shared) | self._named_local(position.local)
+        return Place(sites, position.local[..., -1] if self.point_mass else jnp.ones(()), weights)
+
+    def position(self, place: Place) -> Position:
+        shared = [place.sites[name].ravel() for name in self._shared_shapes]
+        local = [place.sites[name] for name in self.local_names]
+        local += [place.included] * self.point_mass
+        return Position(
+            jnp.concatenate([jnp.zeros(0), *shared]),
+            jnp.stack(local, axis=-1) if local else jnp.zeros((*self.shape, 0)),
+        )
+
     def scales(self, position: Position) -> tuple[Scales, Array]:
         """The target's own `sample_scales`, and the log density of the position."""
         reals = self._named(position.shared) | self._named_local(position.local)
-        scales, densities = _run(lambda: sample_scales(self.target), reals)
+        scales, densities = at_reals(lambda: sample_scales(self.target), reals)
         total = sum((x.sum() for x in densities.values()), jnp.zeros(()))
         if not self.point_mass:
             return scales, total
@@ -87,10 +98,10 @@ class Hierarchy:
         """The variance and the log prior density of each entry of `local`, on its own."""
         prior = self.target.prior
         shape = local.shape[:-1]
-        shared = _run(lambda: sample_shared(self.target), self._named(shared_reals))[0][1]
+        shared = at_reals(lambda: sample_shared(self.target), self._named(shared_reals))[0][1]
         flat = {name: x.reshape(-1, 1) for name, x in self._named_local(local).items()}
         column = {"weight": (prod(shape), 1)}
-        scales, densities = _run(lambda: Prior.local_scales(prior, column, shared), flat)
+        scales, densities = at_reals(lambda: Prior.local_scales(prior, column, shared), flat)
         variances = (scales["weight"].reshape(shape) * shared.get("scale", 1.0)) ** 2
         density = sum((x.reshape(shape) for x in densities.values()), jnp.zeros(shape))
         if self.point_mass:
@@ -126,28 +137,6 @@ class Hierarchy:
 
     def _named_local(self, local: Array) -> Tree:
         return {name: local[..., index] for index, name in enumerate(self.local_names)}
-
-
-def _run[T](model: Callable[[], T], reals: Tree) -> tuple[T, Tree]:
-    """A model with its sites mapped from `reals`, and each site's elementwise density there."""
-    densities = {}
-
-    def constrain(site: dict) -> Array | None:
-        if site["type"] != "sample":
-            return None
-        if site["is_observed"]:
-            densities[site["name"]] = site["fn"].log_prob(site["value"])
-            return None
-        real = reals[site["name"]]
-        transform = biject_to(site["fn"].support)
-        value = transform(real)
-        densities[site["name"]] = site["fn"].log_prob(value) + transform.log_abs_det_jacobian(
-            real, value
-        )
-        return value
-
-    with handlers.block(), handlers.substitute(substitute_fn=constrain):
-        return model(), densities
 
 
 def _log_bernoulli(included: Array, probability: Array) -> Array:

@@ -24,6 +24,8 @@ from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
 from shrinkzoo.inference.mcmc.gibbs.local import update_local
 from shrinkzoo.inference.mcmc.gibbs.moves import Walk, collapsed
 from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.inference.mcmc.modes.jumps import Modes, jump
+from shrinkzoo.inference.mcmc.modes.survey import Landmarks
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
 
@@ -35,6 +37,7 @@ class GibbsInputs(NamedTuple):
     total_weight: float
     start: Tree  # rough values of the global sites
     warmup: int
+    landmarks: Landmarks | None
     rows: Regression | None = None  # a Gaussian likelihood's, which never change
     columns: Array | None = None  # the design, for any other likelihood
     curvature: Array | None = None  # roughly, of that likelihood in each weight
@@ -57,7 +60,7 @@ class GibbsKernel:
     capacity: int | None = None  # of the weights that a point mass includes; None for any number
     chunk_size: int = 250
 
-    def init(self, key: Array, inputs: GibbsInputs) -> State:
+    def init(self, key: Array, inputs: GibbsInputs, chain: Any = 0) -> State:
         hierarchy = Hierarchy(inputs.target)
         target = inputs.target
         shared = hierarchy.shared_reals(inputs.start)
@@ -65,6 +68,10 @@ class GibbsKernel:
         position = Position(shared, jnp.zeros((*hierarchy.shape, hierarchy.num_sites)))
         count = sum(block_widths(target).values())
         weights = jnp.zeros((count, target.layout.num_outputs))
+        if inputs.landmarks:
+            placed, place = inputs.landmarks.start(chain)
+            from_place = hierarchy.position(place), place.weights
+            position, weights = optax.tree.where(placed, from_place, (position, weights))
         steps = jnp.full((3, len(shared)), 0.5)
         used = jnp.zeros(len(position.local))
         return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
@@ -78,6 +85,8 @@ class GibbsKernel:
         new, (spoiled, included) = jax.lax.scan(update, state, (jnp.arange(outputs), keys[1:]))
         if inputs.rows is None:
             new = _update_all(hierarchy, inputs, adaptation, new, keys[0])
+        if inputs.landmarks and inputs.landmarks.modes:
+            new = _jump(hierarchy, inputs, inputs.landmarks.modes, new, keys[0, 4])
         finite = jnp.isfinite(new.weights).all()
         state = optax.tree.where(finite, new, state)._replace(sweeps=state.sweeps + 1)
 
@@ -196,6 +205,21 @@ def _update_all(
         )
         steps = steps.at[1:].set(walk.steps.reshape(2, -1))
     return state._replace(position=position, weights=weights, steps=steps)
+
+
+def _jump(
+    hierarchy: Hierarchy, inputs: GibbsInputs, modes: Modes, state: State, key: Array
+) -> State:
+    def log_likelihood(weights: Array, parameters: Tree) -> Array:
+        if inputs.rows is None:
+            return inputs.target.log_likelihood(_predictor(inputs, weights), parameters)
+        noise = parameters.get("noise", 1.0)
+        misfit = inputs.rows.misfit(weights[:, 0])
+        return -misfit / noise**2 / 2 - inputs.total_weight * jnp.log(noise)
+
+    place = hierarchy.place(state.position, state.weights)
+    place = jump(inputs.target, log_likelihood, modes, place, key)
+    return state._replace(position=hierarchy.position(place), weights=place.weights)
 
 
 def _redraw_units(

@@ -1,0 +1,1 @@
+"""Barely shrunk fits of a linear predictor, by which posteriors are started and checked."""

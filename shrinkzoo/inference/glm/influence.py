@@ -1,0 +1,169 @@
+"""Rows that decide a fit, found by refitting without them.
+
+A few rows that share a fault mask each other. So all suspects are left out at once, and each group
+of them is then put back alone.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import chi2
+
+from shrinkzoo.inference.glm.fitting import Estimate, Glm
+from shrinkzoo.inference.glm.search import Search
+from shrinkzoo.models.joint import Target
+
+_FAR = 10.0  # times the usual distance from a column's median
+_MAX_GROUPS = 12
+_SAMPLE = 500  # rows that tell what is usual
+_CELLS = 2_000_000  # of the design, on which the refits are made
+_ALL_COLUMNS = 100  # weights, up to which the refits select none
+_BY_CHANCE = 1e-5
+_SHIFT = 3.0, 0.25  # that counts, in standard errors and as a share of the coefficient
+_PARAMETER_RATIO = 1.5
+_STRETCH = 10.0  # of the sd of a predictor that matters, or of a network's outcome
+_ANY_STRETCH = 100.0  # of any predictor's
+
+
+class Suspects(NamedTuple):
+    rows: np.ndarray
+    column: int | None = None  # the input in which they lie far out; None for the outcome
+    stretch: float = 1.0  # its sd over that without them
+
+
+class Shift(NamedTuple):
+    """Of a coefficient, in the target's units."""
+
+    input: int
+    output: int
+    without: float
+    within: float
+
+
+class Influence(NamedTuple):
+    suspects: Suspects
+    shifts: list[Shift]  # the largest first
+    parameters: dict[str, tuple[float, float]]  # the likelihood's: without the rows, and with them
+
+
+def find_influential(target: Target) -> list[Influence]:
+    """A network has no quick refit, so there a row counts only by how far it stretches an sd.
+
+    Rows are those of the inputs' matrix, and so instances if there are bags.
+    """
+    rows = target.rows
+    weights = rows.inputs.by_instance(rows.weights)
+    suspects = _far_out(rows.inputs.to_dense(), weights)
+    if not (target.likelihood.classifies or target.model.bagged):
+        outcome = rows.response["y"][:, None]
+        suspects += [x._replace(column=None) for x in _far_out(outcome, weights)]
+    suspects.sort(key=lambda group: (len(group.rows), -group.stretch))
+    if target.model.terms:
+        found = _by_refitting(target, suspects)
+    else:
+        found = [Influence(x, [], {}) for x in suspects if x.stretch > _STRETCH]
+    distinct = []
+    named: set[int] = set()
+    for influence in found:
+        if not named.issuperset(influence.suspects.rows):
+            named.update(influence.suspects.rows)
+            distinct.append(influence)
+    return distinct
+
+
+def _far_out(matrix: np.ndarray, weights: np.ndarray) -> list[Suspects]:
+    """In the columns that have the most extreme values, the rows beyond the widest break."""
+    counted = np.flatnonzero(weights)
+    sample = matrix[counted[:: 1 + len(counted) // _SAMPLE]]
+    medians = np.median(sample, axis=0)
+    distances = np.abs(sample - medians)
+    # In a column that is mostly one value, what is usual is told by the others, if they are enough.
+    num_others = np.count_nonzero(distances, axis=0)
+    ranks = len(sample) - 1 - np.minimum(len(sample) // 5, num_others // 2)
+    usual = np.take_along_axis(np.sort(distances, axis=0), ranks[None], 0)[0]
+    usual[num_others < max(5, len(sample) / 20)] = np.inf
+    is_counted = (weights > 0)[:, None]
+    highest = matrix.max(0, where=is_counted, initial=-np.inf)
+    lowest = matrix.min(0, where=is_counted, initial=np.inf)
+    reach = np.maximum(highest - medians, medians - lowest) / usual
+    groups = []
+    for column in np.argsort(-reach)[: min(_MAX_GROUPS, np.sum(reach > _FAR))]:
+        values = matrix[counted, column]
+        distance = np.abs(values - medians[column]) / usual[column]
+        order = np.argsort(-distance)[: np.sum(distance > _FAR) + 1]
+        breaks = distance[order[:-1]] / np.maximum(distance[order[1:]], 1)
+        far = order[: breaks.argmax() + 1]
+        sds = [_sd(values[x], weights[counted][x]) for x in (slice(None), _all_but(far, values))]
+        if sds[1]:
+            groups.append(Suspects(np.sort(counted[far]), int(column), sds[0] / sds[1]))
+    return groups
+
+
+def _by_refitting(target: Target, suspects: list[Suspects]) -> list[Influence]:
+    far = np.unique(np.concatenate([[], *(group.rows for group in suspects)])).astype(int)
+    others = np.setdiff1d(np.flatnonzero(target.rows.weights), far)
+    if len(others) < max(10, len(far)):
+        return []
+    step = 1 + len(others) // max(2000, _CELLS // target.num_weights)
+    kept = np.union1d(others[::step], far)
+    rows = target.rows.subset(kept)
+    weights = rows.weights * np.where(np.isin(kept, far), 1, step)
+    cleared = np.where(np.isin(kept, far), 0, weights)
+    clean = Glm.of(replace(target, rows=rows.reweighted(cleared)))
+    search = Search(clean)
+    is_small = target.num_weights <= _ALL_COLUMNS and 5 * target.num_weights <= len(others)
+    first = search.full if is_small and search.full else search.stepwise(clean.fit(clean.wide))
+    if clean.num_rows < len(first.columns) + 8:
+        return []
+
+    worst = clean.most_influential(first)
+    suspects = suspects + [Suspects(kept[[row]]) for row in worst]
+    cleared[worst] = 0
+    clean = clean.reweighted(cleared)
+    varies = np.ptp(clean.design[np.ix_(cleared > 0, first.columns)], axis=0) > 0
+    inputs = [*target.layout.shrunk, *target.layout.unshrunk]
+    without = clean.fit(first.columns[varies | (first.columns >= len(inputs))])
+    relevant = without.columns[without.gains() > search.price]
+    limits = {inputs[x]: _STRETCH for x in relevant if x < len(inputs)}
+    found = []
+    for group in suspects:
+        restored = clean.reweighted(np.where(np.isin(kept, group.rows), weights, cleared))
+        influence = _compare(clean, without, restored.fit(without.columns), group, inputs)
+        limit = np.inf if group.column is None else limits.get(group.column, _ANY_STRETCH)
+        if influence.shifts or influence.parameters or group.stretch > limit:
+            found.append(influence)
+    return found
+
+
+def _compare(
+    clean: Glm, without: Estimate, within: Estimate, group: Suspects, inputs: list[int]
+) -> Influence:
+    """What changes, if the likelihood displacement (Cook 1986) is beyond chance."""
+    predictor = clean.design[:, within.columns] @ within.weights
+    displaced = clean.log_likelihood(predictor, within.expansion.parameters)
+    freedom = min(len(group.rows), len(without.columns) + 1) * clean.outputs
+    if without.log_likelihood - displaced < chi2.isf(_BY_CHANCE, freedom) / 2:
+        return Influence(group, [], {})
+    change = np.abs(within.weights - without.weights)
+    errors = change / np.sqrt(np.maximum(without.variances, 1e-300))
+    moved = (errors > _SHIFT[0]) & (change > _SHIFT[1] * np.abs(without.weights))
+    moved &= (without.columns < len(inputs))[:, None]
+    shifts = [
+        Shift(inputs[without.columns[x]], y, without.weights[x, y], within.weights[x, y])
+        for x, y in sorted(np.argwhere(moved), key=lambda place: -errors[tuple(place)])
+    ]
+    pairs = {
+        name: (float(np.mean(value)), float(np.mean(within.expansion.parameters[name])))
+        for name, value in without.expansion.parameters.items()
+    }
+    changed = {name: x for name, x in pairs.items() if max(x) > _PARAMETER_RATIO * min(x)}
+    return Influence(group, shifts, changed)
+
+
+def _sd(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
+
+
+def _all_but(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.setdiff1d(np.arange(len(values)), places, assume_unique=True)

@@ -1,0 +1,101 @@
+"""A check of a sampler that does not rely on its chains agreeing: is a far better fit in sight?
+
+If the prior suits the data, a posterior draw is as good as the true coefficients. So the
+likelihood-ratio statistic of a barely shrunk fit against the best draw is at most chi-squared.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.stats import chi2
+
+from shrinkzoo.errors import listing
+from shrinkzoo.inference.base import Posterior
+from shrinkzoo.inference.glm.fitting import Estimate, Glm, whitening
+from shrinkzoo.inference.glm.search import Search
+from shrinkzoo.inference.mcmc.modes.places import climb
+from shrinkzoo.models.joint import Draw, Target
+
+_BY_CHANCE = 1e-6
+_DRAWS = 24  # that are tried, besides their mean
+_DIFFERENT = 4.5  # nats, or three standard errors
+
+
+class _Reached(NamedTuple):
+    """The best fit to the data among the draws."""
+
+    log_likelihood: float
+    predictor: np.ndarray
+
+
+def check_modes(
+    posterior: Posterior, target: Target, search: Search | None, inputs: list[str]
+) -> Posterior:
+    """With a problem if another mode fits far better, or a notice if the prior leaves none."""
+    if search is None:
+        return posterior
+    glm = search.glm
+    reached = _reached(target, glm, posterior.draws)
+    notices: tuple[str, ...] = ()
+    for estimate in filter(None, (search.best, search.full)):
+        freedom = len(estimate.columns) * target.layout.free_outputs
+        margin = chi2.isf(_BY_CHANCE, max(freedom, 1)) / 2
+        gain = estimate.log_likelihood - reached.log_likelihood
+        if not gain > margin:
+            continue
+        differing = _differing(glm, estimate, reached)
+        if estimate is search.best:  # which was chosen among many
+            margin += len(differing) * (np.log(max(glm.num_shrunk, 1)) + 1)
+        if gain <= margin:
+            continue
+        order = [*target.layout.shrunk, *target.layout.unshrunk]
+        names = [repr(inputs[order[column]]) for column in differing if column < len(order)]
+        finding = (
+            f"A barely shrunk fit has a log likelihood {gain:,.0f} higher than these draws"
+            + (f", and differs most in {listing(names, 5)}." if names else ".")
+        )
+        remedy = "Use a wider prior."
+        if search.collinear(estimate).any():
+            remedy = "If those are collinear, replace one by their difference."
+        if climb(target, glm, estimate)[1].log_likelihood - reached.log_likelihood > margin:
+            cause = "The chains have missed that mode, or the prior all but rules it out."
+            return _with_problem(posterior, f"{finding} {cause} {remedy}")
+        notices = notices or (f"{finding} The prior holds the coefficients back. {remedy}",)
+    return posterior._replace(notices=(*posterior.notices, *notices))
+
+
+def _reached(target: Target, glm: Glm, draws: Draw) -> _Reached:
+    def some_and_mean(array: np.ndarray) -> np.ndarray:
+        pooled = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+        some = pooled[np.linspace(0, len(pooled) - 1, _DRAWS).astype(int)]
+        return np.concatenate([some, pooled.mean(0, keepdims=True)])
+
+    weights, parameters = jax.tree.map(some_and_mean, (draws.weights, draws.parameters))
+    best = _Reached(-np.inf, np.zeros((len(glm.rows), glm.outputs)))
+    for index in range(_DRAWS + 1):
+        own = {name: array[index] for name, array in weights.items()}
+        predictor = np.asarray(target.model.apply(own, glm.rows.inputs))
+        predictor = np.broadcast_to(predictor, best.predictor.shape)
+        value = glm.log_likelihood(predictor, {name: x[index] for name, x in parameters.items()})
+        if value > best.log_likelihood:
+            best = _Reached(value, predictor)
+    return best
+
+
+def _differing(glm: Glm, estimate: Estimate, reached: _Reached) -> np.ndarray:
+    """The columns whose estimates are far from those of the best draw, the farthest first."""
+    roots = np.sqrt(glm.rows.weights)[:, None]
+    columns = roots * glm.design[:, estimate.columns]
+    unmix = whitening(columns)
+    weights = unmix @ ((columns @ unmix).T @ (roots * reached.predictor))
+    distances = estimate.gains(estimate.weights - weights)
+    order = np.argsort(-distances)
+    return estimate.columns[order[distances[order] > _DIFFERENT]]
+
+
+def _with_problem(posterior: Posterior, problem: str) -> Posterior:
+    checks = posterior.run.checks
+    checks = replace(checks, converged=False, problems=(problem, *checks.problems))
+    return posterior._replace(run=replace(posterior.run, checks=checks))
