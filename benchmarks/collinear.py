@@ -6,13 +6,12 @@ four of least squares' standard errors of the truth.
 """
 
 import argparse
-import logging
-import warnings
 
 import numpy as np
 import pandas as pd
 
 import shrinkzoo as sz
+from benchmarks.scoring import quieten
 
 SHAPES = (100, 10), (400, 10), (200, 25)
 
@@ -53,8 +52,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=50)
     parser.add_argument("--method", action="append")
     options = parser.parse_args()
-    logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore", sz.ConvergenceWarning)
+    quieten()
     seeds = range(options.first_seed, options.first_seed + options.repeats)
     for method in options.method or ["auto", "nuts"]:
         print(pd.DataFrame([judge(seed, method) for seed in seeds]).groupby("method").sum())

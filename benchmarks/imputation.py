@@ -4,13 +4,12 @@ z ~ N(0, 1) and treat = (z + ε > 0), on 500 rows. The outcome is 2z + ε, or bi
 """
 
 import argparse
-import logging
-import warnings
 
 import numpy as np
 import pandas as pd
 
 import shrinkzoo as sz
+from benchmarks.scoring import quieten
 
 ROWS = 500
 
@@ -31,8 +30,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=12_000)
     parser.add_argument("--repeats", type=int, default=200)
     options = parser.parse_args()
-    logging.getLogger("shrinkzoo").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore", sz.ConvergenceWarning)
+    quieten()
     seeds = range(options.first_seed, options.first_seed + options.repeats)
     for name, binary in {"continuous": False, "binary": True}.items():
         coverage, bias = np.mean([covers(seed, binary) for seed in seeds], axis=0)

@@ -67,3 +67,27 @@ def test_any_text_gives_a_prior_or_an_input_error(text):
     except InputError:
         return
     assert prior.name in PRIORS
+
+
+@pytest.mark.parametrize(
+    ("registry", "name", "message"),
+    [
+        (LIKELIHOODS, "zero-inflated-poisson", "not offered"),
+        (LIKELIHOODS, "zi-poisson", "not offered"),
+        (LIKELIHOODS, "skew-normal", "not offered"),
+        (LIKELIHOODS, "gaussian", "spelled 'normal'"),
+        (LIKELIHOODS, "poison", "Did you mean 'poisson'"),
+        (PRIORS, "group-horseshoe", "not offered"),
+        (PRIORS, "lasso", "spelled 'laplace'"),
+        (MODELS, "transformer", "not offered"),
+    ],
+)
+def test_a_name_that_we_lack_is_not_taken_for_a_slip(registry, name, message):
+    with pytest.raises(InputError, match=message):
+        registry.resolve(name)
+
+
+@pytest.mark.parametrize("registry", [LIKELIHOODS, PRIORS, METHODS])
+def test_every_spelling_that_is_offered_works(registry):
+    assert set(registry.spellings.values()) <= set(registry)
+    assert not set(registry.spellings) & set(registry)

@@ -9,6 +9,7 @@ from shrinkzoo.inference.glm.influence import Influence, Shift, find_influential
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on, find_device
+from shrinkzoo.runtime.parallel import one_blas_thread
 from shrinkzoo.workflow.target import build_target
 
 _MOST = 4  # notices
@@ -19,7 +20,7 @@ def influence_notices(
 ) -> list[str]:
     """`labels` are those of the last rows, or instances. Any rows before them go unreported."""
     target = build_target(replace(setup, level_scales=[], likelihood_weight=1.0), rows, prior)
-    with computing_on(find_device("cpu")):
+    with computing_on(find_device("cpu")), one_blas_thread():
         found = find_influential(target)
     first = rows.inputs.shape[0] - len(labels)
     notices = []

@@ -1,11 +1,15 @@
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.comparison import loo
 from shrinkzoo.analysis.report.findings import write_findings
 from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from shrinkzoo.workflow.fit import result_of
-from tests.problems import sparse_regression
+from tests.problems import CONJUGATE, sparse_regression
 
 X, y = sparse_regression()
 COLLINEAR = X.assign(site=X["dose"] + 0.02 * np.random.default_rng(1).normal(size=120))
@@ -126,3 +130,16 @@ def test_many_classes_do_not_make_noise_matter():
         noise = fit(rng.normal(size=(200, 5)), "nuts(chains=1, warmup=150, draws=400)", y=labels)
         found += select(result_of(noise)).columns
     assert len(found) <= 10  # of 50 columns, each tested at the 10% level
+
+
+def test_a_poor_approximation_s_score_is_unreliable_on_a_long_table():
+    """Most rows go unsmoothed there, but their ratios have the approximation's heavy tail."""
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(300_000, 1))
+    exact = sz.fit(inputs, inputs[:, 0] + rng.normal(size=300_000), **CONJUGATE)
+    result = result_of(exact)
+    few = replace(result, draws={name: x[:, :100] for name, x in result.draws.items()})
+    with patch.object(loo, "_ALWAYS_SMOOTHED", 100):
+        assert loo.leave_one_out(few).reliable
+        poor = replace(few, statistics={"log_ratio": 8 * rng.normal(size=(1, 100))})
+        assert loo.leave_one_out(poor).label == "leave-one-out (unreliable)"

@@ -1,4 +1,6 @@
+import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
 from scipy import stats
 
@@ -68,3 +70,14 @@ def test_the_bound_never_falls_where_the_factors_are_fitted():
     steps, losses = np.array(result_of(fit).run.loss).T
     assert list(steps) == list(range(1, 21))
     assert np.diff(losses).max() < 0
+
+
+def test_a_failed_line_search_is_not_convergence():
+    class Kinked(sz.models.GlobalLocalPrior):
+        def local_scale(self, shared):
+            scale = numpyro.sample("local_scale", numpyro.distributions.HalfNormal())
+            return scale + jnp.sqrt(0 * scale)  # whose gradient is NaN
+
+    with pytest.warns(sz.ConvergenceWarning, match="line search"):
+        fit = sz.fit(*correlated(20, 2, 0.5), method="cavi", **CONJUGATE | {"prior": Kinked()})
+    assert not fit.diagnostics.converged

@@ -108,6 +108,16 @@ def test_models_are_averaged_by_their_probabilities(nested):
     assert (average.predict(far, kind="mean")["upper"] < mixed["upper"]).all()
 
 
+def test_a_model_counts_once_whatever_the_order_and_names_of_its_columns(nested):
+    X, y, fits = nested
+    again = {
+        "reordered": sz.fit(X[["bp", "bmi"]], y, **CONJUGATE),
+        "unnamed": sz.fit(X[["bp", "bmi"]].to_numpy() * [-1, 1], y, **CONJUGATE),
+    }
+    expected = [*sz.compare(fits).table["probability"], np.nan, np.nan]
+    np.testing.assert_allclose(sz.compare(fits | again).table["probability"], expected)
+
+
 def test_stacking_finds_the_best_mixture(nested, tmp_path):
     X, y, fits = nested
     comparison = sz.compare(fits | {"flat": sz.fit(X, y, **CONJUGATE | {"prior": "flat"})})

@@ -15,6 +15,7 @@ from shrinkzoo.models import Linear
 from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
@@ -185,3 +186,31 @@ def test_outliers_do_not_move_a_student_t():
 def test_bad_counts_and_offsets_are_refused(changes, message):
     with pytest.raises(sz.InputError, match=message):
         sz.fit(**{"X": X, "y": COUNTS, "offset": OFFSET, "likelihood": "poisson"} | changes)
+
+
+@pytest.mark.parametrize("rate", [30, 1999, 2001, 1e5, 1e7, 1e8, 1e12])
+@pytest.mark.parametrize(
+    ("name", "dispersion"), [("poisson", 0), ("negative-binomial(dispersion=1e-8)", 1e-8)]
+)
+def test_counts_are_simulated_with_their_variance_at_any_rate(name, dispersion, rate):
+    with computing_on():
+        predictor = jax.numpy.full((1, 100_000, 1), np.log(rate))
+        mixture = Mixture(LIKELIHOODS.resolve(name), predictor, {})
+        counts = np.asarray(mixture.simulate(jax.random.key(0)))[:, 0]
+    variance = rate + dispersion * rate**2
+    assert (counts.mean() - rate) / np.sqrt(variance) == pytest.approx(0, abs=0.015)
+    assert counts.var() / variance == pytest.approx(1, abs=0.02)
+    assert (counts % 1 == 0).all()
+
+
+def test_arviz_draws_a_rootogram_of_a_fit_and_of_its_file(counts_fit, tmp_path):
+    import arviz as az
+    from matplotlib import pyplot
+
+    counts_fit.save(tmp_path / "fit.nc")
+    for tree in (counts_fit.to_arviz(), az.from_netcdf(tmp_path / "fit.nc")):
+        assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == np.int64
+    assert az.plot_ppc_rootogram(tree, backend="matplotlib").viz["figure"].item().axes
+    pyplot.close("all")
+    again = sz.load(tmp_path / "fit.nc")
+    assert sz.compare({"saved": again, "live": counts_fit}).table["reference"].nunique() == 1

@@ -13,9 +13,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from shrinkzoo.runtime.parallel import one_blas_thread
+
 MAX_COMPLETE = 200  # inputs, up to which those with no missing value get a regression too
 _ROWS_FOR_COMPLETE = 1000  # on which those are learned
-_ROWS_PER_PARENT = 50  # with as many, all earlier inputs are used without selection
+_FEW = 10  # inputs, among which none is selected away if each has 50 rows
 _CANDIDATES = 50
 _SCREENING = 2e11  # multiplications, beyond which only nearby columns are candidates
 _BLOCK = 256  # inputs that are screened at once
@@ -57,7 +59,10 @@ class Imputer:
         scale = np.sqrt(np.einsum("r,rc,rc->c", weights, filled, filled) / (observed + 1e-300))
         scale = np.where(scale > 1e-14 * np.abs(centre), scale, 1.0)
         filled /= scale
-        regressions = _Learner(filled, missing, weights, forced, np.array(columns)).regressions()
+        with one_blas_thread():
+            regressions = _Learner(
+                filled, missing, weights, forced, np.array(columns)
+            ).regressions()
         return cls(
             columns=columns,
             levels=levels,
@@ -168,7 +173,7 @@ class _Learner:
         if len(rows) < 4:
             return _Regression()
         total = self._weights[rows].sum()
-        unselected = self._forced[candidates] | (_ROWS_PER_PARENT * len(self._ranks) <= total)
+        unselected = self._forced[candidates] | (len(self._ranks) <= min(_FEW, total / 50))
         # The indicators of one column exclude each other, which needs no evidence.
         unselected |= self._columns[candidates] == self._columns[target]
         covariance = self._moments(rows, np.append(candidates, target))[1]

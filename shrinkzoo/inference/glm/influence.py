@@ -15,6 +15,7 @@ from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.models.joint import Target
 
 _FAR = 10.0  # times the usual distance from a column's median
+_BREAK = 3.0  # a ratio of two such distances, that sets the rows beyond it apart from a long tail
 _MAX_GROUPS = 12
 _SAMPLE = 500  # rows that tell what is usual
 _CELLS = 2_000_000  # of the design, on which the refits are made
@@ -62,11 +63,14 @@ def find_influential(target: Target) -> list[Influence]:
     if target.model.terms:
         found = _by_refitting(target, suspects)
     else:
-        found = [Influence(x, [], {}) for x in suspects if x.stretch > _STRETCH]
+        stretched = [
+            x for x in suspects if x.stretch > (_STRETCH if x.column is None else _ANY_STRETCH)
+        ]
+        found = [Influence(group, [], {}) for group in stretched]
     distinct = []
     named: set[int] = set()
     for influence in found:
-        if not named.issuperset(influence.suspects.rows):
+        if named.isdisjoint(influence.suspects.rows):
             named.update(influence.suspects.rows)
             distinct.append(influence)
     return distinct
@@ -93,7 +97,7 @@ def _far_out(matrix: np.ndarray, weights: np.ndarray) -> list[Suspects]:
         distance = np.abs(values - medians[column]) / usual[column]
         order = np.argsort(-distance)[: np.sum(distance > _FAR) + 1]
         breaks = distance[order[:-1]] / np.maximum(distance[order[1:]], 1)
-        far = order[: breaks.argmax() + 1]
+        far = order[: breaks.argmax() + 1 if breaks.max() > _BREAK else 1]
         sds = [_sd(values[x], weights[counted][x]) for x in (slice(None), _all_but(far, values))]
         if sds[1]:
             groups.append(Suspects(np.sort(counted[far]), int(column), sds[0] / sds[1]))

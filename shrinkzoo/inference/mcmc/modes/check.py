@@ -17,6 +17,7 @@ from shrinkzoo.inference.glm.fitting import Estimate, Glm, whitening
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.modes.places import climb
 from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.runtime.parallel import one_blas_thread
 
 _BY_CHANCE = 1e-6
 _DRAWS = 24  # that are tried, besides their mean
@@ -30,6 +31,7 @@ class _Reached(NamedTuple):
     predictor: np.ndarray
 
 
+@one_blas_thread()
 def check_modes(
     posterior: Posterior, target: Target, search: Search | None, inputs: list[str]
 ) -> Posterior:

@@ -11,6 +11,7 @@ from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.modes.jumps import Mode, Modes
 from shrinkzoo.inference.mcmc.modes.places import Place, climb, place_of
 from shrinkzoo.models.joint import Target
+from shrinkzoo.runtime.parallel import one_blas_thread
 
 _MAX_MODES = 4
 _ALL_REDRAWN = 100  # weights, up to which a jump draws them all anew
@@ -33,11 +34,13 @@ class Landmarks(NamedTuple):
         return True, optax.tree.where(is_even, place, shrunk)
 
 
+@one_blas_thread()
 def search_for(target: Target) -> Search | None:
     """None for a network, and where an earlier Gaussian posterior is the prior."""
     return Search(Glm.of(target)) if target.model.terms and not target.change else None
 
 
+@one_blas_thread()
 def find_landmarks(target: Target, search: Search | None) -> Landmarks | None:
     if search is None:
         return None
