@@ -1,3 +1,4 @@
+import os
 import pickle
 import socket
 import subprocess
@@ -9,10 +10,12 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
+from joblib.parallel import ThreadingBackend
 
 import shrinkzoo as sz
 from shrinkzoo.data.io.disk import Mapped, Parquet
 from shrinkzoo.inference.engine.loop import Loop
+from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.workflow import checkpoint, streaming
 from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated
@@ -137,6 +140,31 @@ def test_a_resumed_fit_equals_one_that_ran_through(
     assert sum(steps) == whole.diagnostics.steps
     with pytest.raises(sz.InputError, match="other data, choices or seed"):
         sz.fit(*regression, **choices, seed=1)
+
+
+def test_joblibs_multiprocessing_backend_runs_in_other_processes():
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        processes = list(run_all([lambda _: os.getpid()] * 2, None, False))
+    assert len(processes) == 2
+    assert os.getpid() not in processes
+
+
+def test_a_backend_that_cannot_yield_its_results_as_rays_cannot():
+    class AllAtOnce(ThreadingBackend):
+        supports_return_generator = False
+
+    with joblib.parallel_config(backend=AllAtOnce(nesting_level=0)):
+        assert list(run_all([lambda _: 1, lambda _: 2], 2, False)) == [1, 2]
+
+
+@pytest.mark.slow
+def test_the_multiprocessing_backend_gives_the_serial_fits(regression):
+    choices = {scale: {"prior": f"normal(scale={scale})"} for scale in ("1", "0.1")}
+    serial = sz.fit_each(*regression, choices, likelihood="normal(noise=1)")
+    with joblib.parallel_config(backend="multiprocessing"):
+        fits = sz.fit_each(*regression, choices, likelihood="normal(noise=1)", n_jobs=2)
+    for label, fit in fits.items():
+        pd.testing.assert_frame_equal(fit.summary(), serial[label].summary())
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")

@@ -65,3 +65,15 @@ def test_blas_gets_its_threads_back_after_fits_that_overlap():
         assert threads() == {1}
         second.__exit__(None, None, None)
         assert threads() == {2}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_samplers_in_threads_leave_blas_as_they_found_it(regression):
+    def fit(draws):
+        sz.fit(*regression, prior="horseshoe", method=f"gibbs(draws={draws})")
+
+    fit(100)  # which loads every library
+    with threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit, [500, 1000, 2000]))
+        assert {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"} == {2}

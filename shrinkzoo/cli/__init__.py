@@ -1,6 +1,5 @@
 """The command line. Commands import JAX only once they run, so that --help is instant."""
 
-import io
 import sys
 import warnings
 from enum import StrEnum
@@ -10,9 +9,10 @@ from typing import Annotated
 import typer
 
 from shrinkzoo.cli import options
-from shrinkzoo.cli.cache import keep_compiled_code
+from shrinkzoo.cli.cache import CACHE_FAILURE, keep_compiled_code, mend_cache
 from shrinkzoo.cli.groups import with_option_groups
 from shrinkzoo.cli.interrupt import promptly_interruptible
+from shrinkzoo.cli.streams import checked_streams, tell
 from shrinkzoo.errors import InputError
 from shrinkzoo.version import __version__
 
@@ -246,13 +246,16 @@ def list_choices() -> None:
 
 def main() -> None:
     keep_compiled_code()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a name must survive any locale
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with promptly_interruptible(), warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
+        with checked_streams(), promptly_interruptible(), warnings.catch_warnings():
+            warnings.filterwarnings("always", CACHE_FAILURE)
+            warnings.showwarning = _show_warning
             app(prog_name="shrinkzoo")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (InputError, OSError) as error:
+        tell(f"Error: {error}")
         sys.exit(2)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not mend_cache(str(message)):
+        tell(f"Warning: {message}")

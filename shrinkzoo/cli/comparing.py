@@ -125,11 +125,11 @@ def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[FitResul
             return saved, f"reused from {path}"
     try:
         result = job.run(progress)
-        Fit(result).save(path)
     except InputError as error:
         return None, str(error)
     except Exception as error:  # whatever it is, the other fits are still worth having
         return None, f"{type(error).__name__}: {error}"
+    Fit(result).save(path)  # a full disk would fail the later fits too, so it ends the command
     return result, f"{result.provenance.seconds:.0f} s"
 
 

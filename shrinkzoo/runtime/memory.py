@@ -2,18 +2,22 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from shrinkzoo.errors import InputError
 
 SETTING = "SHRINKZOO_MEMORY_GB"
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+_CELL_BYTES = 32  # for a float, and the copies of it at the peak of making and using a table
+_COLUMN_BYTES = 1000  # for a column's name, and the objects that describe it
 
 
 def memory_limit() -> float:
-    """In bytes: that of the environment variable, or else of the machine or its container."""
+    """In bytes: that of the environment variable, or else of the machine or a cgroup."""
     text = os.environ.get(SETTING)
     if not text:
         return _installed()
@@ -29,10 +33,28 @@ def _installed() -> float:
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):  # Windows cannot say
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
+    for path in _cgroup_limit_files():
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Those of this process' cgroup and of each one above it, as any of them can bind."""
+    groups: dict[str, str] = {}
+    with suppress(OSError, ValueError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    # Version 2 names no controller, and version 1 has a tree for each.
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        root = _CGROUPS / controller
+        parts = PurePosixPath(groups.get(controller, "/")).parts[1:]
+        # A container's tree may start below the host's, from which the path is given.
+        while parts and not os.path.isdir(root.joinpath(*parts)):  # noqa: PTH112 - never raises
+            parts = parts[1:]
+        for depth in range(len(parts) + 1):
+            yield root.joinpath(*parts[:depth], name)
 
 
 def gigabytes(size: float) -> str:
@@ -46,6 +68,17 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
             f"{what} would need about {gigabytes(needed)} of memory, but there is "
             f"{gigabytes(limit)}. {remedy} {SETTING} overrides that limit."
         )
+
+
+def require_room_for_table(
+    rows: int, columns: int, what: str = "Its table", besides: float = 0
+) -> None:
+    """Refuse a table before it is made. `besides` is in bytes, such as those of its text."""
+    require_memory(
+        (_CELL_BYTES * int(rows) + _COLUMN_BYTES) * int(columns) + besides,
+        f"{what}, of {rows:,} rows and {columns:,} columns,",
+        "Use fewer rows or columns.",
+    )
 
 
 def require_room_for_draws(draws: int, rows: int) -> None:

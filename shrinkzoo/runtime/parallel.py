@@ -24,9 +24,17 @@ def run_all[T](
     if n_jobs == 1 or len(tasks) == 1:
         return (task(progress) for task in tasks)
     from joblib import Parallel, delayed, effective_n_jobs
+    from joblib.parallel import BACKENDS, get_active_backend
 
     shown = progress if effective_n_jobs(n_jobs) == 1 else False
-    return Parallel(n_jobs, return_as="generator")(delayed(partial(x, shown))() for x in tasks)
+    calls = (delayed(partial(task, shown))() for task in tasks)
+    backend, usual_jobs = get_active_backend()
+    if type(backend) is BACKENDS["multiprocessing"]:
+        # It forks, and JAX deadlocks in a forked process. Loky starts its processes afresh.
+        return Parallel(n_jobs or usual_jobs, backend="loky", return_as="generator")(calls)
+    if not backend.supports_return_generator:  # such as Ray's
+        return iter(Parallel(n_jobs)(calls))
+    return Parallel(n_jobs, return_as="generator")(calls)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The saved fit: ArviZ's tree in netCDF, with the record of `schema` as JSON in one attribute."""
 
+import io
 import json
 import zlib
 from dataclasses import replace
@@ -21,6 +22,7 @@ from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 from shrinkzoo.runtime.files import PathLike, replacing
+from shrinkzoo.runtime.memory import require_memory
 from shrinkzoo.version import __version__
 
 _POINTWISE = ("log_likelihood", "posterior_predictive")  # only for ArviZ: `load` skips them
@@ -28,8 +30,8 @@ _MAX_POINTWISE = 5_000_000
 _COMPRESSED = {"zlib": True, "complevel": 1}
 
 
-class _ModuleError(InputError):
-    """The file is sound, but the wrong module came with it."""
+class _SoundFileError(InputError):
+    """The file is sound, but is too large, or the wrong module came with it."""
 
 
 def save(result: FitResult, path: PathLike) -> None:
@@ -46,7 +48,9 @@ def save(result: FitResult, path: PathLike) -> None:
         tree = build_tree(result, count_pointwise(result) <= _MAX_POINTWISE)
         record["checksum"] = _checksum(record, tree)
         tree.attrs["shrinkzoo"] = json.dumps(record)
-        tree.to_netcdf(temporary, engine="h5netcdf", encoding=_netcdf_encoding(tree, setup))
+        content = io.BytesIO()  # HDF5 crashes the process if a write of its own fails
+        tree.to_netcdf(content, engine="h5netcdf", encoding=_netcdf_encoding(tree, setup))
+        temporary.write_bytes(content.getvalue())
 
 
 def load(path: PathLike, module: object) -> FitResult:
@@ -57,8 +61,9 @@ def load(path: PathLike, module: object) -> FitResult:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             record = json.loads(tree.attrs["shrinkzoo"])
             if record["format_version"] <= schema.FORMAT_VERSION:
+                _require_room(path, tree)
                 return _unpack(record, tree, module)
-    except (MemoryError, _ModuleError):
+    except (MemoryError, _SoundFileError):
         raise
     except Exception as error:  # HDF5 and its readers fail in many ways
         raise InputError(f"{path} is damaged, or is not a fit saved by shrinkzoo.") from error
@@ -66,6 +71,14 @@ def load(path: PathLike, module: object) -> FitResult:
         f"{path} has format version {record['format_version']}, but this shrinkzoo reads up to "
         f"{schema.FORMAT_VERSION}. Upgrade shrinkzoo to open it."
     )
+
+
+def _require_room(path: Path, tree: xr.DataTree) -> None:
+    size = sum(tree[group].nbytes for group in tree.children if group not in _POINTWISE)
+    try:
+        require_memory(2 * size, f"Opening {path}", "Open it where there is more.")
+    except InputError as error:
+        raise _SoundFileError(*error.args) from None
 
 
 def _netcdf_encoding(tree: xr.DataTree, setup: Setup) -> dict[str, Any]:
@@ -98,22 +111,22 @@ def _unpack(record: Any, tree: xr.DataTree, module: object) -> FitResult:
 def _find_model(text: str, module: object) -> Model:
     needs_module = text.partition("(")[0] == Module.name
     if needs_module and not is_module(module):
-        raise _ModuleError(
+        raise _SoundFileError(
             f"This is a fit of {text}, whose code no file holds. Open it with "
             "shrinkzoo.load(path, model=module)."
         )
     if is_module(module) and not needs_module:
-        raise _ModuleError("model= is only for a fit of a Flax module.")
+        raise _SoundFileError("model= is only for a fit of a Flax module.")
     return resolve_model(module if needs_module else text)
 
 
 def _with_checked_module(setup: Setup, rows: Rows, draws: Arrays, outputs: Any) -> Setup:
     shapes = {name: draws[name].shape[2:] for name in draws if name.startswith("flax.")}
     if shapes != {name: array.shape for name, array in setup.model.start().items()}:
-        raise _ModuleError(f"That module's parameters are not this fit's, which are {shapes}.")
+        raise _SoundFileError(f"That module's parameters are not this fit's, which are {shapes}.")
     setup = replace(setup, model=setup.model.bound(setup.layout))
     if not np.allclose(_module_outputs(setup, rows, draws), outputs, rtol=1e-4, atol=1e-4):
-        raise _ModuleError(
+        raise _SoundFileError(
             "That module has this fit's parameters, but computes something else with them."
         )
     return setup
