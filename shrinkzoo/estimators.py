@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from shrinkzoo.analysis.selection.predictors import importances
 from shrinkzoo.choices import is_auto
+from shrinkzoo.data.alignment import warn_unless_aligned
+from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
 from shrinkzoo.data.observations import Column, Table
 from shrinkzoo.errors import InputError
@@ -106,12 +108,16 @@ class _Shrinkage(BaseEstimator):
             )
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _labels(self, y: Any) -> np.ndarray:
+    def _labels(self, X: Any, y: Any, sample_weight: Any) -> np.ndarray:
+        """The outcome as an array, once its index has been compared with the others."""
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = column_or_1d(y, warn=True)
+        warn_unless_aligned({"X": X, "y": y})
+        if not isinstance(X, pd.DataFrame):  # or else the weights are compared with X
+            warn_unless_aligned({"y": y, "sample_weight": sample_weight})
+        y = column_or_1d(as_numpy_backed(y), warn=True)
         if pd.isna(y).any():
             raise InputError("Input y contains NaN. Drop those rows.")
         return y
@@ -143,7 +149,22 @@ class _Shrinkage(BaseEstimator):
         )
 
 
-class ShrinkageRegressor(RegressorMixin, _Shrinkage):
+class _AlignedScore:
+    """It stands before scikit-learn's mixin, whose `score` ignores any index."""
+
+    def score(self, X: Table, y: Column, sample_weight: Column | None = None) -> float:
+        """A regressor's R², or a classifier's accuracy.
+
+        Args:
+            X: the predictors, as in `fit`.
+            y: their outcomes.
+            sample_weight: how much each row counts.
+        """
+        warn_unless_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+        return super().score(X, as_numpy_backed(y), as_numpy_backed(sample_weight))  # type: ignore[misc]
+
+
+class ShrinkageRegressor(_AlignedScore, RegressorMixin, _Shrinkage):
     """A sparse Bayesian model of a continuous outcome or of counts, for scikit-learn.
 
     Args:
@@ -178,7 +199,7 @@ class ShrinkageRegressor(RegressorMixin, _Shrinkage):
             sample_weight: multiplies each row's log likelihood.
         """
         likelihood = "normal" if is_auto(self.likelihood) else self.likelihood
-        return self._fit(X, self._labels(y), sample_weight, likelihood)
+        return self._fit(X, self._labels(X, y, sample_weight), sample_weight, likelihood)
 
     def predict(
         self, X: Table, return_std: bool = False
@@ -194,7 +215,7 @@ class ShrinkageRegressor(RegressorMixin, _Shrinkage):
         return (mean, sd) if return_std else mean
 
 
-class ShrinkageClassifier(ClassifierMixin, _Shrinkage):
+class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
     """A sparse Bayesian model of classes, for scikit-learn.
 
     Args:
@@ -230,7 +251,7 @@ class ShrinkageClassifier(ClassifierMixin, _Shrinkage):
             y: the outcome.
             sample_weight: multiplies each row's log likelihood.
         """
-        y = self._labels(y)
+        y = self._labels(X, y, sample_weight)
         with np.errstate(invalid="ignore"):
             check_classification_targets(y)
         self.classes_ = np.unique(y)

@@ -1,6 +1,5 @@
 """Frames, arrays and lists as checked tables and columns."""
 
-from math import prod
 from numbers import Real
 from typing import Any
 
@@ -8,16 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from shrinkzoo.data.alignment import require_same_order, warn_unless_aligned
+from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, listing
-from shrinkzoo.runtime.memory import require_memory
+from shrinkzoo.runtime.memory import require_room_for_table
 
 _LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
 
 
 def as_table(X: Any) -> pd.DataFrame:
     """X as a frame with at least one row, and distinct text for its column names."""
-    X = _as_pandas(X)
+    X = as_numpy_backed(X)
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
     if not has_names(X):
@@ -36,17 +37,12 @@ def has_names(X: Any) -> bool:
     return hasattr(type(X), "columns") or hasattr(X, "columns")
 
 
-def _as_pandas(data: Any) -> Any:
-    """A polars or Arrow object converted to pandas; anything else as it is."""
-    if type(data).__module__.partition(".")[0] not in ("polars", "pyarrow"):
-        return data
-    return (data.collect() if hasattr(data, "collect") else data).to_pandas()
-
-
 def _unnamed_table(X: Any) -> pd.DataFrame:
     """An array, a sparse matrix or a list of rows as a frame with columns x0, x1 and so on."""
+    shape = getattr(X, "shape", ())
+    if len(shape) == 2:  # a sparse or memory-mapped matrix takes little memory so far
+        require_room_for_table(shape[0], shape[1], "As a dense table, X")
     if issparse(X):
-        require_memory(8 * prod(X.shape), "X, once it is dense,", "Use fewer columns.")
         X = X.toarray()
     array = _as_array(X, "X")
     if array.ndim not in (1, 2):
@@ -71,12 +67,12 @@ def as_column(
     values: Any, name: str, X: Any, num_rows: int, allow_missing: bool = False
 ) -> pd.Series:
     """One value for each row of X, of which some may be missing only if `allow_missing`."""
-    values = _as_pandas(values)
+    values = as_numpy_backed(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if isinstance(values, pd.Series):
-        _require_same_order(values, name, X)
-    elif not isinstance(values, pd.Categorical):
+    require_same_order(X, values, name)
+    warn_unless_aligned({"X": X, name: values})
+    if not isinstance(values, pd.Series | pd.Categorical):
         values = _as_array(values, name)
         if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
             raise InputError(f"{name} must be one column, but has shape {values.shape}.")
@@ -89,16 +85,6 @@ def as_column(
     if not allow_missing:
         refuse(column.isna().to_numpy(), column.index, f"{name} has missing values")
     return column
-
-
-def _require_same_order(column: pd.Series, name: str, X: Any) -> None:
-    if not isinstance(X, pd.DataFrame | pd.Series) or len(X) != len(column):
-        return
-    if not X.index.equals(column.index) and X.index.isin(column.index).all():
-        raise InputError(
-            f"X and {name} have the same row labels in different orders. Align them with "
-            f"{name}.loc[X.index], or pass {name}.to_numpy() to match rows by position."
-        )
 
 
 def is_numeric(column: pd.Series) -> bool:
