@@ -6,16 +6,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.report.gallery import Picture
 from shrinkzoo.cli import main
 from shrinkzoo.workflow.job import Job
+from tests.marks import slow
 from tests.problems import bag_problem
 
 
@@ -240,6 +243,89 @@ def test_an_empty_column_keeps_its_place_in_a_file_without_names(run, regression
     pd.testing.assert_frame_equal(
         pd.read_csv(io.StringIO(run("predict fit.nc new.csv")[1])), expected
     )
+
+
+def test_a_libsvm_file_to_predict_may_lack_columns_and_have_others(run, regression):
+    X, y = regression
+    dump_svmlight_file(X, y, "train.svm", zero_based=False)
+    assert run(f"fit train.svm --target y {EXACT}")[0] == 0
+    Path("new.svm").write_text("0 1:2 2:-1\n0 2:3\n")
+    Path("wide.svm").write_text("0 1:2 2:-1 9:1\n0 2:3\n")
+    expected = sz.load("fit.nc").predict([[2, -1, 0, 0], [0, 3, 0, 0]])
+    for name in ("new.svm", "wide.svm"):
+        predicted = pd.read_csv(io.StringIO(run(f"predict fit.nc {name}")[1]))
+        pd.testing.assert_frame_equal(predicted, expected)
+
+
+def test_a_region_called_na_is_one_region_for_every_entry_point(run, regression):
+    X, _ = regression
+    frame = X.drop(columns="site").assign(region=["EU", "NA"] * 60, y=[0.0, 10.0] * 60)
+    frame.to_parquet("rows.parquet")
+    fit = sz.fit("rows.parquet", "y", likelihood="normal(noise=1)", prior="normal(scale=1)")
+    expected = fit.predict(sz.read_table("rows.parquet"))
+    np.testing.assert_allclose(expected["mean"], frame["y"], atol=0.01)
+    assert run(f"fit rows.parquet --target y {EXACT}")[0] == 0
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc rows.parquet")[1]))
+    pd.testing.assert_frame_equal(predicted, expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limit on the size of files")
+@pytest.mark.parametrize(
+    ("line", "path"),
+    [
+        (f"fit data.csv --target y {EXACT}", "fit.nc"),
+        ("predict gibbs.nc data.csv --out p.csv", "p.csv"),
+        slow("update gibbs.nc data.csv --target y --out more.nc", "more.nc"),
+        slow("prune gibbs.nc --keep 3 --out small.nc", "small.nc"),
+        slow("export gibbs.nc --out model.onnx", "model.onnx"),
+        slow("report gibbs.nc --out r", "r/comparison.csv"),
+        slow("compare data.csv --target y --prior flat --method map --out c", "c/fits/flat-map.nc"),
+    ],
+)
+def test_a_failed_write_is_one_line_and_keeps_the_old_file(
+    run, gibbs_fit, tmp_path, monkeypatch, line, path
+):
+    import resource
+
+    gibbs_fit.save("gibbs.nc")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("old")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def limit(_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+
+    # The limit starts as the file is opened, or it would cut JAX's cache short too.
+    monkeypatch.setattr("shrinkzoo.runtime.files._lock", limit)
+    try:
+        status, _, errors = run(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (status, errors) == (2, f"Error: Cannot write {tmp_path / path}: File too large\n")
+    assert Path(path).read_text() == "old"
+    assert not list(tmp_path.rglob("*.tmp"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="writes to /dev/full")
+@pytest.mark.parametrize("line", ["predict fit.nc data.csv", "summary fit.nc", "list", "--help"])
+def test_output_that_cannot_be_written_is_one_line(run, gibbs_fit, line):
+    gibbs_fit.save("fit.nc")
+    with Path("/dev/full").open("w") as full, redirect_stdout(full):
+        status, _, errors = run(line)
+    assert (status, errors) == (
+        2,
+        "Error: Cannot write to standard output: No space left on device\n",
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limit on the size of files")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_is_cut_short_is_one_line(tmp_path, monkeypatch, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    line = f"ulimit -f 1; {shlex.quote(sys.executable)} -m shrinkzoo fit --help > help.txt"
+    result = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert result.stderr == "Error: Cannot write to standard output: File too large\n"
 
 
 def test_update_adds_the_rows_of_a_file(run):

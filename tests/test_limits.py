@@ -1,10 +1,17 @@
+import gzip
 import tracemalloc
+import zipfile
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from scipy import sparse
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.runtime import memory
 from shrinkzoo.workflow.job import Job
 
 rng = np.random.default_rng(0)
@@ -41,6 +48,88 @@ def test_an_encoding_too_large_is_refused_before_it_is_made():
 def test_too_many_draws_are_refused():
     with pytest.raises(sz.InputError, match="100,000,000 draws of 9 rows"):
         sz.prior_predictive(np.arange(9.0), draws=10**8)
+
+
+def test_a_sparse_matrix_is_refused_before_it_is_made_dense(monkeypatch):
+    monkeypatch.setenv("SHRINKZOO_MEMORY_GB", "1")
+    X = sparse.eye_array(5000, 20_000, format="csr")
+    monkeypatch.setattr(type(X), "toarray", None)
+    for fit in (sz.fit, sz.ShrinkageRegressor().fit):
+        with pytest.raises(sz.InputError, match="5,000 rows and 20,000 columns, would need"):
+            fit(X, rng.normal(size=5000))
+
+
+@pytest.mark.parametrize("name", ["rows.parquet", ""], ids=["file", "folder"])
+def test_parquet_is_refused_from_its_metadata(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("SHRINKZOO_MEMORY_GB", "0.02")
+    pq.write_table(pa.table(dict.fromkeys("xy", np.zeros(600_000))), tmp_path / "rows.parquet")
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    with pytest.raises(sz.InputError, match="600,000 rows and 2 columns, would need"):
+        sz.read_table(tmp_path / name)
+    with pytest.raises(sz.InputError, match=r"Holding this table.*vadam streams it"):
+        sz.fit(tmp_path / name, "y")
+
+
+def repeated_text(path):
+    column = pa.DictionaryArray.from_arrays(np.zeros(1000, "int32"), ["a" * 100_000])
+    pq.write_table(pa.table({"x": column}), path, store_schema=False)
+
+
+def zipped(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rows.csv", b"x\n" + b"0.00000000\n" * 10**6)
+
+
+OVERSIZED = {
+    "repeated text in Parquet": repeated_text,
+    "zip": zipped,
+    "gzip": lambda x: x.write_bytes(gzip.compress(b"0.00000000\n" * 10**6, 1)),
+    "short cells": lambda x: x.write_bytes(b"0,1\n" * 500_000),
+    "short rows": lambda x: x.write_bytes((b"0," * 999 + b"1\n") * 150 + b"0,1\n" * 5000),
+    "Stata": lambda x: pd.DataFrame(
+        np.zeros((100_000, 9), "int8"), columns=[*"abcdefghi"]
+    ).to_stata(x),
+    "libsvm": lambda x: x.write_text("1 1:1 9000:1\n" * 1000),
+    "ARFF": lambda x: x.write_text("@relation r\n@attribute x real\n@data\n" + "0\n" * 200_000),
+}
+
+
+@pytest.mark.parametrize("kind", OVERSIZED)
+def test_a_small_file_of_a_large_table_is_refused(tmp_path, monkeypatch, kind):
+    OVERSIZED[kind](path := tmp_path / "rows")
+    monkeypatch.setenv("SHRINKZOO_MEMORY_GB", "0.02")
+    with pytest.raises(sz.InputError, match=r"would need about .* but there is 0\.02 GB"):
+        sz.read_table(path)
+
+
+@pytest.mark.slow
+def test_a_saved_fit_too_large_is_refused(gibbs_fit, tmp_path, monkeypatch):
+    gibbs_fit.save(tmp_path / "fit.nc")
+    monkeypatch.setenv("SHRINKZOO_MEMORY_GB", "0.0001")
+    with pytest.raises(sz.InputError, match=r"Opening .*fit\.nc would need"):
+        sz.load(tmp_path / "fit.nc")
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/slurm/job/task", {"slurm/job/memory.max": 5000, "slurm/job/task/memory.max": "max"}),
+        ("0::/slurm/job", {"slurm/memory.max": 9000, "slurm/job/memory.max": 5000}),
+        ("0::/", {"memory.max": 5000, "other/memory.max": 1}),
+        ("5:cpu:/\n4:memory:/slurm/job\n0::/", {"memory/slurm/job/memory.limit_in_bytes": 5000}),
+        ("4:cpu,memory:/docker/abc/job", {"memory/job/memory.limit_in_bytes": 5000}),
+        ("4:memory:/docker/abc", {"memory/memory.limit_in_bytes": 5000}),
+    ],
+)
+def test_the_limit_of_a_nested_cgroup_is_seen(tmp_path, monkeypatch, membership, limits):
+    for name, content in {"membership": membership, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.delenv("SHRINKZOO_MEMORY_GB")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_installed", memory._installed.__wrapped__)  # without its cache
+    assert memory.memory_limit() == 5000
 
 
 @pytest.mark.slow

@@ -7,7 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 Data = Annotated[
-    str, Argument(help="A text, Excel or Parquet file; or diabetes, iris, musk1 or penguins.")
+    str,
+    Argument(
+        help="A text, Excel, Parquet, Stata, ARFF or libsvm file; a folder of Parquet files; "
+        "or diabetes, iris, musk1 or penguins."
+    ),
 ]
 Saved = Annotated[Path, Argument(help="A saved fit.")]
 NewFit = Annotated[Path, Option(help="The netCDF file to write.")]

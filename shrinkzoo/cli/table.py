@@ -1,5 +1,6 @@
 """A table that is named on the command line, and its columns."""
 
+import re
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.reading import read
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError, listing, suggestion
+from shrinkzoo.runtime.progress import notify
 
 
 class Roles(NamedTuple):
@@ -51,6 +53,8 @@ def read_new_rows(source: str, dialect: Dialect, roles: Roles, *setups: Setup) -
         last = int(table.frame.columns[-1].removeprefix("x"))
         columns = [f"x{place}" for place in range(last + 1)]
         table = table._replace(frame=table.frame.reindex(columns=columns))
+    if table.sparse:
+        table = table.with_zeros_for(setups)
     return table.observations(table.predictors_for(setups), roles)
 
 
@@ -59,11 +63,12 @@ class NamedTable(NamedTuple):
     frame: pd.DataFrame  # indexed by row number, so that a message points into the file
     named: bool  # whether the file names its columns
     decimal: str | None
+    sparse: bool  # whether a column that it lacks is zero
 
     @classmethod
     def read(cls, source: str, dialect: Dialect) -> "NamedTable":
-        frame, row_numbers, named, decimal = read(source, dialect)
-        return cls(source, frame.set_axis(row_numbers), named, decimal)
+        frame, row_numbers, named, decimal, sparse = read(source, dialect)
+        return cls(source, frame.set_axis(row_numbers), named, decimal, sparse)
 
     def find(self, name: str) -> str | None:
         """The column's own name, which may differ in case and padding if no other is as near."""
@@ -87,6 +92,17 @@ class NamedTable(NamedTuple):
     def observations(self, X: pd.DataFrame, roles: Roles) -> Observations:
         y, bags, weights, offset = (None if x is None else self.frame[self.name(x)] for x in roles)
         return Observations(X, {} if y is None else {"y": y}, bags, weights, offset)
+
+    def with_zeros_for(self, setups: tuple[Setup, ...]) -> "NamedTable":
+        """A libsvm file has no column for an index that none of its rows uses."""
+        needed = dict.fromkeys(x for setup in setups for x in setup.features.recipe.columns)
+        absent = [name for name in needed if re.fullmatch(r"x\d+", name) and name not in self.frame]
+        if absent:
+            notify(
+                f"Took {listing(map(repr, absent))} as zero: no row of {self.source} has a value."
+            )
+        columns = [*self.frame.columns, *absent]
+        return self._replace(frame=self.frame.reindex(columns=columns, fill_value=0.0))
 
     def predictors_for(self, setups: tuple[Setup, ...]) -> pd.DataFrame:
         """With each column that these fits need under the name that they know."""

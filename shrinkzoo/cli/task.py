@@ -9,6 +9,7 @@ from shrinkzoo.cli.options import Modelling, Reading
 from shrinkzoo.cli.table import NamedTable, Roles, dialect_of
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.disk import Parquet
+from shrinkzoo.data.io.reading import parquet_path
 from shrinkzoo.errors import InputError
 from shrinkzoo.workflow.problem import Problem, pose
 from shrinkzoo.workflow.streaming import Streamer
@@ -32,7 +33,8 @@ class Task:
     def dialect(self) -> Dialect:
         return dialect_of(self.reading, self.roles, self.modelling.category)
 
-    def pose(self, prior: str | None, method: str = "auto") -> Problem:
+    def pose(self, prior: str | None, method: str | None = None) -> Problem:
+        """Without a method the problem is for several, and is never streamed."""
         modelling = self.modelling
         options: dict[str, Any] = {
             "model": modelling.model,
@@ -43,11 +45,13 @@ class Task:
             "missing": modelling.missing,
             "likelihood_weight": self.likelihood_weight,
         }
-        streamer = self._streamer()
+        streamer = None if method is None else self._streamer()
         if streamer and streamer.streams(method):
             problem = streamer.pose(method, unshrunk=modelling.unshrunk or (), **options)
             reading = None
         else:
+            if streamer:
+                streamer.require_room_for_whole()
             problem = self._pose_in_memory(options)
             reading = {
                 "gaps": None if self.dialect.gaps is None else sorted(self.dialect.gaps),
@@ -75,7 +79,10 @@ class Task:
     def _streamer(self) -> Streamer | None:
         """None unless the data are Parquet, with exact names and nothing to be reinterpreted."""
         modelling = self.modelling
-        if modelling.bag or modelling.category or self.dialect.gaps or modelling.missing == "drop":
+        reinterpreted = modelling.category or self.dialect.gaps or self.dialect.decimal
+        if reinterpreted or modelling.bag or modelling.missing == "drop":
+            return None
+        if not parquet_path(self.data):
             return None
         columns = self.target, modelling.weights, modelling.offset, modelling.drop or ()
         with suppress(InputError):

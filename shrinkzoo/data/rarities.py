@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.data.design.column_types import MAX_LEVELS
-from shrinkzoo.data.io.disk import DiskTable, Part
+from shrinkzoo.data.io.disk import Part, Streamable
 
 _MAX_CLASSES = 100
 
 
-def revealing_sample(table: DiskTable, size: int) -> Part:
+def revealing_sample(table: Streamable, size: int) -> Part:
     """Random rows in the table's order. Up to a tenth give way to the first of a rare kind."""
     sample = table.sample(size)
     spare = np.arange(size) % 10 == 9

@@ -12,7 +12,7 @@ from scipy.stats import chi2
 
 from shrinkzoo.analysis.predict.new_rows import encode_to_learn
 from shrinkzoo.choices import is_auto
-from shrinkzoo.data.io.disk import DiskTable, Part
+from shrinkzoo.data.io.disk import DiskTable, Part, Streamable
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.rarities import revealing_sample
 from shrinkzoo.errors import InputError
@@ -39,9 +39,11 @@ class Streamer:
 
     def __init__(self, table: DiskTable) -> None:
         self._table = table
-        most = max(1, min(CHUNK_ROWS, _CHUNK_CELLS // table.num_columns))
-        self._chunks = -(-table.num_rows // most)
-        self._size = -(-table.num_rows // self._chunks)
+        self._chunks = 1
+        if isinstance(table, Streamable):
+            most = max(1, min(CHUNK_ROWS, _CHUNK_CELLS // table.num_columns))
+            self._chunks = -(-table.num_rows // most)
+            self._size = -(-table.num_rows // self._chunks)
 
     def streams(self, method: object) -> bool:
         """A small table, or any for a method that takes no minibatches, is read whole."""
@@ -50,7 +52,7 @@ class Streamer:
 
     def pose(self, method: object, bags: Any = None, **options: Any) -> Problem:
         table = self._table
-        if not self.streams(method):
+        if not (isinstance(table, Streamable) and self.streams(method)):
             return pose(_observations(self._whole, bags), **options)
         if bags is not None or options.get("missing") == "drop":
             raise InputError(
@@ -76,15 +78,23 @@ class Streamer:
             setup, rows, replace(target, rows=target.rows.padded(self._size), stream=stream)
         )
 
+    def require_room_for_whole(self) -> None:
+        """From the table's shape, before any of it is read."""
+        table = self._table
+        if isinstance(table, Streamable):
+            remedy = "Use fewer rows or columns."
+            if self._chunks >= _FEWEST_CHUNKS:
+                remedy = "A minibatch method such as vadam streams it from disk."
+            require_memory(48 * table.num_rows * table.num_columns, "Holding this table", remedy)
+
     @cached_property
     def _whole(self) -> Part:
-        cells = self._table.num_rows * self._table.num_columns
-        remedy = "A minibatch method such as vadam streams it from disk."
-        require_memory(48 * cells, "Holding this table", remedy)
+        self.require_room_for_whole()
         return self._table.whole()
 
     @cached_property
     def _sample(self) -> Part:
+        assert isinstance(self._table, Streamable)
         part = revealing_sample(self._table, self._size)
         return part if self._table.named else part._replace(X=part.X.to_numpy())
 
@@ -96,7 +106,7 @@ def _observations(part: Part, bags: Any = None) -> Observations:
 class _Reader:
     """Each epoch has its own order, which is the same in every run."""
 
-    def __init__(self, table: DiskTable, sample: Problem, size: int, chunks: int) -> None:
+    def __init__(self, table: Streamable, sample: Problem, size: int, chunks: int) -> None:
         self._table = table
         self._sample = sample
         self._size = size

@@ -148,6 +148,7 @@ def test_any_content_gives_a_table_or_an_input_error(read, content):
         ("a, b ,c\n1,2,3\na, b ,c\n4,5,6\n", {}, {"b": [2, 5]}),
         ('"Title\nline two"\na,b,c\n1,2,3\n4,5,6\n', {}, {"b": [2, 5]}),
         ("5,,1,10\n6,,3,2\n", {"header": False}, {"x2": [1, 3]}),
+        ("x,y\n5%,1\n0,2\n12.5%,3\n", {}, {"x": [0.05, 0, 0.125]}),
         ("key,b\n9007199254740993,2\n", {}, {"key": [9007199254740993]}),
     ],
 )
@@ -211,13 +212,39 @@ def test_a_guess_gets_a_notice(read, caplog, content, notice):
     assert notice in caplog.text
 
 
-def test_merged_cells_fill_their_rows_and_hidden_sheets_are_passed_over(tmp_path):
-    path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as writer:
-        for name in ("old", "new"):
-            frame = pd.DataFrame({"ward": ["u", None, "v"], "x": [1.234, 2, 3]})
-            frame.to_excel(writer, sheet_name=name, index=False)
-        writer.sheets["new"].merge_cells("A2:A3")
-        writer.sheets["old"].sheet_state = "hidden"
-    expected = {"ward": ["u", "u", "v"], "x": [1.234, 2, 3]}
-    assert sz.read_table(path, decimal=",").to_dict("list") == expected
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ('"x" "y"\n"2" 1.5 3\n"5" 2.5 1\n"11" 0.5 4\n', [2, 5, 11]),
+        ("x\ty\n9\t1.5\t3\n2\t2.5\t1\n5\t0.5\t4\n", [9, 2, 5]),
+        ('"x","y"\n"2",1.5,3\n"2.1",2.5,1\n"7",0.5,4\n', [2, 2.1, 7]),
+    ],
+)
+def test_the_row_names_of_a_subset_in_r_are_the_index(read, text, labels):
+    expected = pd.DataFrame({"x": [1.5, 2.5, 0.5], "y": [3, 1, 4]}, labels)
+    pd.testing.assert_frame_equal(read(text), expected)
+
+
+@pytest.mark.parametrize("name", ["", '""', "Unnamed: 0"])
+@pytest.mark.parametrize("labels", ["0 1 0", '"2" "2.1" "9"', "u v u", "4 NA 2"])
+def test_an_unnamed_first_column_is_never_a_predictor(read, caplog, name, labels):
+    rows = [f"{label},{x}.5,{x}" for x, label in enumerate(labels.split())]
+    frame = read("\n".join([f"{name},x,y", *rows]))
+    assert frame.to_dict("list") == {"x": [0.5, 1.5, 2.5], "y": [0, 1, 2]}
+    assert "as an index" in caplog.text
+
+
+def test_the_rows_of_questions_in_a_survey_export_are_skipped(read, caplog):
+    heading = 'Q1,Q2\nYour age?,Your income?\n"{""Id"":""1""}","{""Id"":""2""}"\n'
+    frame = read(heading + "".join(f"{20 + x},{x % 3}\n" for x in range(8)))
+    assert frame.sum().to_dict() == {"Q1": 188, "Q2": 7}
+    assert "row 2 and 3" in caplog.text
+
+
+@pytest.mark.parametrize(("usual", "stray"), [("5%", "7"), ("5", "unknown"), ("$5", "€7")])
+def test_a_cell_that_turns_numbers_into_text_is_named_with_an_option(read, caplog, usual, stray):
+    text = f"x,y\n{usual},1\n{usual},2\n{stray},3\n{usual},4\n"
+    assert read(text)["x"].tolist() == [usual, usual, stray, usual]
+    assert f"{stray!r} in row 4" in caplog.text
+    assert f"--gaps {stray!r}" in caplog.text
+    assert read(text, gaps=stray)["x"].dtype == float

@@ -19,6 +19,8 @@ from shrinkzoo.runtime.progress import notify
 type Values = np.ndarray | ExtensionArray  # of one column
 
 _GLANCE = 8  # cells that are looked at before a whole column is
+_SAMPLED = 200  # cells of a column of text, which show whether it is mostly numbers
+_ZERO = "0([.,]0*)?"  # the same with and without a percent sign
 _OTHER = {".": ",", ",": "."}
 
 
@@ -38,8 +40,7 @@ def interpret(
     columns: dict[str, pa.Array], row_numbers: np.ndarray, dialect: Dialect, separator: str | None
 ) -> tuple[dict[str, Values], str | None]:
     """Each column's values, and the decimal mark if the file shows just one."""
-    sure = _as_set(spellings.MISSING if dialect.gaps is None else dialect.gaps)
-    likely = _as_set(spellings.LIKELY_MISSING if dialect.gaps is None else ())
+    sure, likely = _missing_spellings(dialect)
     marks = dialect.decimal or ".,"
     read = {}
     for name, cells in columns.items():
@@ -66,8 +67,43 @@ def interpret(
         else:
             text = _blanked(column.text, _as_set(missing)) if missing else column.text
             values[name] = _words(text, is_outcome=is_among(name, [dialect.target]))
+            if not is_among(name, dialect.category):
+                _tell_of_stray(name, text, row_numbers)
     shown = next(iter(evident)) if len(evident) == 1 else None
     return values, dialect.decimal or shown
+
+
+def holds_numbers(cells: pa.Array, dialect: Dialect) -> bool:
+    """Whether `interpret` would find only numbers and missing values in these cells."""
+    return bool(_read(cells, *_missing_spellings(dialect), dialect.decimal or ".,").numbers)
+
+
+def _missing_spellings(dialect: Dialect) -> tuple[pa.Array, pa.Array]:
+    """The sure ones, and the likely ones."""
+    if dialect.gaps is None:
+        return _as_set(spellings.MISSING), _as_set(spellings.LIKELY_MISSING)
+    return _as_set(dialect.gaps), _as_set(())
+
+
+def _tell_of_stray(name: str, text: pa.Array, row_numbers: np.ndarray) -> None:
+    """If the column is mostly numbers, name the first cell that is not written as they are."""
+    sample = text[:: 1 + len(text) // _SAMPLED].drop_null().to_pylist()
+    numbers = [cell for cell in sample if spellings.looks_like_number(cell)]
+    if 2 * len(numbers) <= len(sample):
+        return
+    dress = pc.replace_substring_regex(text, rf"[0-9.,+−-]|{spellings.SPACING}", "")
+    counts = pc.value_counts(dress.drop_null())
+    usual = counts.field("values")[int(np.argmax(counts.field("counts")))]
+    odd = np.flatnonzero(pc.not_equal(dress, usual).fill_null(False))
+    if not len(odd):
+        return
+    words = (x for x in odd[:_SAMPLED] if not spellings.looks_like_number(text[x].as_py()))
+    row = next(words, odd[0])
+    cell = text[row].as_py()
+    notify(
+        f"Read {name!r} as text, since {cell!r} in row {row_numbers[row]} is unlike its numbers. "
+        f"Correct that, or take it as missing with {option('gaps', cell)}."
+    )
 
 
 def _as_set(words: Iterable[str]) -> pa.Array:
@@ -131,7 +167,8 @@ def _dressed_numbers(cells: pa.Array, marks: str) -> dict[str, np.ndarray]:
     """As `_numbers`, for money in one currency, percentages, (debts) and spaced thousands."""
     symbols = pc.extract_regex(cells, f"(?P<symbol>{spellings.CURRENCY})").drop_null()
     percent = pc.ends_with(cells, "%")
-    if len(symbols.field(0).unique()) > 1 or (percent.true_count and percent.false_count):
+    bare = pc.and_not(pc.invert(percent), _matches(cells, _ZERO)) if percent.true_count else None
+    if len(symbols.field(0).unique()) > 1 or (bare is not None and bare.true_count):
         return {}
     for old, new in (
         (rf"\s?({spellings.CURRENCY}|%$)\s?", ""),

@@ -1,4 +1,4 @@
-"""From the bytes of delimited text to records."""
+"""From the bytes of delimited text to a table."""
 
 import csv
 import io
@@ -6,34 +6,67 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import charset_normalizer
 
-from shrinkzoo.data.io.containers import Record
+from shrinkzoo.data.io.columns import Table
 from shrinkzoo.data.io.dialect import Dialect, option
+from shrinkzoo.data.io.heading import Record
+from shrinkzoo.data.io.untyped import untyped_table
 from shrinkzoo.data.spellings import looks_like_number
 from shrinkzoo.errors import InputError, listing
+from shrinkzoo.runtime.memory import require_room_for_table
 from shrinkzoo.runtime.progress import notify
 
 # The library ranks encodings by how much like prose the text looks, and no table does.
 _RARITY = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
+_USUAL = "UTF-8, UTF-16 or Windows-1252"
 _MOST_MESS = 3.25  # on the library's scale; UTF-16 that is read a byte at a time scores 4
 _SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is less often inside a cell
 _LINES = 100
+_ROW_BYTES = 32  # for its number, and the positions of its cells
 
 
-def text_records(data: bytes, dialect: Dialect) -> tuple[Iterator[Record], str]:
-    """The file's records, and its separator."""
-    encoding = dialect.encoding or _detect_encoding(data)
-    _check_text(data, encoding, detected=not dialect.encoding)
-    stream = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-    first = stream.readline().removeprefix("\ufeff")
+class Text(NamedTuple):
+    """A file's bytes, which are known to be text in this encoding."""
+
+    data: bytes
+    encoding: str
+
+    @classmethod
+    def of(cls, data: bytes, dialect: Dialect) -> "Text":
+        encoding = dialect.encoding or _detect_encoding(data)
+        _check_text(data, encoding, detected=not dialect.encoding)
+        return cls(data, encoding)
+
+    def lines(self, skip: int | None = None) -> Iterator[str]:
+        stream = io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+        return islice(chain([stream.readline().removeprefix("\ufeff")], stream), skip, None)
+
+
+def read_delimited(text: Text, dialect: Dialect) -> Table:
+    stream = text.lines()
+    first = next(stream)
     skip = dialect.skip or 0
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first)  # which Excel obeys, and hides
     lines = chain([] if hint else [first], stream)
     head = list(islice(lines, skip + _LINES))
     separator = dialect.separator or (hint[1] if hint else _find_separator(head[skip:]))
-    return _records(chain(head, lines), separator), separator
+    _require_room(text.data, separator)
+    may_split_numbers = separator == "," and not any('"' in x or "." in x for x in head[skip + 1 :])
+    records = _records(chain(head, lines), separator)
+    return untyped_table(records, dialect, separator, may_split_numbers)
+
+
+def _require_room(data: bytes, separator: str) -> None:
+    """Short cells take far more memory than their text, so they are counted first."""
+    rows = max(data.count(b"\n"), data.count(b"\r"), 1)
+    separators = data.count(separator.encode())
+    if separator == " ":  # which may come in runs
+        separators = min(separators, len(data) - separators)
+    columns = 1 + round(separators / rows)
+    require_room_for_table(rows, columns, besides=2 * len(data) + _ROW_BYTES * rows)
 
 
 def _detect_encoding(data: bytes) -> str:
@@ -46,7 +79,7 @@ def _detect_encoding(data: bytes) -> str:
     )
     match = min(matches, key=lambda match: _RARITY[match.encoding], default=None)
     if match is None:
-        raise _not_text("UTF-8, UTF-16 or Windows-1252")
+        raise _not_text(_USUAL)
     return match.encoding
 
 
@@ -55,10 +88,10 @@ def _check_text(data: bytes, encoding: str, detected: bool) -> None:
     try:
         text = data.decode(encoding)
     except UnicodeError:
-        raise _not_text(encoding) from None
+        raise _not_text(_USUAL if detected else encoding) from None
     if "\0" in text:
         raise InputError(
-            "It is not delimited text, Excel or Parquet. If it is UTF-16 without a byte-order "
+            "It is not text, or of any other known format. If it is UTF-16 without a byte-order "
             f"mark, give {option('encoding', 'utf-16-le')} or {option('encoding', 'utf-16-be')}."
         )
     if detected and encoding == "cp1252" and (non_ascii := re.search(r"[^\x00-\x7f]", text)):
@@ -69,9 +102,10 @@ def _check_text(data: bytes, encoding: str, detected: bool) -> None:
 
 
 def _not_text(encodings: str) -> InputError:
+    example = "utf-8" if "jis" in encodings.lower() else "shift-jis"
     return InputError(
-        f"It is not text in {encodings}. Give its encoding, such as "
-        f"{option('encoding', 'shift-jis')}."
+        f"It is not text in {encodings}, or of any other known format. If it is text, give its "
+        f"encoding, such as {option('encoding', example)}."
     )
 
 

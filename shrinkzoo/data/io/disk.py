@@ -6,20 +6,21 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.data.alignment import warn_unless_aligned
+from shrinkzoo.data.backends import as_numpy_backed
+from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.data.io.reading import parquet_path, read, reading
 from shrinkzoo.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    from shrinkzoo.data.io.parquet.table import Batch
 
-_ROW = "__index_level_row__"  # no column that is read has such a name
 _RUN = 256  # neighbouring rows that are read together
 _PIECE_BYTES = 2**27  # of a mapped array, read before its pages are given back
 
@@ -46,13 +47,17 @@ class Part(NamedTuple):
 
 
 class DiskTable(ABC):
+    @abstractmethod
+    def whole(self) -> Part: ...
+
+
+class Streamable(DiskTable):
+    """A table whose size is known without reading it, and that can be read in parts."""
+
     num_rows: int
     num_columns: int
     reads_in_order: bool
     named: bool  # whether its columns have names
-
-    @abstractmethod
-    def whole(self) -> Part: ...
 
     @abstractmethod
     def sample(self, size: int) -> Part:
@@ -66,11 +71,11 @@ class DiskTable(ABC):
 def on_disk(X: Any, y: Any, weights: Any, offset: Any) -> DiskTable | None:
     """The table, if X is a path or a memory-mapped matrix, and else None."""
     if isinstance(X, str | os.PathLike):
-        return Parquet(X, y, weights, offset)
+        return (Parquet if parquet_path(X) else File)(X, y, weights, offset)
     return Mapped(X, y, weights, offset) if isinstance(X, np.memmap) and X.ndim == 2 else None
 
 
-class Mapped(DiskTable):
+class Mapped(Streamable):
     """A memory-mapped matrix, with arrays for the outcome and any weights and offset."""
 
     reads_in_order = False
@@ -80,13 +85,17 @@ class Mapped(DiskTable):
         self.num_rows, self.num_columns = X.shape
         self._arrays: list[Any] = [
             X,
-            *(x if x is None or np.isscalar(x) else np.asanyarray(x) for x in columns),
+            *(
+                x if x is None or np.isscalar(x) else np.asanyarray(as_numpy_backed(x))
+                for x in columns
+            ),
         ]
         for name, array in zip(Part._fields, self._arrays, strict=True):
             if np.ndim(array) and len(array) != len(X):
                 raise InputError(f"X has {len(X):,} rows, but {name} has {len(array):,}.")
         if np.ndim(self._arrays[1]) == 0 or any(np.size(x) > len(X) for x in self._arrays[1:]):
             raise InputError("y, and any weights and offset, must each be one column.")
+        warn_unless_aligned(dict(zip(Part._fields[1:], columns, strict=True)))
 
     def whole(self) -> Part:
         return Part(*self._arrays)
@@ -128,94 +137,84 @@ def _gather(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Parquet(DiskTable):
-    """A Parquet file. The outcome, and any weights and offset, are names of its columns."""
+class File(DiskTable):
+    """Whatever `read_table` reads. The outcome, and any weights and offset, name its columns."""
 
-    reads_in_order = True
-    named = True
     path: Any
     y: Any
     weights: Any = None
     offset: Any = None
     drop: Iterable[str] = ()
 
-    @cached_property
-    def _file(self) -> "pq.ParquetFile":
-        import pyarrow.parquet as pq
+    def whole(self) -> Part:
+        target = self.y if isinstance(self.y, str) else None
+        frame = read(self.path, Dialect(target=target)).frame
+        self._require_columns(list(frame.columns))
+        return self._split(frame)
 
-        try:
-            return pq.ParquetFile(self.path, buffer_size=2**18, pre_buffer=False)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"As a path, X must be a Parquet file; read any other with read_table. {error}"
-            ) from None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Another process opens the file for itself."""
-        return {name: value for name, value in vars(self).items() if name != "_file"}
-
-    def __post_init__(self) -> None:
-        self.path = Path(self.path).expanduser().absolute()
-        names = [x for x in self._file.schema_arrow.names if not x.startswith("__index_level_")]
+    def _require_columns(self, names: list[str]) -> None:
         optional = [name for name in (self.weights, self.offset) if name is not None]
         for name in (self.y, *optional, *self.drop):
             if not isinstance(name, str) or name not in names:
                 advice = suggestion(name, names) if isinstance(name, str) else "Give its name."
                 raise InputError(f"{self.path} has no column {str(name)[:60]!r}. {advice}")
-        self._columns = [name for name in names if name not in self.drop]
-        self.num_rows = self._file.metadata.num_rows
-        self.num_columns = len(self._columns)
-        if not self.num_rows:
-            raise InputError(f"{self.path} has no rows.")
 
-    def whole(self) -> Part:
-        return self._part(self._file.read(self._columns).to_batches())
+    def _split(self, frame: pd.DataFrame) -> Part:
+        names = (self.y, self.weights, self.offset)
+        columns = (None if name is None else frame[name] for name in names)
+        others = [*filter(None, names), *self.drop]
+        return Part(frame.drop(columns=others, errors="ignore"), *columns)
+
+
+@dataclass
+class Parquet(File, Streamable):
+    """A Parquet file, or a folder of them."""
+
+    reads_in_order = True
+    named = True
+
+    def __post_init__(self) -> None:
+        from shrinkzoo.data.io.parquet.table import ParquetTable
+
+        self.path = Path(self.path).expanduser().absolute()
+        with reading(self.path):
+            self._table = ParquetTable(self.path)
+        self._require_columns(self._table.names)
+        self._names = [name for name in self._table.names if name not in self.drop]
+        self.num_rows = self._table.num_rows
+        self.num_columns = len(self._names)
 
     def sample(self, size: int) -> Part:
+        self._table.tell()
         rows = _spread(self.num_rows, size)
         batches = []
-        for batch in self._batches(size, range(self._file.num_row_groups)):
-            start = batch[_ROW][0].as_py()
-            first, last = rows.searchsorted([start, start + len(batch)])
+        for batch in self._batches(size, range(self._table.num_groups)):
+            start = batch.rows[0]
+            first, last = rows.searchsorted([start, start + len(batch.rows)])
             batches.append(batch.take(rows[first:last] - start))
         return self._part(batches)
 
     def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
         held = []
         count = 0
-        for batch in self._batches(size, rng.permutation(self._file.num_row_groups)):
-            held.append(batch[: size - count])
-            count += len(batch)
+        for batch in self._batches(size, rng.permutation(self._table.num_groups)):
+            held.append(batch.slice(0, size - count))
+            length = len(batch.rows)
+            count += length
             if count >= size:
                 yield self._part(held)
                 count -= size
-                held = [batch[len(batch) - count :]]
+                held = [batch.slice(length - count, length)]
         if count:
             yield self._part(held)
 
-    def _batches(self, size: int, groups: Iterable[int]) -> Iterator["pa.RecordBatch"]:
-        """These row groups in batches of at most `size`, with each row's position in `_ROW`."""
-        import pyarrow as pa
+    def _batches(self, size: int, groups: Iterable[int]) -> Iterator["Batch"]:
+        with reading(self.path):
+            yield from self._table.batches(self._names, size, groups)
 
-        layout = self._file.metadata
-        starts = np.cumsum(
-            [0, *(layout.row_group(x).num_rows for x in range(layout.num_row_groups))]
-        )
-        for group in map(int, groups):
-            start = starts[group]
-            for batch in self._file.iter_batches(size, [group], self._columns, use_threads=False):
-                yield batch.append_column(_ROW, pa.array(start + np.arange(len(batch))))
-                start += len(batch)
-
-    def _part(self, batches: list["pa.RecordBatch"]) -> Part:
-        import pyarrow as pa
-
-        frame: pd.DataFrame = pa.Table.from_batches(batches).to_pandas(ignore_metadata=True)
-        if _ROW in frame:
-            frame.index = pd.Index(frame.pop(_ROW).to_numpy())
-        names = (self.y, self.weights, self.offset)
-        columns = (None if name is None else frame[name] for name in names)
-        return Part(frame.drop(columns=[name for name in names if name]), *columns)
+    def _part(self, batches: list["Batch"]) -> Part:
+        with reading(self.path):
+            return self._split(self._table.frame_of(batches))
 
 
 def _spread(num_rows: int, size: int) -> np.ndarray:

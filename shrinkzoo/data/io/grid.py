@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shrinkzoo.data.io.containers import Record
 from shrinkzoo.data.io.dialect import Dialect, option
-from shrinkzoo.data.io.heading import Heading, find_heading
+from shrinkzoo.data.io.heading import Heading, Record, find_heading
 from shrinkzoo.data.spellings import is_missing, looks_like_number
 from shrinkzoo.errors import InputError, listing
+from shrinkzoo.runtime.memory import require_room_for_table
 from shrinkzoo.runtime.progress import notify
 
 _SAMPLED_CELLS = 100_000
@@ -21,20 +21,21 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Grid(NamedTuple):
-    names: list[str] | None
+    heading: Heading
     row_numbers: np.ndarray
     columns: list[pa.Array]
 
 
-def arrange(records: Iterator[Record], dialect: Dialect) -> Grid:
-    """The table among the records: its names, its rows' numbers and its columns of text."""
-    filled = (x for x in islice(records, dialect.skip, None) if "".join(x[1]).strip(" \t\xa0\x1a"))
+def arrange(records: Iterator[Record], dialect: Dialect, may_split_numbers: bool) -> Grid:
+    """The table among the records: its heading, its rows' numbers and its columns of text."""
+    skip = dialect.skip or 0
+    filled = (x for x in records if x[0] > skip and "".join(x[1]).strip(" \t\xa0\x1a"))
     head = list(islice(filled, 30))
     if not any("".join(cells).strip() for _, cells in head):
         raise InputError("It is empty.")
     head += islice(filled, min(200, _SAMPLED_CELLS // len(head[-1][1])))
     head = [record for record in head if "".join(record[1]).strip()]
-    heading = find_heading(head, dialect.header, titled=dialect.skip is None)
+    heading = find_heading(head, dialect.header, dialect.skip is None, may_split_numbers)
     _tell(head, heading, dialect)
     body = _without_footer(chain(head[heading.body :], filled), heading.width)
     row_numbers, cells = _collect(_even(body, heading), heading.width)
@@ -44,7 +45,7 @@ def arrange(records: Iterator[Record], dialect: Dialect) -> Grid:
     if len(blanks):
         notify(f"Skipped rows that hold no data, the first of them row {blanks[0]}.")
     starts = np.arange(len(row_numbers)) * heading.width
-    return Grid(heading.names, row_numbers, [cells.take(starts + x) for x in range(heading.width)])
+    return Grid(heading, row_numbers, [cells.take(starts + x) for x in range(heading.width)])
 
 
 def _collect(records: Iterator[Record], width: int) -> tuple[np.ndarray, pa.Array]:
@@ -53,6 +54,7 @@ def _collect(records: Iterator[Record], width: int) -> tuple[np.ndarray, pa.Arra
     chunks = [pa.array([], pa.large_string())]
     for batch in batched(records, 1 + _CELLS_AT_ONCE // width):
         numbers.append(np.array([number for number, _ in batch]))
+        require_room_for_table(sum(map(len, numbers)), width)  # short rows have been padded
         chunks.append(pa.array([x for _, cells in batch for x in cells], pa.large_string()))
     return np.concatenate(numbers), pa.concat_arrays(chunks)
 
@@ -65,7 +67,8 @@ def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
             f"the number of rows above it, as in {option('skip', 0)}."
         )
     if heading.body > heading.top + 1:
-        notify(f"Skipped row {head[heading.top + 1][0]}, which has words in place of numbers.")
+        rows = listing(number for number, _ in head[heading.top + 1 : heading.body])
+        notify(f"Skipped row {rows}, with words in place of numbers.")
     if heading.guessed:
         notify(
             f"Took row {head[heading.top][0]} to hold the names. If it holds data, give "

@@ -1,15 +1,19 @@
 """Where a table starts among its first records, and whether it has a header."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from shrinkzoo.data.io.containers import Record
 from shrinkzoo.data.io.dialect import option
 from shrinkzoo.data.spellings import is_missing, looks_like_number
 from shrinkzoo.errors import InputError
 
+type Record = tuple[int, list[str]]  # a row's number, as a spreadsheet counts, and its cells
+
+_ROW_NUMBER = re.compile(r"\d+(\.\d+)*|NA(\.\d+)?")  # R calls the second copy of row 7 "7.1"
+_MOST_SUBHEADINGS = 4  # rows under the names
 _EITHER = f"Give {option('header', True)} or {option('header', False)}."
 
 
@@ -19,6 +23,7 @@ class Heading(NamedTuple):
     names: list[str] | None
     width: int
     guessed: bool = False  # whether the names could as well be data
+    row_names: bool = False  # whether the header leaves out a first column, as R's does
 
 
 class _Sample:
@@ -59,8 +64,14 @@ class _Sample:
         return index > 0 and self.row_numbers[index] > self.row_numbers[index - 1] + 1
 
 
-def find_heading(records: list[Record], header: bool | None, titled: bool) -> Heading:
-    """Where the table starts, and its names. `titled` says whether rows may stand above it."""
+def find_heading(
+    records: list[Record], header: bool | None, titled: bool, may_split_numbers: bool
+) -> Heading:
+    """Where the table starts, and its names.
+
+    `titled` says whether rows may stand above it, and `may_split_numbers` whether two cells could
+    be one number with a decimal comma.
+    """
     sample = _Sample(records)
     top = _find_top(sample) if titled else 0
     guessed = header is None and (not sample.numeric or _has_numerals(sample, top))
@@ -77,12 +88,11 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
             top -= 1  # a first row with many missing values
         return Heading(top, top, None, max(map(len, sample.rows[top:])))
     names = sample.rows[top]
-    body = top + 1
-    if body + 1 < len(records):
-        numbers, words = sample.split(body)
-        if len(words) > 1 and not numbers:
-            body += 1  # units, or a second line of names
-    if len(names) == sample.width - 1 and _has_row_names(sample.rows[body:], sample.width):
+    body = _find_body(sample, top)
+    row_names = len(names) == sample.width - 1 and _has_row_names(
+        sample.rows[body:], sample.width, may_split_numbers
+    )
+    if row_names:
         names = ["", *names]
     if names[0] == "#" and len(names) == sample.width + 1:  # as NumPy writes a header
         names = names[1:]
@@ -92,7 +102,18 @@ def find_heading(records: list[Record], header: bool | None, titled: bool) -> He
             f"Quote any name that holds the separator, or give another, as in "
             f"{option('separator', ';')}."
         )
-    return Heading(top, body, names, len(names), guessed)
+    return Heading(top, body, names, len(names), guessed, row_names)
+
+
+def _find_body(sample: _Sample, top: int) -> int:
+    """The position of the first data, under any units, questions or further lines of names."""
+    body = top + 1
+    while body + 1 < len(sample.rows) and body - top <= _MOST_SUBHEADINGS:
+        numbers, words = sample.split(body)
+        if numbers or len(words) < 2:
+            break
+        body += 1
+    return body
 
 
 def _has_numerals(sample: _Sample, top: int) -> bool:
@@ -166,10 +187,11 @@ def _has_lone_label(sample: _Sample, top: int) -> bool:
     return any(x and not looks_like_number(x) and not is_missing(x) for x in sample.rows[top])
 
 
-def _has_row_names(rows: list[list[str]], width: int) -> bool:
+def _has_row_names(rows: list[list[str]], width: int, may_split_numbers: bool) -> bool:
     """Whether the first cells are row names, which R writes in every row but the header."""
     names = [row[0] for row in rows]
     if not any(len(row) == width and row[-1] for row in rows) or len(set(names)) < len(names):
         return False
     counted = names == [str(number) for number in range(1, len(names) + 1)]
-    return counted or not any(map(looks_like_number, names))
+    subset = not may_split_numbers and all(map(_ROW_NUMBER.fullmatch, names))
+    return counted or subset or not any(map(looks_like_number, names))

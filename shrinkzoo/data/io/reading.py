@@ -1,33 +1,19 @@
 """Tables from files, as people save them."""
 
-import io
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.data.io import formats
 from shrinkzoo.data.io.bundled import BUNDLED
+from shrinkzoo.data.io.columns import Table
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.files import PathLike
-from shrinkzoo.runtime.progress import notify
-
-if TYPE_CHECKING:
-    from shrinkzoo.data.io.cells import Values
-
-_UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # as pandas calls such a column
-_ROWS_FOR_SUMS = 5
-
-
-class Table(NamedTuple):
-    frame: pd.DataFrame
-    row_numbers: np.ndarray  # as a spreadsheet counts
-    named: bool = True
-    decimal: str | None = None  # if the file showed it
 
 
 def read_table(
@@ -41,10 +27,11 @@ def read_table(
     skip: int | None = None,
     gaps: Iterable[str] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Excel or Parquet, compressed or not; or a bundled table by name.
+    """Read a data file, compressed or not; a folder of Parquet files; or a bundled table by name.
 
-    The bundled tables are diabetes, iris, musk1 and penguins. Options that are left out are worked
-    out from the file. Where that is ambiguous, the error names the one to give.
+    A file may be delimited text, Excel, Parquet, Stata, ARFF or libsvm. The bundled tables are
+    diabetes, iris, musk1 and penguins. Options that are left out are worked out from the file.
+    Where that is ambiguous, the error names the one to give.
 
     Args:
         source: A path, or a bundled table's name.
@@ -61,8 +48,8 @@ def read_table(
         text file or workbook holds numbers, truth values or text, and has a distinct name.
 
     Raises:
-        InputError: If an option is invalid; if the file is absent, damaged, empty or not a table;
-            or if it could be read in more than one way.
+        InputError: If an option is invalid; if the file is absent, damaged, empty, too large or
+            not a table; or if it could be read in more than one way.
 
     Examples:
         >>> import shrinkzoo as sz
@@ -79,136 +66,66 @@ def read(source: PathLike, dialect: Dialect) -> Table:
     """As `read_table`, with what else was learned about the file."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"read_table takes a path or a name, not a {type(source).__name__}.")
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 - the method raises for unknown users
-    if not os.path.exists(path) or path.is_dir():  # noqa: PTH110 - and this for long names
-        if str(source).lower() in BUNDLED:
-            frame = BUNDLED[str(source).lower()]()
-            return Table(frame, np.arange(len(frame)) + 2)
+    path = _path_of(source)
+    if _is_bundled(source):
+        frame = BUNDLED[str(source).lower()]()
+        return Table(frame, np.arange(len(frame)) + 2)
+    if not os.path.exists(path):  # noqa: PTH110 - the method raises for long names
         raise InputError(f"There is no file {str(source)!r}. Bundled tables: {listing(BUNDLED)}.")
+    with reading(path):
+        return _read_path(path, dialect)
+
+
+def parquet_path(source: PathLike) -> Path | None:
+    """Its path, if it is a folder or an uncompressed Parquet file: those can be read in parts."""
+    path = _path_of(source)
+    if os.path.isdir(path):  # noqa: PTH112
+        return None if _is_bundled(source) else path
+    if not os.path.isfile(path):  # noqa: PTH113 - a pipe can be read only once
+        return None
+    with reading(path), path.open("rb") as file:
+        return path if formats.is_parquet(file.read(formats.HEAD)) else None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Put the path in front of any failure."""
     try:
-        return _read_file(path, dialect)
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error.__cause__
 
 
-def _read_file(path: Path, dialect: Dialect) -> Table:
-    # Arrow is imported here, so that bundled tables need none.
-    from shrinkzoo.data.io import cells, containers, delimited, grid
+def _path_of(source: PathLike) -> Path:
+    return Path(os.path.expanduser(source))  # noqa: PTH111 - the method raises for unknown users
 
+
+def _is_bundled(source: PathLike) -> bool:
+    path = _path_of(source)
+    return str(source).lower() in BUNDLED and (path.is_dir() or not path.exists())
+
+
+def _read_path(path: Path, dialect: Dialect) -> Table:
+    # Arrow is imported here, so that bundled tables need none.
+    from shrinkzoo.data.io import arff, containers, delimited, libsvm, sheets, stata
+    from shrinkzoo.data.io.parquet.table import ParquetTable
+    from shrinkzoo.data.io.untyped import untyped_table
+
+    if parquet_path(path.absolute()):
+        return ParquetTable(path).read(dialect)
     with path.open("rb") as file:
         data = containers.unpack(file)
-    if containers.is_parquet(data):
-        return _read_parquet(data, dialect)
-    if containers.is_workbook(data):
-        records = containers.sheet_records(data, dialect)
-        separator = None
-    else:
-        records, separator = delimited.text_records(data, dialect)
-    names, row_numbers, columns = grid.arrange(records, dialect)
-    given = names or [""] * len(columns)
-    by_name = dict(zip(_distinct(given), columns, strict=True))
-    values, decimal = cells.interpret(by_name, row_numbers, dialect, separator)
-    frame = _without_codes(_tidy(values, given, names is not None), dialect)
-    if _ends_in_sums(frame):
-        notify(f"Skipped row {row_numbers[-1]}, which holds the sums of the columns.")
-        frame = frame.iloc[:-1]
-        row_numbers = row_numbers[:-1]
-    return Table(frame, row_numbers, names is not None, decimal)
-
-
-def _read_parquet(data: bytes, dialect: Dialect) -> Table:
-    import pyarrow as pa
-
-    from shrinkzoo.data.io import cells, containers
-
-    with containers.decoding("a Parquet table"):
-        frame = pd.read_parquet(io.BytesIO(data))
-        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    frame = frame.dropna(how="all")
-    if frame.empty:
-        raise InputError("It has no rows of data.")
-    given = [str(name) for name in frame.columns]
-    row_numbers = frame.index.to_numpy() + 1
-    values = {name: x.array for name, (_, x) in zip(_distinct(given), frame.items(), strict=True)}
-    text = {
-        name: pa.array(column.to_numpy(object), pa.large_string(), from_pandas=True)
-        for name, column in values.items()
-        if pd.api.types.infer_dtype(column) == "string"
-    }
-    interpreted, _ = cells.interpret(text, row_numbers, dialect, separator=None)
-    values |= interpreted
-    return Table(_without_codes(_tidy(values, given, named=True), dialect), row_numbers)
-
-
-def _without_codes(frame: pd.DataFrame, dialect: Dialect) -> pd.DataFrame:
-    """The frame with NaN in place of the numbers that stand for a missing value."""
-    codes = dialect.missing_codes
-    if codes:
-        for name in frame.select_dtypes("number"):
-            frame[name] = frame[name].mask(frame[name].isin(codes))
-    return frame
-
-
-def _ends_in_sums(frame: pd.DataFrame) -> bool:
-    """Whether the last row has two numbers or more, and each is the sum of those above it."""
-    numbers = frame.select_dtypes("number")
-    last = numbers.iloc[-1].dropna()
-    if len(frame) < _ROWS_FOR_SUMS or len(last) < 2:
-        return False
-    above = numbers[last.index].iloc[:-1]
-    if not (last > above.max()).all():
-        return False
-    return np.allclose(list(last), list(above.sum()), rtol=1e-6, atol=0)
-
-
-def _distinct(given: list[str]) -> list[str]:
-    """Names without padding or line breaks. The second "a" is "a.1", and a blank gets "x3"."""
-    given = [" ".join(name.split()) for name in given]
-    names: dict[str, None] = {}
-    taken = set(given)
-    for position, name in enumerate(given):
-        if not name or name in names:
-            stem = name or f"x{position}"
-            name = stem
-            count = 0
-            while name in taken:
-                count += 1
-                name = f"{stem}.{count}"
-            taken.add(name)
-        names[name] = None
-    return list(names)
-
-
-def _tidy(values: dict[str, "Values"], given: list[str], named: bool) -> pd.DataFrame:
-    """The columns as a frame, less blank ones without a name, an index, and exact repeats.
-
-    `given` has the names as the file spells them, and `named` says whether it has a header.
-    """
-    kept: dict[str, Values] = {}
-    firsts: dict[str, Values] = {}  # the first column under each of the file's names
-    renamed = []
-    index = None
-    for (name, column), old in zip(values.items(), given, strict=True):
-        old = " ".join(old.split())
-        if _UNNAMED.fullmatch(old):
-            if pd.isna(column).all():
-                continue
-            if named and not kept and column.dtype.kind in "iO" and pd.Index(column).is_unique:
-                if column.dtype.kind == "O":
-                    index = column
-                if index is None and (np.diff(column) != 1).any():
-                    notify("Left out the first column, which has no name, as an index.")
-                continue
-        elif old in firsts:
-            if pd.Series(column).equals(pd.Series(firsts[old])):
-                continue
-            renamed.append(name)
-        kept[name] = column
-        firsts.setdefault(old, column)
-    if not kept:
-        raise InputError("It has no columns of data.")
-    if renamed:
-        notify(f"Some names come twice, so the later columns are {listing(map(repr, renamed))}.")
-    return pd.DataFrame(kept, index=index)
+    if formats.is_parquet(data):
+        return ParquetTable(data).read(dialect)
+    if formats.is_stata(data):
+        return stata.read_stata(data, dialect)
+    if formats.is_workbook(data):
+        return untyped_table(sheets.sheet_records(data, dialect), dialect)
+    text = delimited.Text.of(data, dialect)
+    if dialect.separator is None and arff.is_arff(text.lines(dialect.skip)):
+        return arff.read_arff(text.lines(dialect.skip), dialect)
+    if dialect.separator is None and libsvm.is_libsvm(text.lines(dialect.skip)):
+        return libsvm.read_libsvm(text.lines(dialect.skip), dialect)
+    return delimited.read_delimited(text, dialect)

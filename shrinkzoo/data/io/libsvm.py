@@ -1,0 +1,62 @@
+"""The sparse text of libsvm and SVMlight, through scikit-learn."""
+
+import io
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.data.io.columns import Table
+from shrinkzoo.data.io.dialect import Dialect
+from shrinkzoo.data.io.formats import decoding
+from shrinkzoo.errors import InputError
+from shrinkzoo.runtime.memory import require_room_for_table
+from shrinkzoo.runtime.progress import notify
+
+_LABELS = re.compile(r"[-+.,\deE]+")
+_PAIR = re.compile(r"(qid|0|[1-9]\d*):[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_LINES = 1000
+_WORDS = 20  # of each line
+
+
+def is_libsvm(lines: Iterable[str]) -> bool:
+    """Whether it starts with a label and index:value pairs, and most of its first lines have so."""
+    bare = (line.partition("#")[0].split(maxsplit=_WORDS)[:_WORDS] for line in lines)
+    verdicts: list[bool] = []
+    for words in islice(filter(None, bare), _LINES):
+        pairs = words[1:] if _LABELS.fullmatch(words[0]) else words
+        fits = all(map(_PAIR.fullmatch, pairs))
+        if not fits and not verdicts:
+            return False
+        if pairs:
+            verdicts.append(fits and (len(pairs) > 1 or len(words) > len(pairs)))
+    return 2 * sum(verdicts) > len(verdicts)
+
+
+def read_libsvm(lines: Iterable[str], dialect: Dialect) -> Table:
+    """The label is `y`, and index 7 is `x7`, so that two files agree whichever indices they use."""
+    from sklearn.datasets import load_svmlight_file
+
+    content = "\n".join(line.strip() for line in lines).encode()
+    if re.search(rb"^[^\s#,]+,", content, re.MULTILINE):
+        raise InputError("It is libsvm with several labels in a row. Save it with one.")
+    with decoding("libsvm"):
+        try:
+            X, y = load_svmlight_file(io.BytesIO(content), zero_based=True)
+        except OverflowError:
+            raise InputError(
+                "It has an index above two billion. Number the columns anew."
+            ) from None
+    first = 0 if X.nnz and X.indices.min() == 0 else 1
+    require_room_for_table(len(y), X.shape[1] + 1 - first)
+    if re.search(rb"^[^\s#]+[ \t]+qid:", content, re.MULTILINE):
+        notify("Left out qid, so rows of the same query are taken as independent.")
+    values = np.column_stack([X.toarray()[:, first:], y])
+    values[np.isin(values, dialect.missing_codes)] = np.nan
+    names = [f"x{index}" for index in range(first, X.shape[1])]
+    frame = pd.DataFrame(values, columns=[*names, "y"], copy=False)
+    if ((frame["y"] % 1 == 0) & (frame["y"].abs() < 2**53)).all():
+        frame["y"] = frame["y"].astype(int)
+    return Table(frame, np.arange(len(frame)) + 1, sparse=True)
