@@ -307,7 +307,9 @@ def test_a_failed_write_is_one_line_and_keeps_the_old_file(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="writes to /dev/full")
-@pytest.mark.parametrize("line", ["predict fit.nc data.csv", "summary fit.nc", "list", "--help"])
+@pytest.mark.parametrize(
+    "line", ["predict fit.nc data.csv", "summary fit.nc", slow("list"), "--help"]
+)
 def test_output_that_cannot_be_written_is_one_line(run, gibbs_fit, line):
     gibbs_fit.save("fit.nc")
     with Path("/dev/full").open("w") as full, redirect_stdout(full):

@@ -85,7 +85,7 @@ OVERSIZED = {
     "zip": zipped,
     "gzip": lambda x: x.write_bytes(gzip.compress(b"0.00000000\n" * 10**6, 1)),
     "short cells": lambda x: x.write_bytes(b"0,1\n" * 500_000),
-    "short rows": lambda x: x.write_bytes((b"0," * 999 + b"1\n") * 150 + b"0,1\n" * 5000),
+    "short rows": lambda x: x.write_bytes((b"0," * 99 + b"1\n") * 200 + b"0,1\n" * 9000),
     "Stata": lambda x: pd.DataFrame(
         np.zeros((100_000, 9), "int8"), columns=[*"abcdefghi"]
     ).to_stata(x),

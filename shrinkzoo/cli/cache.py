@@ -11,6 +11,7 @@ CACHE_FAILURE = "Error (?:reading|writing) persistent compilation cache entry fo
 _SETTINGS = {
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
     "JAX_COMPILATION_CACHE_MAX_SIZE": str(10**9),  # bytes
+    "PYTHONWARNINGS": "ignore:Error writing persistent compilation cache",  # for --jobs' workers
 }
 
 

@@ -43,7 +43,7 @@ def checked_streams() -> Iterator[None]:
         output: Any = sys.stdout
         if output is sys.__stdout__ and isinstance(getattr(output, "buffer", None), io.RawIOBase):
             # Unbuffered, Python takes a partial write for a whole one.
-            output = stack.enter_context(open(output.fileno(), "w", closefd=False))
+            output = stack.enter_context(open(sys.stdout.fileno(), "w", closefd=False))
         for stream in (output, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a name must survive any locale
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")

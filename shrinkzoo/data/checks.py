@@ -39,7 +39,7 @@ def has_names(X: Any) -> bool:
 
 def _unnamed_table(X: Any) -> pd.DataFrame:
     """An array, a sparse matrix or a list of rows as a frame with columns x0, x1 and so on."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) == 2:  # a sparse or memory-mapped matrix takes little memory so far
         require_room_for_table(shape[0], shape[1], "As a dense table, X")
     if issparse(X):

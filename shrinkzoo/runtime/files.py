@@ -22,6 +22,7 @@ _LONGEST_NAME = 255
 _THIS_HOST = f".shrinkzoo-{zlib.crc32(os.fsencode(socket.gethostname())):08x}"
 _TEMPORARY = re.compile(r"(\.shrinkzoo-[0-9a-f]{8})?\.[0-9a-f]{32}\.tmp")
 _STALE = 3600  # seconds after the last write to a temporary file
+_NEW = 2  # seconds
 _unfinished: set[Path] = set()
 
 
@@ -104,10 +105,11 @@ def _discard_abandoned(folder: Path) -> None:
 
 def _is_abandoned(temporary: Path) -> bool:
     status = temporary.stat()
-    if time.time() - status.st_mtime > _STALE:
+    age = time.time() - status.st_mtime
+    if age > _STALE:
         return True
-    # Another host's lock may not show here, and an empty file may be about to be locked.
-    if not temporary.name.startswith(_THIS_HOST) or not status.st_size:
+    # Another host's lock may not show here, and a new, empty file may be about to be locked.
+    if not temporary.name.startswith(_THIS_HOST) or (not status.st_size and age < _NEW):
         return False
     with temporary.open("r+b") as file:
         return _lock(file)

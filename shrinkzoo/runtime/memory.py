@@ -12,7 +12,7 @@ from shrinkzoo.errors import InputError
 SETTING = "SHRINKZOO_MEMORY_GB"
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
-_CELL_BYTES = 32  # for a float, and the copies of it at the peak of making and using a table
+_CELL_BYTES = 40  # for a float, and the copies of it at the peak of making and using a table
 _COLUMN_BYTES = 1000  # for a column's name, and the objects that describe it
 
 

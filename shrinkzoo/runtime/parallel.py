@@ -28,13 +28,15 @@ def run_all[T](
 
     shown = progress if effective_n_jobs(n_jobs) == 1 else False
     calls = (delayed(partial(task, shown))() for task in tasks)
+    # By default joblib sends large arrays through files, and a full disk then gives no clear error.
+    parallel = partial(Parallel, max_nbytes=None)
     backend, usual_jobs = get_active_backend()
     if type(backend) is BACKENDS["multiprocessing"]:
         # It forks, and JAX deadlocks in a forked process. Loky starts its processes afresh.
-        return Parallel(n_jobs or usual_jobs, backend="loky", return_as="generator")(calls)
+        return parallel(n_jobs or usual_jobs, backend="loky", return_as="generator")(calls)
     if not backend.supports_return_generator:  # such as Ray's
-        return iter(Parallel(n_jobs)(calls))
-    return Parallel(n_jobs, return_as="generator")(calls)
+        return iter(parallel(n_jobs)(calls))
+    return parallel(n_jobs, return_as="generator")(calls)
 
 
 @contextmanager

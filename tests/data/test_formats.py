@@ -116,6 +116,7 @@ def test_arff_that_cannot_be_read_says_why(read, kind, row, message):
             "# made, by hand\n0.5\n2\t0:1 1:2 # a, b\r\n",
             {"x0": [0, 1], "x1": [0, 2], "y": [0.5, 2]},
         ),
+        ("1 2000000000:3\n0 2:1\n", {"x2": [0, 1], "x2000000000": [3, 0], "y": [1, 0]}),
         ("3 qid:1 1:4\n1 qid:2 1:5\n", {"x1": [4, 5], "y": [3, 1]}),
     ],
 )
@@ -127,7 +128,6 @@ def test_libsvm_has_its_label_in_y_and_its_indices_in_the_names(read, caplog, te
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1 1:1 2000000000:1\n0 2:1\n", "2 rows and 2,000,000,001 columns, would need"),
         ("1 1:1 99999999999:1\n0 2:1\n", "above two billion"),
         ("1,2 1:1\n0 2:1\n", "several labels"),
         ("1 1:1\n0 2:1\n1 2:oops\n", "not libsvm.*oops"),

@@ -50,7 +50,7 @@ def save(result: FitResult, path: PathLike) -> None:
         tree.attrs["shrinkzoo"] = json.dumps(record)
         content = io.BytesIO()  # HDF5 crashes the process if a write of its own fails
         tree.to_netcdf(content, engine="h5netcdf", encoding=_netcdf_encoding(tree, setup))
-        temporary.write_bytes(content.getvalue())
+        temporary.write_bytes(content.getvalue())  # a view of it could crash Python 3.12.1
 
 
 def load(path: PathLike, module: object) -> FitResult:

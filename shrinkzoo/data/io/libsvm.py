@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from shrinkzoo.data.io.columns import Table
 from shrinkzoo.data.io.dialect import Dialect
@@ -17,6 +18,7 @@ from shrinkzoo.runtime.progress import notify
 
 _LABELS = re.compile(r"[-+.,\deE]+")
 _PAIR = re.compile(r"(qid|0|[1-9]\d*):[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_MOST_UNUSED = 10_000  # indices that still get a column of zeros
 _LINES = 1000
 _WORDS = 20  # of each line
 
@@ -49,14 +51,27 @@ def read_libsvm(lines: Iterable[str], dialect: Dialect) -> Table:
             raise InputError(
                 "It has an index above two billion. Number the columns anew."
             ) from None
-    first = 0 if X.nnz and X.indices.min() == 0 else 1
-    require_room_for_table(len(y), X.shape[1] + 1 - first)
+    indices = _kept_indices(np.unique(X.indices))
+    require_room_for_table(len(y), len(indices) + 1)
     if re.search(rb"^[^\s#]+[ \t]+qid:", content, re.MULTILINE):
         notify("Left out qid, so rows of the same query are taken as independent.")
-    values = np.column_stack([X.toarray()[:, first:], y])
+    places = indices.searchsorted(X.indices)
+    values = csr_array((X.data, places, X.indptr), (len(y), len(indices) + 1)).toarray()
+    values[:, -1] = y
     values[np.isin(values, dialect.missing_codes)] = np.nan
-    names = [f"x{index}" for index in range(first, X.shape[1])]
+    names = [f"x{index}" for index in indices]
     frame = pd.DataFrame(values, columns=[*names, "y"], copy=False)
     if ((frame["y"] % 1 == 0) & (frame["y"].abs() < 2**53)).all():
         frame["y"] = frame["y"].astype(int)
     return Table(frame, np.arange(len(frame)) + 1, sparse=True)
+
+
+def _kept_indices(used: np.ndarray) -> np.ndarray:
+    """All up to the last that is used, from 0 or from 1; unless far too many are never used."""
+    first = used.min(initial=1)
+    last = int(used.max(initial=0))
+    unused = last + 1 - int(first) - len(used)
+    if unused <= _MOST_UNUSED:
+        return np.arange(first, last + 1)
+    notify(f"Made no columns for the {unused:,} indices that no row uses.")
+    return used

@@ -91,7 +91,8 @@ class ParquetTable:
     def frame_of(self, batches: list[Batch]) -> pd.DataFrame:
         """Their rows as `read` gives them by default, indexed by position."""
         rows = np.concatenate([batch.rows for batch in batches])
-        frame = self._to_pandas(batches).rename(columns=self._name_of).set_axis(rows)
+        frame = self._to_pandas([batch.columns for batch in batches])
+        frame = frame.rename(columns=self._name_of).set_axis(rows)
         names = tuple(frame.columns)
         if names not in self._numbers:
             self._numbers[names] = self._numbers_in_text(names)
@@ -106,7 +107,7 @@ class ParquetTable:
             return {}
         numeric = set(text.names)
         for batch in self._batches(text, _BATCH_ROWS, range(self.num_groups)):
-            frame = self._to_pandas([batch])
+            frame = self._to_pandas([batch.columns])
             numeric = {name for name in numeric if may_be_numbers(frame[name])}
             if not numeric:
                 return {}
@@ -125,7 +126,7 @@ class ParquetTable:
         for batch in self._coded_batches(schema, _BATCH_ROWS, range(self.num_groups)):
             text_bytes += _text_bytes(batch, schema)
             require_room_for_table(self.num_rows, len(schema), besides=_TEXT_COPIES * text_bytes)
-            batches.append(_cast(batch, schema))
+            batches.append(_cast(batch, schema).columns)
         return self._to_pandas(batches)
 
     def _batches(self, schema: pa.Schema, size: int, groups: Iterable[int]) -> Iterator[Batch]:
@@ -145,9 +146,9 @@ class ParquetTable:
                 yield Batch(columns, row + np.arange(len(columns)))
                 row += len(columns)
 
-    def _to_pandas(self, batches: list[Batch]) -> pd.DataFrame:
+    def _to_pandas(self, batches: list[pa.RecordBatch]) -> pd.DataFrame:
         with decoding(KIND):
-            table = pa.Table.from_batches([batch.columns for batch in batches])
+            table = pa.Table.from_batches(batches)
             frame = table.replace_schema_metadata(self._schema.metadata).to_pandas()
         return frame.set_axis(table.schema.names, axis=1)
 
