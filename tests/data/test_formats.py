@@ -117,7 +117,7 @@ def test_arff_that_cannot_be_read_says_why(read, kind, row, message):
             {"x0": [0, 1], "x1": [0, 2], "y": [0.5, 2]},
         ),
         ("1 2000000000:3\n0 2:1\n", {"x2": [0, 1], "x2000000000": [3, 0], "y": [1, 0]}),
-        ("3 qid:1 1:4\n1 qid:2 1:5\n", {"x1": [4, 5], "y": [3, 1]}),
+        ("3 qid:a 001:4\n1 qid:b 001:5\n", {"x1": [4, 5], "y": [3, 1]}),
     ],
 )
 def test_libsvm_has_its_label_in_y_and_its_indices_in_the_names(read, caplog, text, expected):

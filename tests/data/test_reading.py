@@ -225,7 +225,7 @@ def test_the_row_names_of_a_subset_in_r_are_the_index(read, text, labels):
     pd.testing.assert_frame_equal(read(text), expected)
 
 
-@pytest.mark.parametrize("name", ["", '""', "Unnamed: 0"])
+@pytest.mark.parametrize("name", ["", '""', "Unnamed: 0", "...1"])
 @pytest.mark.parametrize("labels", ["0 1 0", '"2" "2.1" "9"', "u v u", "4 NA 2"])
 def test_an_unnamed_first_column_is_never_a_predictor(read, caplog, name, labels):
     rows = [f"{label},{x}.5,{x}" for x, label in enumerate(labels.split())]

@@ -13,7 +13,7 @@ from shrinkzoo.runtime.progress import notify
 if TYPE_CHECKING:
     from shrinkzoo.data.io.cells import Values
 
-_UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # as pandas calls such a column
+_UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?|\.\.\.\d+)?")  # as pandas and readr call one
 
 
 class Table(NamedTuple):

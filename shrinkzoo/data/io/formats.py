@@ -16,10 +16,11 @@ _AS_CSV = "Save the table as CSV."
 _BY_NUMPY = "Open it with numpy.load, and fit to the array."
 # The start of each format that is known but not read, with its name and a remedy.
 _UNREAD = {
-    rb"\$FL[23]|(?s:.{0,200})SPSS PORT FILE": (
+    rb"\$FL[23]": (
         "an SPSS file",
         "Save it as CSV or Stata, or open it with pandas.read_spss.",
     ),
+    rb"(?s:.{0,200})SPSS PORT FILE": ("an SPSS portable file", _AS_CSV),
     rb"RD[ABX][23]\r?\n[ABX]\r?\n|[BX]\n[\0\x02\x03]\0\0"
     rb"|A\r?\n[23]\r?\n\d{6}\r?\n(131840|197888)": (
         "an R data file",

@@ -17,7 +17,7 @@ from shrinkzoo.runtime.memory import require_room_for_table
 from shrinkzoo.runtime.progress import notify
 
 _LABELS = re.compile(r"[-+.,\deE]+")
-_PAIR = re.compile(r"(qid|0|[1-9]\d*):[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_PAIR = re.compile(r"qid:\S+|(?!0\d:\d\d$)\d+:[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.I)  # not 09:30
 _MOST_UNUSED = 10_000  # indices that still get a column of zeros
 _LINES = 1000
 _WORDS = 20  # of each line
