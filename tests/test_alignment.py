@@ -84,6 +84,7 @@ CALLS = {
     "fit": lambda fit: sz.fit(X, shifted(y), offset=ONES, **EXACT),
     "fit_each": lambda fit: sz.fit_each(X, y, {"a": {"offset": shifted(ONES)}}, **EXACT),
     "weights": lambda fit: pose(X, y, weights=shifted(ONES)),
+    "X without an index": lambda fit: pose(X.to_numpy(), y, weights=shifted(ONES)),
     "bags": lambda fit: pose(X, y, bags=shifted(pd.Series(range(len(X))))),
     "one-column frame": lambda fit: pose(X, shifted(y).to_frame()),
     "xarray": lambda fit: pose(X, xr.DataArray(shifted(y))),

@@ -21,7 +21,7 @@ from shrinkzoo.runtime.progress import notify
 from shrinkzoo.workflow import updating
 from shrinkzoo.workflow.fit import Fit, load, result_of, warn_unless_converged
 from shrinkzoo.workflow.job import Job
-from shrinkzoo.workflow.problem import prior_for
+from shrinkzoo.workflow.problem import announce, prior_for
 
 
 def fit(
@@ -34,8 +34,7 @@ def fit(
 ) -> None:
     require_new(out, task.data)
     job = Job.check(task.pose(prior_for(method, prior), method), method, task.seed, task.device)
-    for notice in job.problem.setup.notices:
-        notify(notice)
+    announce([job.problem])
     _finish(Fit(job.run(progress, checkpoint)), out)
 
 

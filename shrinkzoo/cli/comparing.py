@@ -24,7 +24,7 @@ from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.workflow.comparison import Comparison, assess_all
 from shrinkzoo.workflow.fit import Fit, load, result_of
 from shrinkzoo.workflow.job import Job
-from shrinkzoo.workflow.problem import Problem, prior_for
+from shrinkzoo.workflow.problem import Problem, announce, prior_for
 from shrinkzoo.workflow.refit import check_folds
 
 _OUTPUTS = "report.html", "comparison.csv"
@@ -63,8 +63,7 @@ def compare(
         encode_to_score(first.setup, first.rows, held_out)  # refuses them before the fits
     if folds is not None:
         check_folds(first.rows, folds)
-    for notice in dict.fromkeys(x for job in jobs.values() for x in job.problem.setup.notices):
-        notify(notice)
+    announce(job.problem for job in jobs.values())
     for label, reason in failures.items():
         notify(f"Left out {label}. {reason}")
     results = {}
@@ -174,6 +173,8 @@ def _report(
         advance("written", 1, 1)
     formats = {name: f"{{:{style}}}".format for name, style in _SHOWN.items()}
     table = comparison.table[["verdict", *_SHOWN]].rename_axis(None)
+    unreliable = [item.label for item in assessments if not item.validation.reliable]
+    table = table.assign(elpd=table["elpd"].mask(table.index.isin(unreliable)))
     if table["log_evidence"].isna().all():
         table = table.drop(columns=["log_evidence", "probability"])
     print(table.to_string(formatters=formats, na_rep="-"), end="\n\n")

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.data.alignment import warn_unless_aligned
+
 
 class Frame(Protocol):
     """A table with named columns, such as polars'."""
@@ -35,3 +37,8 @@ class Observations:
     bags: Any = None
     weights: Any = None
     offset: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.X, pd.DataFrame | pd.Series):  # or else each is compared with X
+            others = {"bags": self.bags, "weights": self.weights, "offset": self.offset}
+            warn_unless_aligned({**self.response, **others})

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -28,7 +27,7 @@ from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.runtime.progress import notify
 from shrinkzoo.workflow.fit import Fit, warn_unless_converged
 from shrinkzoo.workflow.job import Job
-from shrinkzoo.workflow.problem import Problem, pose, prior_for
+from shrinkzoo.workflow.problem import Problem, announce, pose, prior_for
 from shrinkzoo.workflow.streaming import Streamer
 
 if TYPE_CHECKING:
@@ -63,8 +62,8 @@ def fit(
 
     Args:
         X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
-            A minibatch method streams a memory-mapped array, or the Parquet file at a path; for
-            that, y, weights and offset are names of its columns.
+            Given the path of a data file, y, weights and offset are names of its columns. A
+            minibatch method streams a memory-mapped array, or a Parquet file or folder.
         y: a number or label for each row. Rows where it is missing are dropped.
         model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
             there are bags.
@@ -270,10 +269,7 @@ def _require_known(function: str, options: Iterable[str], but: tuple[str, ...]) 
 def _run(
     jobs: list[Job], folders: list[Path | None], progress: bool | None, n_jobs: int | None
 ) -> list[FitResult]:
-    for notice in dict.fromkeys(x for job in jobs for x in job.problem.setup.notices):
-        notify(notice)
-    for warning in dict.fromkeys(x for job in jobs for x in job.problem.warnings):
-        warnings.warn(warning, stacklevel=3)
+    announce([job.problem for job in jobs], stacklevel=3)
     tasks = [partial(job.run, checkpoint=x) for job, x in zip(jobs, folders, strict=True)]
     results = list(run_all(tasks, n_jobs, progress))
     for result in results:

@@ -132,7 +132,7 @@ def _simulate(
         model_key, outcome_key = jax.random.split(key)
         capped: list[Array] = []
         draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
-        output = target.model.apply(draw.weights, rows.inputs) + encoding.baseline
+        output = target.model.apply(draw.weights, target.rows.inputs) + encoding.baseline
         predictor = rows.with_offset(encoding.centre + encoding.scale * output)
         parameters = {
             name: value * likelihood.parameter_unit(name, encoding)

@@ -1,5 +1,6 @@
 """From a user's data and choices to a checked target. Nothing is fitted here."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -28,6 +29,7 @@ from shrinkzoo.models.likelihoods.auto import choose_likelihood
 from shrinkzoo.models.priors import PRIORS, Prior, Ridge
 from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.models.rows import Response, Rows
+from shrinkzoo.runtime.progress import notify
 from shrinkzoo.workflow.identifiability import surprises, vet
 from shrinkzoo.workflow.influence import influence_notices
 from shrinkzoo.workflow.target import build_target, grouped, level_scales
@@ -39,7 +41,7 @@ class Problem:
     rows: Rows  # as the fit will keep them
     target: Target  # as the method takes them
     may_temper: bool = False  # whether the likelihood weight was left to us
-    warnings: tuple[str, ...] = ()  # those of the setup's notices that are also warnings
+    warnings: tuple[str, ...] = ()  # those of the setup's notices that are given as warnings
 
     @classmethod
     def of(cls, setup: Setup, rows: Rows, prior: Prior) -> Self:
@@ -71,6 +73,16 @@ class Problem:
     def sharing_rows(self, other: "Problem") -> Self:
         """This problem without its own copy of the data, which must be the other's."""
         return replace(self, rows=other.rows, target=replace(self.target, rows=other.target.rows))
+
+
+def announce(problems: Iterable[Problem], stacklevel: int = 1) -> None:
+    """Give each of their notices once. `stacklevel` counts from the caller."""
+    is_warning = {x: x in problem.warnings for problem in problems for x in problem.setup.notices}
+    for notice in is_warning:
+        if is_warning[notice]:
+            warnings.warn(notice, stacklevel=stacklevel + 1)
+        else:
+            notify(notice)
 
 
 def prior_for(method: object, prior: Any) -> Any:

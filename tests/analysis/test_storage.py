@@ -75,12 +75,12 @@ def test_foreign_damaged_and_newer_files_are_named(nuts_fit, tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file(nuts_fit, tmp_path, monkeypatch):
-    def fill_the_disk(tree, path, **options):
+    def fill_the_disk(path, content):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
     (path := tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr(type(path), "write_bytes", fill_the_disk)
     with pytest.raises(sz.InputError, match="No space left"):
         nuts_fit.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -211,7 +211,7 @@ def test_a_stored_formula_is_never_run(tmp_path):
     recipe = pose(X, Y, formula="log(dose)").setup.features.recipe
     recipe.expressions[f"open({str(tmp_path / 'ran')!r}, 'w')"] = {}
     with pytest.raises(sz.InputError, match="cannot hold"):
-        recipe.expand(X, new=True)
+        recipe.expand(X)
     assert not list(tmp_path.iterdir())
 
 

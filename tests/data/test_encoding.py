@@ -18,8 +18,8 @@ tables = arrays(float, st.tuples(st.integers(2, 8), st.integers(1, 4)), elements
 
 def learn(X, weights, centred=True, standardize=True):
     table = as_table(X)
-    recipe = Recipe.learn(table, weights, survey(table), centred, strict=False)
-    return Features.learn(table, has_names(X), recipe, weights, centred, standardize)[0]
+    recipe, predictors, _ = Recipe.learn(table, weights, survey(table), centred, False, ())
+    return Features.learn(table, has_names(X), recipe, predictors, weights, centred, standardize)[0]
 
 
 @given(tables, st.data())

@@ -52,6 +52,12 @@ class Case:
     update: bool = False
     repeatable: bool = True  # False for a run so long that another CPU's rounding changes its path
 
+    @property
+    def seeded_since(self):
+        """The first format version whose seeded results it still gives. Chains start anew in 4."""
+        is_sampled = self.choices.get("method", "").startswith(("gibbs", "nuts"))
+        return 4 if is_sampled else 1
+
     def rows(self, seed):
         frame = table(seed)
         columns = {argument: frame[name] for argument, name in self.columns.items()}
@@ -112,6 +118,15 @@ CASES = {
         },
         predictors=("dose", "site", "patchy"),
         repeatable=False,
+    ),
+    "gibbs-cells": Case(
+        "level",
+        {
+            "prior": "horseshoe(per=unit)",
+            "method": SHORT_GIBBS,
+            "formula": "site * cured + patchy + hour",
+        },
+        predictors=("site", "cured", "patchy", "hour"),
     ),
     "nuts-bernoulli": Case(
         "cured",

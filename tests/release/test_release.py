@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from tests.marks import slow
+from shrinkzoo.analysis.comparison.identity import same_posterior
+from shrinkzoo.workflow.fit import result_of
+from tests.problems import pose
 from tests.release.cases import CASES, SAVED
 
 pytestmark = pytest.mark.brief
@@ -41,7 +43,8 @@ def assert_same_answers(found, expected, rtol):
 
     for key in ("choices", "names", "num_parameters", "log_evidence"):
         assert found[key] == close_to(expected[key])
-    assert found["diagnostics"] == {k: close_to(x) for k, x in expected["diagnostics"].items()}
+    for key, value in expected["diagnostics"].items():  # to which later releases may add
+        assert found["diagnostics"][key] == close_to(value)
     for key in ("summary", "predict", "uncertainty", "log_density"):
         sizes = np.nan_to_num(np.abs(expected[key])).max(0) + 1e-6
         np.testing.assert_allclose(found[key] / sizes, expected[key] / sizes, 0, rtol, err_msg=key)
@@ -75,7 +78,8 @@ def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
 def test_a_seed_gives_the_answers_that_it_gave(name):
     fit = CASES[name].fit()
     rtol = 1e-6 if fit.model.startswith("linear") else 1e-3  # most networks train in float32
-    found, expected = CASES[name].answers(fit), recorded(min(SAVED.glob(f"v*-{name}.nc")))
+    pinned = min(SAVED.glob(f"v[{CASES[name].seeded_since}-9]-{name}.nc"))
+    found, expected = CASES[name].answers(fit), recorded(pinned)
     assert_same_answers(without_r_hat(found), without_r_hat(expected), rtol)
 
 
@@ -85,7 +89,6 @@ def test_a_seed_gives_the_answers_that_it_gave(name):
     [
         ("exact-offset", "exact"),
         ("exact-updated", "exact"),
-        slow("gibbs-formula", "cavi(steps=5)"),
         ("nuts-bernoulli", "von(steps=40)"),
     ],
 )
@@ -101,6 +104,16 @@ def test_a_saved_reference_judges_a_new_fit_of_its_posterior_and_no_other(name, 
     assert table.loc["old", "verdict"] == "reference"
     assert table.loc["new", "reference"] == "old"
     assert table.loc["other", "reference"] != "old"
+
+
+def test_an_earlier_fit_keeps_its_means_and_its_prior_on_treatment_contrasts():
+    old = load(SAVED / "v2-gibbs-formula.nc")
+    case = CASES["gibbs-formula"]
+    X = case.rows(0)["X"]
+    assert old.encode(X)["center(patchy)"][X["patchy"].isna()].abs().max() < 1e-12
+    new = pose(**case.rows(0), **{x: case.choices[x] for x in ("prior", "formula")})
+    result = result_of(old)
+    assert not same_posterior((result.setup, result.rows), (new.setup, new.rows))
 
 
 @pytest.mark.parametrize("path", EARLIER, ids=lambda path: path.stem)

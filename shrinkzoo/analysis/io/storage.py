@@ -83,7 +83,9 @@ def _require_room(path: Path, tree: xr.DataTree) -> None:
 
 def _netcdf_encoding(tree: xr.DataTree, setup: Setup) -> dict[str, Any]:
     encoding: dict[str, Any] = {
-        f"/{group}": {"y": {"dtype": "float32"}} for group in _POINTWISE if group in tree
+        f"/{group}": {"y": {"dtype": "float32"}}
+        for group in _POINTWISE
+        if group in tree and tree[group]["y"].dtype.kind == "f"
     }
     if not setup.model.terms:  # pruned weights and pixels compress well
         encoding["/posterior"] = dict.fromkeys(setup.model.arrays, _COMPRESSED)

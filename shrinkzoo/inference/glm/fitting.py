@@ -100,23 +100,26 @@ class Glm(ABC):
         covariance = unmix @ np.linalg.pinv(hessian, hermitian=True) @ unmix.T
         return Estimate(columns, weights, covariance, expansion)
 
+    def dispersion(self, estimate: Estimate) -> float:
+        """How much more the rows' scores vary than the likelihood and the weights imply."""
+        score, information = self._by_row(estimate)
+        return float(np.sum(score**2) / (np.trace(information, axis1=1, axis2=2).sum() + 1e-300))
+
     def most_influential(self, estimate: Estimate) -> np.ndarray:
         """The rows with the largest studentized residual and the largest Cook's distance."""
         if self.outputs > 1:
             return np.zeros(0, int)
         chosen = self.design[:, estimate.columns]
-        score, information = self._by_row(estimate, chosen @ estimate.weights)
-        variance = np.sum(chosen @ estimate.covariance * chosen, axis=1)
-        left = 1 - information * variance
-        studentized = score**2 / np.where(
-            (left > 1e-6) & (information > 0), information * left, np.inf
-        )
+        score, information = map(np.ravel, self._by_row(estimate))
+        left = 1 - information * np.sum(chosen @ estimate.covariance * chosen, axis=1)
+        is_free = (left > 1e-6) & (information > 0)
+        studentized = score**2 / np.where(is_free, information * left, np.inf)
         cook = studentized * (1 - left) / np.maximum(left, 1e-6)
         return np.unique([studentized.argmax(), cook.argmax()])
 
-    def _by_row(self, estimate: Estimate, predictor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The score and the information of each of `rows`, for a single output."""
-        return estimate.expansion.score[:, 0], estimate.expansion.information[:, 0, 0]
+    def _by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """The score and the information of each of `rows`."""
+        return estimate.expansion.score, estimate.expansion.information
 
     def information(self, expansion: Expansion, columns: np.ndarray) -> np.ndarray:
         """The Fisher information of these columns' flattened weights."""
@@ -154,9 +157,10 @@ class LeastSquares(Glm):
     def roots(self) -> np.ndarray:
         return np.ones((len(self.matrix), 1))
 
-    def _by_row(self, estimate: Estimate, predictor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        information = self.rows.weights * estimate.expansion.information[0, 0, 0]
-        return information * (self.rows.response["y"] - predictor[:, 0]), information
+    def _by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        information = self.rows.weights[:, None] * estimate.expansion.information[0]
+        predictor = self.design[:, estimate.columns] @ estimate.weights
+        return information * (self.rows.response["y"][:, None] - predictor), information[..., None]
 
     def log_likelihood(self, predictor: np.ndarray, parameters: Arrays) -> float:
         misfit = self.rows.weights @ (self.rows.response["y"] - predictor[:, 0]) ** 2

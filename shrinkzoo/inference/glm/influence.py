@@ -147,10 +147,12 @@ def _compare(
     predictor = clean.design[:, within.columns] @ within.weights
     displaced = clean.log_likelihood(predictor, within.expansion.parameters)
     freedom = min(len(group.rows), len(without.columns) + 1) * clean.outputs
-    if without.log_likelihood - displaced < chi2.isf(_BY_CHANCE, freedom) / 2:
+    # Large weights, or too little noise in the likelihood, would make every row significant.
+    dispersion = max(clean.dispersion(without), 1)
+    if without.log_likelihood - displaced < dispersion * chi2.isf(_BY_CHANCE, freedom) / 2:
         return Influence(group, [], {})
     change = np.abs(within.weights - without.weights)
-    errors = change / np.sqrt(np.maximum(without.variances, 1e-300))
+    errors = change / np.sqrt(np.maximum(dispersion * without.variances, 1e-300))
     moved = (errors > _SHIFT[0]) & (change > _SHIFT[1] * np.abs(without.weights))
     moved &= (without.columns < len(inputs))[:, None]
     shifts = [
