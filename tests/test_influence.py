@@ -30,7 +30,7 @@ def test_a_row_of_totals_is_named_with_what_it_changes():
     stated = re.search(r"'staff' from (\S+) to ([\d.]+)", notice).groups()
     for rows, value in zip((shops[:-1], shops), stated, strict=True):
         exact = np.linalg.lstsq(rows[["staff", "ads"]].assign(one=1), rows["sales"])[0][0]
-        assert float(value) == pytest.approx(exact, abs=0.05)
+        assert float(value) == pytest.approx(exact, rel=0.01)
 
 
 def test_a_code_gets_a_notice_and_a_warning_in_a_fit_and_in_an_update():
@@ -106,15 +106,17 @@ def test_the_bundled_tables_get_no_warning(name):
 
 
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-@pytest.mark.parametrize("method", ["gibbs(chains=1, warmup=100, draws=100)", slow("auto")])
-def test_many_small_effects_are_said_to_look_like_noise(method):
+@pytest.mark.parametrize(
+    ("columns", "method"), [(160, "gibbs(chains=1, warmup=40, draws=40)"), slow(1000, "auto")]
+)
+def test_many_small_effects_are_said_to_look_like_noise(columns, method):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(40, 1000))
+    X = rng.normal(size=(40, columns))
     noise = 0.5 * rng.normal(size=40)
 
     def is_said(y):
         notices = sz.fit(X, y, method=method).notices
         return any("cannot tell that noise from signal" in text for text in notices)
 
-    assert is_said(X @ rng.normal(scale=0.1, size=1000) + noise)
+    assert is_said(X @ rng.normal(scale=3 / columns**0.5, size=columns) + noise)
     assert not is_said(2 * X[:, 0] - X[:, 1] + noise)

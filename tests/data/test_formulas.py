@@ -92,7 +92,7 @@ def test_an_effect_at_the_mean_age_is_at_the_weighted_mean():
 def test_an_empty_cell_gets_a_notice_and_a_warning(formula, absent, tmp_path):
     full = X.assign(year=X["year"].replace(2004, 2005))
     inside = (full[list(absent)] == pd.Series(absent)).all(axis=1)
-    table = full.mask(inside, full[~inside].iloc[0], axis=1).astype(full.dtypes)
+    table = full.iloc[np.resize(np.flatnonzero(~inside), 60)]
     fit = sz.fit(table, Y, formula=formula, prior="normal(scale=1)", likelihood="normal(noise=1)")
     first, level = next(iter(absent.items()))
     assert any("1 empty cell" in text and f"{first} = {level!r}" in text for text in fit.notices)
@@ -163,7 +163,7 @@ def test_centres_under_a_shared_scale_are_exchangeable():
         assert summary.loc["centre[3]", "mean"] - other == pytest.approx(differences, abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["dose_µg", "ﬁbre", "cafe\u0301", "Å²"])
+@pytest.mark.parametrize("name", ["dose_µg", "ﬁbre", "cafe\u0301", "m²"])
 def test_a_name_that_python_would_respell_works(name):
     table = X.rename(columns={"age": name})
     design = encoded(table, f"log(`{name}`) + center(`{name}`):treated + `{name}`")

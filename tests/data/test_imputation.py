@@ -68,8 +68,9 @@ def test_the_outcome_plays_no_part():
     pd.testing.assert_frame_equal(encoded(X, y=z), encoded(X, y=z[::-1].copy()))
 
 
-@pytest.mark.parametrize("share_missing", [0.0, 0.2])
-def test_any_pattern_gets_its_conditional_mean(share_missing):
+@pytest.mark.parametrize(("share_missing", "error"), [(0.0, 0.002), (0.2, 0.06)])
+def test_any_pattern_gets_its_conditional_mean(share_missing, error):
+    """With values missing in training, the error is three of its standard errors."""
     rng = np.random.default_rng(0)
     covariance = 0.7 ** np.abs(np.subtract.outer(range(4), range(4)))
     X = rng.multivariate_normal(np.zeros(4), covariance, 20_000 if share_missing else 1000)
@@ -79,7 +80,7 @@ def test_any_pattern_gets_its_conditional_mean(share_missing):
     for row, found in zip(new, filled[:, :4], strict=True):
         seen = ~np.isnan(row)
         pull = np.linalg.solve(covariance[np.ix_(seen, seen)], (row - X.mean(0))[seen])
-        np.testing.assert_allclose(found, X.mean(0) + covariance[:, seen] @ pull, atol=0.03)
+        np.testing.assert_allclose(found, X.mean(0) + covariance[:, seen] @ pull, atol=error)
 
 
 def test_categories_predict_and_are_predicted():

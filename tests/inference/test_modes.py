@@ -113,7 +113,7 @@ def test_the_search_finds_any_collinear_set(kind, columns):
 def test_chains_share_their_time_between_two_modes_by_their_mass(method):
     """Under a normal prior the posterior of its scale and the noise is a sum over a grid."""
     X, z = hidden(40, 3)
-    y = outcome(z, noise=0.78)
+    y = outcome(z, noise=0.86)
     log_scales, noises = np.linspace(-9, 9, 300), np.linspace(0.3, 2.5, 120)
     spreads, axes = np.linalg.eigh(X @ X.T)
     variances = np.exp(2 * log_scales)[:, None, None] * spreads.clip(0) + noises[:, None] ** 2

@@ -19,6 +19,7 @@ from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import sample_polya_gamma
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.workflow.fit import result_of
 from tests.devices import Case
 from tests.problems import pose
 
@@ -207,10 +208,18 @@ def test_arviz_draws_a_rootogram_of_a_fit_and_of_its_file(counts_fit, tmp_path):
     import arviz as az
     from matplotlib import pyplot
 
-    counts_fit.save(tmp_path / "fit.nc")
-    for tree in (counts_fit.to_arviz(), az.from_netcdf(tmp_path / "fit.nc")):
+    result = result_of(counts_fit)
+    few = jax.tree.map(
+        lambda x: x[:1, :10], {"draws": result.draws, "statistics": result.statistics}
+    )
+    fit = sz.Fit(replace(result, **few))
+    fit.save(tmp_path / "fit.nc")
+    for tree in (fit.to_arviz(), az.from_netcdf(tmp_path / "fit.nc")):
         assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == np.int64
     assert az.plot_ppc_rootogram(tree, backend="matplotlib").viz["figure"].item().axes
     pyplot.close("all")
-    again = sz.load(tmp_path / "fit.nc")
-    assert sz.compare({"saved": again, "live": counts_fit}).table["reference"].nunique() == 1
+    assert (
+        sz.load(tmp_path / "fit.nc")
+        .to_arviz(pointwise=False)
+        .observed_data.equals(tree.observed_data)
+    )

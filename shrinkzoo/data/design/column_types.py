@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -> Survey:
     """Which columns are to be predictors, and of what kind, with notices about the others."""
     kinds = {name: _kind(name, table, dtype) for name, dtype in table.dtypes.items()}
-    repeats = _repeated_ids(table, kinds)
+    found = kinds
     parsed = None
     if formula is not None:
         usable = [name for name, kind in kinds.items() if not _is_aside(kind)]
@@ -61,7 +61,9 @@ def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -
         if names:
             notices.append(f"Set aside as {reason}: {listing(map(repr, names), 20)}.")
     used = {name: kind for name, kind in kinds.items() if kind and not _is_aside(kind)}
-    return Survey(used, parsed, notices + _counters(table, used) + repeats)
+    modelled = parsed.categories if parsed else set()
+    notices += _repeated_ids(table, {x: kind for x, kind in found.items() if x not in modelled})
+    return Survey(used, parsed, notices + _counters(table, used))
 
 
 def _is_aside(kind: Kind | None) -> bool:

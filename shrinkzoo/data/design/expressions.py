@@ -59,10 +59,11 @@ class _Training(NamedTuple):
 
 
 def escape(text: str) -> str:
-    """Python reads µ in a name as μ, ﬁ as fi and so on. This keeps such letters apart."""
+    """Letters in ASCII, since Python reads µ in a name as μ, and formulaic stumbles on m²."""
 
     def stand_in(match: re.Match[str]) -> str:
-        return f"_u{ord(match[0]):x}u_" if f"a{match[0]}".isidentifier() else match[0]
+        is_letter = match[0].isalnum() or f"a{match[0]}".isidentifier()
+        return f"_u{ord(match[0]):x}u_" if is_letter else match[0]
 
     return re.sub(r"[^\x00-\x7f]", stand_in, text)
 
@@ -91,7 +92,7 @@ class Expression:
 
     @property
     def wrapped(self) -> Wrapped | None:
-        """What it is, if it makes a column into categories."""
+        """What it is, if it makes a column into categories. Other packages' ways are refused."""
         match self._root:
             case ast.Call(ast.Name("C"), [ast.Name(name)], []):
                 return Wrapped(self._column(name))
@@ -99,8 +100,8 @@ class Expression:
                 ast.Name("C"), [ast.Name(name)], [ast.keyword("contrasts", coding)]
             ):
                 return Wrapped(self._column(name), self._reference(coding))
-            case ast.Call(ast.Name("C")):
-                raise self._refusal()
+        if self.text.partition("(")[0] in _SPELLED_HERE:
+            raise self._refusal()
         return None
 
     def compute(

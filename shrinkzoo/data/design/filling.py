@@ -1,6 +1,7 @@
 """A table's numbers and categories as arrays, with their missing values filled."""
 
 from collections.abc import Container
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from shrinkzoo.data.checks import as_matrix
 from shrinkzoo.data.design.categories import Category
-from shrinkzoo.data.design.imputation import MAX_COMPLETE, Imputer
+from shrinkzoo.data.design.imputation import MAX_COMPLETE, ROWS_FOR_COMPLETE, Imputer
 
 
 class Observed(NamedTuple):
@@ -41,7 +42,7 @@ class Observed(NamedTuple):
         columns = [name for name, _ in inputs]
         levels = [level for _, level in inputs]
         if is_complete:  # which is then for new rows alone, and need not take long
-            counted = counted[:: 1 + len(counted) // 1000]
+            counted = counted[:: ceil(len(counted) / ROWS_FOR_COMPLETE)]
         forced = np.array([name in unshrunk for name in columns])
         values = self._inputs(columns, levels, counted)
         return Imputer.learn(columns, levels, values, weights[counted], forced)

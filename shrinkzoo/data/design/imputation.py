@@ -7,6 +7,7 @@ conditional mean serves any pattern of missing values.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy.sparse.linalg import spsolve
 from shrinkzoo.runtime.parallel import one_blas_thread
 
 MAX_COMPLETE = 200  # inputs, up to which those with no missing value get a regression too
-_ROWS_FOR_COMPLETE = 1000  # on which those are learned
+ROWS_FOR_COMPLETE = 1000  # on which those are learned
 _FEW = 10  # inputs, among which none is selected away if each has 50 rows
 _CANDIDATES = 50
 _SCREENING = 2e11  # multiplications, beyond which only nearby columns are candidates
@@ -169,7 +170,7 @@ class _Learner:
     def _regress(self, target: int, candidates: np.ndarray) -> _Regression:
         rows = np.flatnonzero(~self._missing[:, target])
         if len(rows) == len(self._values):
-            rows = rows[:: 1 + len(rows) // _ROWS_FOR_COMPLETE]
+            rows = rows[:: ceil(len(rows) / ROWS_FOR_COMPLETE)]
         if len(rows) < 4:
             return _Regression()
         total = self._weights[rows].sum()

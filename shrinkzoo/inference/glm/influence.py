@@ -113,31 +113,34 @@ def _by_refitting(target: Target, suspects: list[Suspects]) -> list[Influence]:
     kept = np.union1d(others[::step], far)
     rows = target.rows.subset(kept)
     weights = rows.weights * np.where(np.isin(kept, far), 1, step)
-    cleared = np.where(np.isin(kept, far), 0, weights)
-    clean = Glm.of(replace(target, rows=rows.reweighted(cleared)))
+    clean = Glm.of(replace(target, rows=rows.reweighted(weights * ~np.isin(kept, far))))
     search = Search(clean)
     is_small = target.num_weights <= _ALL_COLUMNS and 5 * target.num_weights <= len(others)
     first = search.full if is_small and search.full else search.stepwise(clean.fit(clean.wide))
     if clean.num_rows < len(first.columns) + 8:
         return []
 
-    worst = clean.most_influential(first)
-    suspects = suspects + [Suspects(kept[[row]]) for row in worst]
-    cleared[worst] = 0
-    clean = clean.reweighted(cleared)
-    varies = np.ptp(clean.design[np.ix_(cleared > 0, first.columns)], axis=0) > 0
     inputs = [*target.layout.shrunk, *target.layout.unshrunk]
-    without = clean.fit(first.columns[varies | (first.columns >= len(inputs))])
-    relevant = without.columns[without.gains() > search.price]
-    limits = {inputs[x]: _STRETCH for x in relevant if x < len(inputs)}
-    found = []
-    for group in suspects:
-        restored = clean.reweighted(np.where(np.isin(kept, group.rows), weights, cleared))
-        influence = _compare(clean, without, restored.fit(without.columns), group, inputs)
-        limit = np.inf if group.column is None else limits.get(group.column, _ANY_STRETCH)
-        if influence.shifts or influence.parameters or group.stretch > limit:
-            found.append(influence)
-    return found
+
+    def judge(groups: list[Suspects]) -> list[Influence]:
+        cleared = weights * ~np.isin(kept, [row for group in groups for row in group.rows])
+        rest = clean.reweighted(cleared)
+        varies = np.ptp(rest.design[np.ix_(cleared > 0, first.columns)], axis=0) > 0
+        without = rest.fit(first.columns[varies | (first.columns >= len(inputs))])
+        relevant = without.columns[without.gains() > search.price]
+        limits = {inputs[x]: _STRETCH for x in relevant if x < len(inputs)}
+        found = []
+        for group in groups:
+            restored = clean.reweighted(np.where(np.isin(kept, group.rows), weights, cleared))
+            influence = _compare(rest, without, restored.fit(without.columns), group, inputs)
+            limit = np.inf if group.column is None else limits.get(group.column, _ANY_STRETCH)
+            if influence.shifts or influence.parameters or group.stretch > limit:
+                found.append(influence)
+        return found
+
+    found = judge(suspects + [Suspects(kept[[row]]) for row in clean.most_influential(first)])
+    # Once more with the innocent rows back in, so that the figures are those of dropping the rest.
+    return found and judge([influence.suspects for influence in found])
 
 
 def _compare(
