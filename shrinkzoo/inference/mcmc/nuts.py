@@ -23,6 +23,7 @@ from shrinkzoo.models.joint import Target
 MAX_GRADIENTS = 1_000_000
 TARGET_ACCEPTS = (0.9, 0.99)
 _MAX_DENSE_WEIGHTS = 30
+_MAX_DENSE_ON_RIDGE = 100  # where collinear predictors matter together
 _MAX_NETWORK_WEIGHTS = 5000
 
 
@@ -74,13 +75,14 @@ class Nuts(Sampler):
     def prepare(
         self, target: Target, key: Array, search: Search | None = None
     ) -> tuple[NutsKernel, NutsInputs]:
-        few = target.num_weights <= _MAX_DENSE_WEIGHTS
+        landmarks = jax.device_put(find_landmarks(target, search or search_for(target)))
+        has_ridge = landmarks and landmarks.modes
+        few = target.num_weights <= (_MAX_DENSE_ON_RIDGE if has_ridge else _MAX_DENSE_WEIGHTS)
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
         swept = target.point_masses and target.model.terms and not target.layout.groups
         neighbours = find_neighbours(target) if swept else None
         target_accept = self.target_accept or TARGET_ACCEPTS[0]
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
-        landmarks = jax.device_put(find_landmarks(target, search or search_for(target)))
         return kernel, NutsInputs(target, pilot, target_accept, neighbours, landmarks)
 
     def draw(

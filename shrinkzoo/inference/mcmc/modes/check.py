@@ -19,6 +19,10 @@ from shrinkzoo.inference.mcmc.modes.places import climb
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.runtime.parallel import one_blas_thread
 
+_COLLINEAR = (
+    "If those are collinear, replace one by their difference; in an interaction, center() the "
+    "numeric predictor."
+)
 _BY_CHANCE = 1e-6
 _DRAWS = 24  # that are tried, besides their mean
 _DIFFERENT = 4.5  # nats, or three standard errors
@@ -60,7 +64,7 @@ def check_modes(
         )
         remedy = "Use a wider prior."
         if search.collinear(estimate).any():
-            remedy = "If those are collinear, replace one by their difference."
+            remedy = _COLLINEAR
         if climb(target, glm, estimate)[1].log_likelihood - reached.log_likelihood > margin:
             cause = "The chains have missed that mode, or the prior all but rules it out."
             return _with_problem(posterior, f"{finding} {cause} {remedy}")
