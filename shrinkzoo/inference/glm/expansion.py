@@ -15,6 +15,8 @@ from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Response
 
 _LONGEST_STEP = 2.0  # of a parameter of the likelihood, on the real line
+# NumPyro's Bernoulli is built from |x| and max(x, 0), so its gradient is wrong at exactly zero.
+OFF_ZERO = 1e-100
 
 
 class Expansion(NamedTuple):
@@ -34,6 +36,7 @@ def _expand(
     parameters: Tree,
     step_size: float,
 ) -> tuple[Expansion, Tree]:
+    predictor += OFF_ZERO
     values, transforms = supports(likelihood.parameters, parameters)
     reals, unravel = ravel_pytree({name: transforms[name].inv(x) for name, x in values.items()})
 

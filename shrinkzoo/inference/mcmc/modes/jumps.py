@@ -17,6 +17,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from shrinkzoo.inference.gaussian.linalg import cholesky, log_det
+from shrinkzoo.inference.glm.expansion import OFF_ZERO
 from shrinkzoo.inference.mcmc.modes.places import Place, prior_at
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target
@@ -59,7 +60,7 @@ def jump(
     def weigh(end: tuple[Any, ...]) -> tuple[Array, Array]:
         """The weights at one end of the move, and their log importance weight."""
         is_proposal, mode, prior, others = end
-        anchor = mode.place.weights[modes.redrawn]
+        anchor = mode.place.weights[modes.redrawn] + OFF_ZERO
         sds = prior.sds[modes.redrawn].ravel()
         score = jax.grad(log_likelihood)(others.at[modes.redrawn].set(anchor), mode.parameters)
         pull = sds * (score[modes.redrawn].ravel() + mode.information @ anchor.ravel())
