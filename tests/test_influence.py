@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.data.io.disk import on_disk
+from shrinkzoo.data.rarities import revealing_sample
 from tests.marks import slow
 from tests.problems import pose, sparse_regression
 
@@ -75,6 +77,42 @@ def test_an_outcome_can_decide_the_fit_too(options, value):
     y = np.exp(y / 6).round() if options.get("likelihood") else y
     (notice,) = pose(X, y.mask(y.index == "r5", value), **options).warnings
     assert notice.startswith("Row 'r5' decides")
+
+
+@pytest.mark.parametrize("num_missing", [2, 10, 70])
+def test_missing_values_in_its_column_neither_hide_a_code_nor_take_the_blame(num_missing):
+    X, y = study()
+    X.iloc[:num_missing, 0] = np.nan
+    assert not pose(X, y).warnings
+    X.loc["r100", "x0"] = 99999
+    (notice,) = pose(X, y).warnings
+    assert notice.startswith("Row 'r100' decides")
+
+
+@pytest.mark.parametrize(
+    ("values", "code", "count"),
+    [
+        (np.random.default_rng(1).normal(50, 15, 100), -99, 2),
+        (np.random.default_rng(1).normal(50, 15, 100), 999, 25),
+        (np.arange(200) % 5 + 1, -9, 3),
+        (np.arange(500) % 25 == 7, 99999, 1),
+        (np.arange(9), 99999, 1),
+    ],
+    ids=["ages", "a quarter", "a scale of five", "a rare indicator", "nine rows"],
+)
+def test_a_code_is_found_in_any_kind_of_column(values, code, count):
+    y = 3 * values / values.std() + np.random.default_rng(0).normal(size=len(values))
+    assert not pose(values, y).warnings
+    (notice,) = pose(np.where(np.arange(len(y)) < count, code, values), y).warnings
+    assert re.match(r"Rows? 0\b.*'x0'", notice)
+
+
+def test_a_code_outside_a_streamed_table_s_sample_is_brought_into_it(tmp_path):
+    X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", float, (20_000, 2))
+    X[:] = np.random.default_rng(0).normal(size=X.shape)
+    X[12_345, 1] = 99999
+    sample = revealing_sample(on_disk(X, np.array(X[:, 0]), None, None), 200)
+    assert pose(sample.X, sample.y).warnings[0].startswith("Row 12345 decides")
 
 
 def test_a_row_that_does_not_count_decides_nothing():

@@ -7,6 +7,7 @@ from shrinkzoo.data.design.column_types import MAX_LEVELS
 from shrinkzoo.data.io.disk import Part, Streamable
 
 _MAX_CLASSES = 100
+_WILD = 20  # times a column's range in the sample
 
 
 def revealing_sample(table: Streamable, size: int) -> Part:
@@ -28,12 +29,16 @@ def revealing_sample(table: Streamable, size: int) -> Part:
 
 
 class _Watch:
-    """Looks out for a new level or class, a first missing value, or a change in a constant."""
+    """Looks out for a new level or class, a first missing value, a change or a wild number."""
 
     def __init__(self, seen: Part) -> None:
         self._values = {name: set(seen.X[name].dropna()) for name in _discrete(seen.X)}
         self._classes = set(seen.y) if seen.y.nunique() <= _MAX_CLASSES else None
         self._complete = seen.X.columns[seen.X.notna().all()]
+        self._numbers = seen.X.select_dtypes("number").columns
+        lowest, highest = _extremes(self._numeric(seen))
+        reach = np.where(highest > lowest, _WILD * (highest - lowest), np.inf)
+        self._usual = lowest - reach, highest + reach
 
     def first_of_a_kind(self, part: Part) -> list[int]:
         """The positions of the rows that show something new, which from then on is known."""
@@ -45,7 +50,25 @@ class _Watch:
             rows += _learn(part.y, self._classes)
         for name, known in self._values.items():
             rows += _learn(part.X[name], known)
-        return list(dict.fromkeys(rows))
+        return list(dict.fromkeys(rows + self._wild(part)))
+
+    def _wild(self, part: Part) -> list[int]:
+        """For each column, the first row ever that is far outside the sample's range."""
+        numbers = self._numeric(part)
+        lowest, highest = self._usual
+        outside = (numbers < lowest) | (numbers > highest)
+        found = outside.any(0)
+        self._usual = np.where(found, -np.inf, lowest), np.where(found, np.inf, highest)
+        return [int(column.argmax()) for column in outside.T[found]]
+
+    def _numeric(self, part: Part) -> np.ndarray:
+        y = part.y if part.y.dtype.kind in "iuf" else pd.Series(0.0, part.y.index)
+        columns = part.X[self._numbers], y
+        return np.column_stack([x.to_numpy(float, na_value=np.nan) for x in columns])
+
+
+def _extremes(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
 
 
 def _learn(column: pd.Series, known: set[object]) -> list[int]:

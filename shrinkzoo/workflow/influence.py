@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.errors import listing
 from shrinkzoo.inference.glm.influence import Influence, Shift, find_influential
 from shrinkzoo.models.priors import Prior
@@ -21,7 +24,7 @@ def influence_notices(
     """`labels` are those of the last rows, or instances. Any rows before them go unreported."""
     target = build_target(replace(setup, level_scales=[], likelihood_weight=1.0), rows, prior)
     with computing_on(find_device("cpu")), one_blas_thread():
-        found = find_influential(target)
+        found = find_influential(target, _imputed(setup.features, rows.inputs.to_dense()))
     first = rows.inputs.shape[0] - len(labels)
     notices = []
     for influence in found:
@@ -29,6 +32,23 @@ def influence_notices(
         if own:
             notices.append(_notice(influence, own, setup))
     return notices[:_MOST]
+
+
+def _imputed(features: Features, matrix: np.ndarray) -> np.ndarray:
+    """The cells of the encoded predictors that rest on a missing value, by their indicators."""
+    recipe = features.recipe
+    terms = [recipe.terms[term] for term in features.terms]
+    missing = {
+        name: matrix[:, place] > matrix[:, place].min()
+        for place, term in enumerate(terms)
+        for name in term
+        if term[name] == "gap"
+    }
+    imputed = np.zeros(matrix.shape, bool, order="F")
+    for place, term in enumerate(terms if missing else []):
+        for name in missing.keys() & recipe.reads(term):
+            imputed[:, place] |= missing[name]
+    return imputed
 
 
 def _notice(influence: Influence, labels: list[object], setup: Setup) -> str:

@@ -10,6 +10,7 @@ import pyreadstat
 import pytest
 
 import shrinkzoo as sz
+from tests.problems import pose
 
 FRAME = pd.DataFrame({"x": [1.5, 2.5, 0.5], "y": [3.0, 1.0, 4.0]})
 
@@ -187,3 +188,24 @@ def test_r_data_are_named(read, start, compress):
 @pytest.mark.parametrize("name", ["X", "A", "ORC", "PAR1", "Obj", "CDF"])
 def test_a_header_like_a_signature_is_still_text(read, name):
     assert read(f"{name}\n3\n2\n").to_dict("list") == {name: [3, 2]}
+
+
+def test_nor_are_times_without_a_leading_zero(tmp_path):
+    (path := tmp_path / "shifts.txt").write_text("12\t10:30\t11:00\n15\t11:45\t12:10\n")
+    assert sz.read_table(path).shape == (2, 3)
+
+
+def test_an_arff_date_may_leave_out_its_format(tmp_path):
+    header = "@relation r\n@attribute d date\n@attribute y numeric\n@data\n"
+    (path := tmp_path / "dates.arff").write_text(f"{header}2020-01-31T10:00:00,1\n")
+    assert sz.read_table(path)["d"].tolist() == [pd.Timestamp("2020-01-31 10:00")]
+
+
+def test_a_fit_that_took_an_unnamed_index_for_a_predictor_says_what_to_do(tmp_path):
+    (path := tmp_path / "joined.csv").write_text(",a,y\n0,1.5,2\n1,2.5,3\n0,0.5,1\n1,3.5,5\n")
+    (named := tmp_path / "named.csv").write_text(f"x0{path.read_text()}")
+    table = sz.read_table(named)
+    features = pose(table.drop(columns="y"), table["y"]).setup.features
+    with pytest.raises(sz.InputError, match="unnamed first column.*name it x0"):
+        features.select(sz.read_table(path))
+    assert list(features.select(table)) == ["x0", "a"]

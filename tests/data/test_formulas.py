@@ -213,3 +213,9 @@ def test_repeated_ids_get_a_notice_whose_remedy_works(ids, formula):
     assert len(within.unshrunk) == len(set(ids)) - 1
     assert not any("repeat" in text for text in within.notices)
     assert not any("repeat" in x for x in pose(table.assign(patient_id=range(60)), Y).setup.notices)
+
+
+@pytest.mark.parametrize("name", ["Subject", "patient", "pid", "participant_no"])
+def test_repeated_subjects_get_that_notice_under_other_names(name):
+    notices = pose(X.assign(**{name: np.arange(60) // 2}), Y).setup.notices
+    assert [text for text in notices if "repeat" in text and repr(name) in text]

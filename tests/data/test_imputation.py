@@ -94,6 +94,16 @@ def test_categories_predict_and_are_predicted():
     np.testing.assert_allclose(filled["smokes[yes]"], dose > 6, atol=1e-3)
 
 
+def test_the_terms_of_a_formula_predict_too():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.arange(400) % 2, "b": np.arange(400) // 200})
+    X["z"] = np.where(rng.random(400) < 0.3, np.nan, 2 * X["a"] * X["b"] + rng.normal(size=400))
+    by_cell = X.groupby(["a", "b"])["z"].transform("mean")
+    for formula in ("a * b + z", "C(a) * center(b) + z"):
+        np.testing.assert_allclose(encoded(X, formula=formula)["z"], X["z"].fillna(by_cell))
+    assert encoded(X, X[:2].assign(a=np.nan), formula="a * b + z").notna().all(axis=None)
+
+
 def test_on_wide_data_a_column_finds_its_few_partners():
     rng = np.random.default_rng(0)
     whole = rng.normal(size=(100, 1000))

@@ -86,7 +86,7 @@ def test_it_finds_a_pair_among_more_columns_than_rows(prior):
 
 
 @pytest.mark.parametrize("columns", [12, 400])
-@pytest.mark.parametrize("kind", ["two pairs", "triple", "sum", "cluster"])
+@pytest.mark.parametrize("kind", ["two pairs", "triple", "nested", "sum", "copies", "cluster"])
 def test_the_search_finds_any_collinear_set(kind, columns):
     X, z = hidden(columns=columns, apart=0.002)
     rng = np.random.default_rng(3)
@@ -98,13 +98,21 @@ def test_the_search_finds_any_collinear_set(kind, columns):
     elif kind == "triple":
         X[:, 2] = X[:, 0] + 0.002 * other
         z = z - other / 2
+    elif kind == "nested":
+        X[:, 1] = X[:, 0] + 0.1 * other
+        X[:, 2] = 2 * X[:, 1] - X[:, 0] + 0.01 * z
+    elif kind == "copies":
+        X[:, 2:4] = X[:, :2] * [1, -2]
+        needed = set()  # either copy will do
     elif kind == "sum":
         X[:, 1] += X[:, 2]
     else:
         X[:, 2:9] = X[:, :1] + 0.002 * rng.normal(size=(100, 7))
         needed = {0, 1}
-    ladder = search_for(pose(X, outcome(z)).target).ladder()
-    assert needed <= set(ladder[0].columns)
+    target = pose(X, outcome(z), unshrunk="x2" if kind == "sum" else ()).target
+    ladder = search_for(target).ladder()
+    inputs = [*target.layout.shrunk, *target.layout.unshrunk]
+    assert needed <= {inputs[column] for column in ladder[0].columns[:-1]}
     assert ladder[0].log_likelihood > ladder[-1].log_likelihood + 80
 
 

@@ -21,6 +21,11 @@ _COUNTER = re.compile(
     r"|index|idx|row|row_?(names?|id)|#|unnamed: [\d.]+",
     re.IGNORECASE,
 )
+_SUBJECT = re.compile(
+    r"(subj(ect)?|patient|participant|person|respondent|individual|user|customer)"
+    r"[\W_]?(id|no|nr|num(ber)?|code)?|[psu]id",
+    re.IGNORECASE,
+)
 _MEASURED = re.compile(r"[<>≤≥~]? ?[+-]?[\d.,]+(-|%| [^\d\s]{1,6})?")  # <1.5, 61 kg
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
@@ -184,7 +189,7 @@ def _repeated_ids(table: pd.DataFrame, kinds: dict[str, Kind | None]) -> list[st
     """Notices of identifiers that several rows share, whether or not they are predictors."""
     notices = []
     for name, kind in kinds.items():
-        is_named = kind is Kind.CATEGORY and _ID.fullmatch(name)
+        is_named = _SUBJECT.fullmatch(name) or (kind is Kind.CATEGORY and _ID.fullmatch(name))
         if not (is_named or kind in (Kind.IDENTIFIER, Kind.NUMEROUS)):
             continue
         counts = table[name].value_counts()

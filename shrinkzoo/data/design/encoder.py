@@ -13,6 +13,10 @@ from shrinkzoo.data.design.terms import Predictors, Recipe, count_missing
 from shrinkzoo.errors import InputError, listing, suggestion
 
 _FIRST_ROWS = 100  # enough to show that most columns are not constant
+_UNNAMED_INDEX = (
+    " If that was a file's unnamed first column, it holds row labels and is no longer read as a "
+    "predictor. Fit again, or name it x0 in the file's header."
+)
 
 
 def locate(values: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +97,11 @@ class Features:
         if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
             absent = [name for name in self.recipe.columns if name not in frame.columns]
             if absent:
-                raise InputError(f"X lacks {listing(map(repr, absent))}, which the fit needs.")
+                was_index = absent == ["x0"] == self.columns[:1] and "x1" not in self.columns
+                advice = _UNNAMED_INDEX if was_index else ""
+                raise InputError(
+                    f"X lacks {listing(map(repr, absent))}, which the fit needs.{advice}"
+                )
         else:
             if frame.shape[1] != len(self.columns):
                 raise InputError(

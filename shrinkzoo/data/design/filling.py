@@ -17,13 +17,14 @@ class Observed(NamedTuple):
     numbers: np.ndarray  # (rows, names), with NaN where missing
     categories: dict[str, Category]
     places: dict[str, np.ndarray]  # of each row's level; MISSING or NEW if it has none
+    derived: dict[str, np.ndarray]  # terms of a formula that only help to impute, by name
 
     @classmethod
     def of(
         cls, table: pd.DataFrame, names: list[str], categories: dict[str, Category], warn: bool
     ) -> Self:
         places = {name: x.places(table[name], warn) for name, x in categories.items()}
-        return cls(names, as_matrix(table[names]), categories, places)
+        return cls(names, as_matrix(table[names]), categories, places, {})
 
     def learn_imputer(self, weights: np.ndarray, unshrunk: Container[str]) -> Imputer | None:
         """None where means will do: with nothing to predict from, or nothing missing among many."""
@@ -34,6 +35,7 @@ class Observed(NamedTuple):
             met = [place for place in pd.unique(self.places[name][counted]) if place >= 0]
             met.sort(key=lambda place: round(category.shares[place], 12))
             inputs += [(name, category.levels[place]) for place in met[:-1]]
+        inputs += [("", name) for name in self.derived]
         is_complete = not np.isnan(self.numbers).any(1)[counted].any() and all(
             places[counted].min() >= 0 for places in self.places.values()
         )
@@ -43,7 +45,7 @@ class Observed(NamedTuple):
         levels = [level for _, level in inputs]
         if is_complete:  # which is then for new rows alone, and need not take long
             counted = counted[:: ceil(len(counted) / ROWS_FOR_COMPLETE)]
-        forced = np.array([name in unshrunk for name in columns])
+        forced = np.array([(name or level) in unshrunk for name, level in inputs])
         values = self._inputs(columns, levels, counted)
         return Imputer.learn(columns, levels, values, weights[counted], forced)
 
@@ -70,6 +72,8 @@ class Observed(NamedTuple):
         for row, name, level in zip(values, columns, levels, strict=True):
             if level is None:
                 row[:] = numbers.get(name, np.nan)
+            elif level in self.derived and not name:
+                row[:] = self.derived[level][rows]
             elif name in self.categories:
                 places = self.places[name][rows]
                 has_level = places == self.categories[name].levels.index(level)

@@ -30,8 +30,8 @@ _LEAST_VARIANCE = 1e-8
 class Imputer:
     """Its lists have an entry per input. The regressions are of standardized inputs."""
 
-    columns: list[str]
-    levels: list[str | None]  # that an input is the indicator of
+    columns: list[str]  # empty for a term of a formula
+    levels: list[str | None]  # that an input is the indicator of; or the name of that term
     centre: list[float]
     scale: list[float]
     lowest: list[float]  # that was observed; nothing is imputed outside this range
@@ -129,7 +129,9 @@ class _Learner:
         self._forced = forced
         self._columns = columns
         self._ranks = np.argsort(np.argsort(self._weights @ missing, kind="stable"))
-        self._threshold = 2 * np.log(len(forced)) + 2  # on a squared t statistic
+        # On a squared t statistic: Akaike's where the rows are plenty, and else one for a search.
+        has_plenty = len(forced) <= min(_CANDIDATES, self._weights.sum() / 10)
+        self._threshold = 2 + (0 if has_plenty else 2 * np.log(len(forced)))
 
     def regressions(self) -> list[_Regression]:
         count = len(self._ranks)

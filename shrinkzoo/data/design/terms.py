@@ -87,9 +87,11 @@ class Recipe:
             categories=categories,
             expressions=expressions,
             strict=strict,
-            imputer=None if strict else observed.learn_imputer(weights, unshrunk),
         )
         missing = recipe._missing(table)
+        observed = observed._replace(derived=recipe._derived(table, weights))
+        if not strict:
+            recipe = replace(recipe, imputer=observed.learn_imputer(weights, unshrunk))
         filled = observed.filled(means.tolist(), recipe.imputer)
         if recipe.is_plain:
             return recipe, recipe._plain(filled), []
@@ -160,7 +162,34 @@ class Recipe:
 
     def _filled(self, table: pd.DataFrame, warn: bool) -> Filled:
         observed = Observed.of(table, list(self.means), self.categories, warn)
+        if self.imputer:
+            observed = observed._replace(derived=self._derived(table))
         return observed.filled(list(self.means.values()), self.imputer)
+
+    def _derived(
+        self, table: pd.DataFrame, weights: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """The interactions and expressions of columns that were complete in training.
+
+        An imputation that left them out would hand them a part of the imputed column's effect.
+        """
+        incomplete = {name for term in self.terms for name in term if term[name] == "gap"}
+        terms = [
+            term
+            for term in self.terms
+            if (len(term) > 1 or "expression" in term.values())
+            and incomplete.isdisjoint(self.reads(term))
+        ]
+        if not (incomplete and terms):
+            return {}
+        part = replace(self.keeping(terms), imputer=None)
+        missing = part._missing(table)
+        factors = part._factors(table, part._filled(table, warn=False), missing, weights)
+        names, values, places = part._multiplied(factors, len(table))
+        for place, term in enumerate(terms if missing.any() else []):
+            unknown = missing[:, np.isin(part.columns, self.reads(term))].any(1)
+            values[np.ix_(unknown, places == place)] = np.nan
+        return dict(zip(names, values.T, strict=True))
 
     def _factors(
         self,

@@ -62,6 +62,8 @@ def _sections(lines: Iterable[str]) -> tuple[list[str], list[str]]:
                 f"It is ARFF with the {kind.lower()} attribute {_unescape(name)!r}, which cannot "
                 "be read. Remove that attribute, or save the table as CSV."
             )
+        if keyword.lower() == "@attribute" and header[-1].lower().split()[2:] == ["date"]:
+            header[-1] += " yyyy-MM-ddTHH:mm:ss"  # Weka's default, which SciPy lacks
         if keyword.lower() == "@data":
             break
     else:

@@ -68,7 +68,8 @@ def _tell(head: list[Record], heading: Heading, dialect: Dialect) -> None:
         )
     if heading.body > heading.top + 1:
         rows = listing(number for number, _ in head[heading.top + 1 : heading.body])
-        notify(f"Skipped row {rows}, with words in place of numbers.")
+        noun = "row" if heading.body == heading.top + 2 else "rows"
+        notify(f"Skipped {noun} {rows}, with words in place of numbers.")
     if heading.guessed:
         notify(
             f"Took row {head[heading.top][0]} to hold the names. If it holds data, give "

@@ -110,7 +110,8 @@ def _find_body(sample: _Sample, top: int) -> int:
     body = top + 1
     while body + 1 < len(sample.rows) and body - top <= _MOST_SUBHEADINGS:
         numbers, words = sample.split(body)
-        if numbers or len(words) < 2:
+        is_measured = body > top + 1 and _has_numerals(sample, body)  # such as <0.5
+        if numbers or len(words) < 2 or is_measured:
             break
         body += 1
     return body

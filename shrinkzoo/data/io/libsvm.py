@@ -17,24 +17,30 @@ from shrinkzoo.runtime.memory import require_room_for_table
 from shrinkzoo.runtime.progress import notify
 
 _LABELS = re.compile(r"[-+.,\deE]+")
-_PAIR = re.compile(r"qid:\S+|(?!0\d:\d\d$)\d+:[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.I)  # not 09:30
+_PAIR = re.compile(r"qid:\S+|\d+:[-+]?([.\d]+(e[-+]?\d+)?|nan|inf)", re.I)
+_TIME = re.compile(r"([01]?\d|2[0-4]):[0-5]\d")
 _MOST_UNUSED = 10_000  # indices that still get a column of zeros
 _LINES = 1000
 _WORDS = 20  # of each line
 
 
 def is_libsvm(lines: Iterable[str]) -> bool:
-    """Whether it starts with a label and index:value pairs, and most of its first lines have so."""
+    """Whether it starts with a label and index:value pairs, and most of its first lines have so.
+
+    Pairs that could all be times of day, such as 10:30, are taken for those.
+    """
     bare = (line.partition("#")[0].split(maxsplit=_WORDS)[:_WORDS] for line in lines)
     verdicts: list[bool] = []
+    all_times = True
     for words in islice(filter(None, bare), _LINES):
         pairs = words[1:] if _LABELS.fullmatch(words[0]) else words
         fits = all(map(_PAIR.fullmatch, pairs))
         if not fits and not verdicts:
             return False
+        all_times = all_times and all(map(_TIME.fullmatch, pairs))
         if pairs:
             verdicts.append(fits and (len(pairs) > 1 or len(words) > len(pairs)))
-    return 2 * sum(verdicts) > len(verdicts)
+    return 2 * sum(verdicts) > len(verdicts) and not all_times
 
 
 def read_libsvm(lines: Iterable[str], dialect: Dialect) -> Table:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 COLLINEAR = 20.0  # a variance inflation factor: that of a pair with a correlation of 0.975
-_PARTNERS = 6
-_LEAST_LIKENESS = 0.4  # of a column's closest partner, as a correlation
+_PARTNERS = 8
+_LEAST_LIKENESS = 0.3  # of a column's closest partner, as a correlation
 _BLOCK = 256  # columns
 
 
@@ -22,6 +22,8 @@ def find_remainders(matrix: np.ndarray, roots: np.ndarray) -> Remainders:
     """For each column that a few others nearly span, given the roots of the rows' weights."""
     lengths = np.linalg.norm(roots * matrix, axis=0) + 1e-150
     columns = (roots * matrix / lengths).T
+    distinct = _without_copies(columns)
+    columns = columns[distinct]
     rough = columns.astype(np.float32)
     depth = min(_PARTNERS, len(columns) - 1, len(matrix) // 4)
     members = []
@@ -37,12 +39,20 @@ def find_remainders(matrix: np.ndarray, roots: np.ndarray) -> Remainders:
         for column, others, remainders, share in zip(
             own[alike], partners, left, shares, strict=True
         ):
-            count = int(np.argmax(share < 1 / COLLINEAR))
-            if 1e-20 < share[count] < 1 / COLLINEAR:
-                members.append(np.append(others[: count + 1], column))
-                directions.append(remainders[count])
+            last = 1.0
+            for count, size in enumerate(share):  # a triple has a remainder within a remainder
+                if 1e-20 < size < last / COLLINEAR:
+                    members.append(distinct[np.append(others[: count + 1], column)])
+                    directions.append(remainders[count])
+                    last = size
     weighted = np.reshape(directions, (len(members), len(matrix))).T
     return Remainders(members, weighted / np.where(roots > 0, roots, 1))
+
+
+def _without_copies(columns: np.ndarray) -> np.ndarray:
+    """The first of each set of unit vectors that are equal, up to their sign."""
+    signatures = np.abs(columns @ np.random.default_rng(0).normal(size=(columns.shape[1], 2)))
+    return np.sort(np.unique(signatures.round(11), axis=0, return_index=True)[1])
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

@@ -14,8 +14,8 @@ from shrinkzoo.inference.glm.fitting import Estimate, Glm
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.models.joint import Target
 
-_FAR = 10.0  # times the usual distance from a column's median
-_BREAK = 3.0  # a ratio of two such distances, that sets the rows beyond it apart from a long tail
+_FAR = 6.0  # times the distance from a column's median that three fifths of its values are within
+_BREAK = 2.0  # a ratio of two such distances, that sets the rows beyond it apart from a long tail
 _MAX_GROUPS = 12
 _SAMPLE = 500  # rows that tell what is usual
 _CELLS = 2_000_000  # of the design, on which the refits are made
@@ -48,24 +48,24 @@ class Influence(NamedTuple):
     parameters: dict[str, tuple[float, float]]  # the likelihood's: without the rows, and with them
 
 
-def find_influential(target: Target) -> list[Influence]:
-    """A network has no quick refit, so there a row counts only by how far it stretches an sd.
+def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
+    """A network or a few rows allow no refit, and then a row counts by how it stretches an sd.
 
-    Rows are those of the inputs' matrix, and so instances if there are bags.
+    Rows are those of the inputs' matrix, and so instances if there are bags. `imputed` marks its
+    cells that were not observed, which are never suspects.
     """
     rows = target.rows
     weights = rows.inputs.by_instance(rows.weights)
-    suspects = _far_out(rows.inputs.to_dense(), weights)
+    suspects = _far_out(rows.inputs.to_dense(), weights, imputed)
     if not (target.likelihood.classifies or target.model.bagged):
         outcome = rows.response["y"][:, None]
-        suspects += [x._replace(column=None) for x in _far_out(outcome, weights)]
+        far = _far_out(outcome, weights, np.zeros(outcome.shape, bool))
+        suspects += [group._replace(column=None) for group in far]
     suspects.sort(key=lambda group: (len(group.rows), -group.stretch))
-    if target.model.terms:
-        found = _by_refitting(target, suspects)
-    else:
-        stretched = [
-            x for x in suspects if x.stretch > (_STRETCH if x.column is None else _ANY_STRETCH)
-        ]
+    found = _by_refitting(target, suspects, imputed) if target.model.terms else None
+    if found is None:
+        limit = _STRETCH if target.model.terms else _ANY_STRETCH
+        stretched = [x for x in suspects if x.stretch > (_STRETCH if x.column is None else limit)]
         found = [Influence(group, [], {}) for group in stretched]
     distinct = []
     named: set[int] = set()
@@ -76,39 +76,54 @@ def find_influential(target: Target) -> list[Influence]:
     return distinct
 
 
-def _far_out(matrix: np.ndarray, weights: np.ndarray) -> list[Suspects]:
+def _far_out(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> list[Suspects]:
     """In the columns that have the most extreme values, the rows beyond the widest break."""
     counted = np.flatnonzero(weights)
-    sample = matrix[counted[:: 1 + len(counted) // _SAMPLE]]
-    medians = np.median(sample, axis=0)
-    distances = np.abs(sample - medians)
+    some = counted[:: 1 + len(counted) // _SAMPLE]
+    ascending = np.sort(np.where(imputed[some], np.inf, matrix[some]), axis=0)
+    counts = np.sum(~imputed[some], axis=0)
+    medians = np.nan_to_num(_at_ranks(ascending, (counts - 1) // 2), posinf=0)
+    distances = np.sort(np.abs(ascending - medians), axis=0)
     # In a column that is mostly one value, what is usual is told by the others, if they are enough.
-    num_others = np.count_nonzero(distances, axis=0)
-    ranks = len(sample) - 1 - np.minimum(len(sample) // 5, num_others // 2)
-    usual = np.take_along_axis(np.sort(distances, axis=0), ranks[None], 0)[0]
-    usual[num_others < max(5, len(sample) / 20)] = np.inf
-    is_counted = (weights > 0)[:, None]
-    highest = matrix.max(0, where=is_counted, initial=-np.inf)
-    lowest = matrix.min(0, where=is_counted, initial=np.inf)
+    num_others = counts - np.sum(distances == 0, axis=0)
+    usual = _at_ranks(distances, counts - 1 - np.minimum(2 * counts // 5, num_others // 2))
+    usual[num_others < 5] = np.inf
+    observed = (weights > 0)[:, None] & ~imputed
+    highest = matrix.max(0, where=observed, initial=-1e300)
+    lowest = matrix.min(0, where=observed, initial=1e300)
     reach = np.maximum(highest - medians, medians - lowest) / usual
     groups = []
     for column in np.argsort(-reach)[: min(_MAX_GROUPS, np.sum(reach > _FAR))]:
-        values = matrix[counted, column]
+        rows = np.flatnonzero(observed[:, column])
+        values = matrix[rows, column]
         distance = np.abs(values - medians[column]) / usual[column]
         order = np.argsort(-distance)[: np.sum(distance > _FAR) + 1]
         breaks = distance[order[:-1]] / np.maximum(distance[order[1:]], 1)
         far = order[: breaks.argmax() + 1 if breaks.max() > _BREAK else 1]
-        sds = [_sd(values[x], weights[counted][x]) for x in (slice(None), _all_but(far, values))]
+        if 5 * len(far) > len(rows) and np.ptp(values[far]):  # so many are a code, or are no fault
+            continue
+        sds = [_sd(values[x], weights[rows][x]) for x in (slice(None), _all_but(far, values))]
         if sds[1]:
-            groups.append(Suspects(np.sort(counted[far]), int(column), sds[0] / sds[1]))
+            groups.append(Suspects(np.sort(rows[far]), int(column), sds[0] / sds[1]))
     return groups
 
 
-def _by_refitting(target: Target, suspects: list[Suspects]) -> list[Influence]:
+def _at_ranks(ascending: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(ascending, ranks[None], 0)[0]
+
+
+def _by_refitting(
+    target: Target, suspects: list[Suspects], imputed: np.ndarray
+) -> list[Influence] | None:
+    """None if the rows are too few for it."""
     far = np.unique(np.concatenate([[], *(group.rows for group in suspects)])).astype(int)
     others = np.setdiff1d(np.flatnonzero(target.rows.weights), far)
+    # An imputed row fits worse than others, and far worse if a suspect went into its imputation.
+    whole = others[~imputed[others].any(1)]
+    columns = [group.column for group in suspects if group.column is not None]
+    others = whole if 2 * len(whole) > len(others) else others[~imputed[others][:, columns].any(1)]
     if len(others) < max(10, len(far)):
-        return []
+        return None
     step = 1 + len(others) // max(2000, _CELLS // target.num_weights)
     kept = np.union1d(others[::step], far)
     rows = target.rows.subset(kept)
@@ -118,7 +133,7 @@ def _by_refitting(target: Target, suspects: list[Suspects]) -> list[Influence]:
     is_small = target.num_weights <= _ALL_COLUMNS and 5 * target.num_weights <= len(others)
     first = search.full if is_small and search.full else search.stepwise(clean.fit(clean.wide))
     if clean.num_rows < len(first.columns) + 8:
-        return []
+        return None
 
     inputs = [*target.layout.shrunk, *target.layout.unshrunk]
 

@@ -79,7 +79,7 @@ class Search:
 
     @cached_property
     def _remainders(self) -> Remainders:
-        return find_remainders(self.glm.matrix[:, : self.glm.num_shrunk], self.glm.roots)
+        return find_remainders(self.glm.matrix, self.glm.roots)
 
     def _merit(self, estimate: Estimate) -> float:
         return estimate.log_likelihood - self.price * len(estimate.columns)

@@ -13,7 +13,7 @@ from shrinkzoo.inference.engine.reparameterization import pilot_for_whitening
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
-from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, search_for
+from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts_kernel import NutsInputs, NutsKernel
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
@@ -76,8 +76,9 @@ class Nuts(Sampler):
         self, target: Target, key: Array, search: Search | None = None
     ) -> tuple[NutsKernel, NutsInputs]:
         landmarks = jax.device_put(find_landmarks(target, search or search_for(target)))
-        has_ridge = landmarks and landmarks.modes
-        few = target.num_weights <= (_MAX_DENSE_ON_RIDGE if has_ridge else _MAX_DENSE_WEIGHTS)
+        few = target.num_weights <= (
+            _MAX_DENSE_ON_RIDGE if has_modes(landmarks) else _MAX_DENSE_WEIGHTS
+        )
         kernel = NutsKernel(self.warmup, self.max_tree_depth, few and self.warmup >= 500)
         swept = target.point_masses and target.model.terms and not target.layout.groups
         neighbours = find_neighbours(target) if swept else None
@@ -91,13 +92,16 @@ class Nuts(Sampler):
         pilot_key, key = jax.random.split(key)
         kernel, inputs = self.prepare(target, pilot_key, search)
         may_retry = not (self.target_accept or self.draws)
+        jumps = has_modes(inputs.landmarks)
         runner = JaxRunner(kernel, inputs, key, self.chains)
-        posterior = self.sample(runner, target, observer, has_fallback=may_retry)
+        posterior = self.sample(runner, target, observer, may_retry, jumps)
         checks = posterior.run.checks
         if not (may_retry and too_divergent(checks.divergences, checks.draws)):
             return posterior
         careful = inputs._replace(target_accept=TARGET_ACCEPTS[1])
-        return self.sample(JaxRunner(kernel, careful, key, self.chains), target, observer)
+        return self.sample(
+            JaxRunner(kernel, careful, key, self.chains), target, observer, False, jumps
+        )
 
     def divergence_remedies(self) -> list[str]:
         higher = 1 - (1 - (self.target_accept or TARGET_ACCEPTS[1])) / 10

@@ -22,6 +22,7 @@ from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Prior
 
 FIRST_DRAWS = 1000
+_APART = 1.5  # an R-hat that only chains in different places reach
 _MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
 
 
@@ -74,9 +75,17 @@ class Sampler(Method):
         """Raise if a chunk shows that there is no use in going on."""
 
     def sample(
-        self, runner: ChainRunner, target: Target, observer: Observer, has_fallback: bool = False
+        self,
+        runner: ChainRunner,
+        target: Target,
+        observer: Observer,
+        has_fallback: bool = False,
+        has_modes: bool = False,
     ) -> Posterior:
-        """With a fallback, a run that diverges often is not extended."""
+        """With a fallback, a run that diverges often is not extended.
+
+        Nor is one whose chains keep to different modes, where it `has_modes` to jump between.
+        """
         for done, (_, statistics) in runner.run(self.warmup):
             self.inspect(statistics)
             observer.progress("warming up", done, self.warmup)
@@ -99,6 +108,7 @@ class Sampler(Method):
             draws, statistics = chunks[0]
             names, quantities = observer.quantities(draws)
             is_last = self.draws or have >= self.max_draws or spent.max() >= 1
+            is_last = is_last or (has_modes and _are_apart(quantities))
             if is_last or (has_fallback and too_divergent(divergences, self.chains * have)):
                 mixing = measure_mixing(quantities)
                 break
@@ -124,6 +134,10 @@ def _good_mixing(quantities: np.ndarray) -> Mixing | None:
         return None
     mixing = measure_mixing(quantities)
     return mixing if mixing.good else None
+
+
+def _are_apart(quantities: np.ndarray) -> bool:
+    return bool(np.any(measure_mixing(quantities[..., -5:]).r_hat > _APART))
 
 
 def _every[T](thin: int, chunk: T, start: int) -> T:

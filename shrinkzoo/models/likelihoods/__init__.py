@@ -34,7 +34,7 @@ LIKELIHOODS: Registry[Likelihood] = Registry(
     spellings={
         "gaussian": "normal",
         **dict.fromkeys(("t", "student", "robust"), "student-t"),
-        **dict.fromkeys(("logistic", "logit", "binary"), "bernoulli"),
+        **dict.fromkeys(("logistic", "logit", "binary", "binomial"), "bernoulli"),
         **dict.fromkeys(("softmax", "multinomial"), "categorical"),
         **dict.fromkeys(("negbinomial", "negbin", "nb", "nbinom", "nbinom2"), "negative-binomial"),
     },

@@ -20,7 +20,7 @@ from shrinkzoo.inference.mcmc.gibbs.direct import Leads
 from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsInputs, GibbsKernel
 from shrinkzoo.inference.mcmc.indicators import find_neighbours
-from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, search_for
+from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
@@ -123,7 +123,7 @@ class Gibbs(Sampler):
 
         def sample(kernel: GibbsKernel) -> Posterior:
             runner = JaxRunner(kernel, inputs, key, self.chains)
-            return self.sample(runner, target, observer, has_fallback=may_be_sparse)
+            return self.sample(runner, target, observer, may_be_sparse, has_modes(inputs.landmarks))
 
         while True:
             with suppress(_Overflow):

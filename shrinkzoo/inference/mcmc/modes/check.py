@@ -5,6 +5,7 @@ likelihood-ratio statistic of a barely shrunk fit against the best draw is at mo
 """
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -43,7 +44,12 @@ def check_modes(
     if search is None:
         return posterior
     glm = search.glm
-    reached = _reached(target, glm, posterior.draws)
+    if posterior.run.checks.converged:
+        reached = _reached(target, glm, posterior.draws)
+    else:  # then any one chain may be stuck in a poor mode
+        chains = range(posterior.run.checks.chains or 1)
+        each = (jax.tree.map(itemgetter(slice(x, x + 1)), posterior.draws) for x in chains)
+        reached = min((_reached(target, glm, x) for x in each), key=itemgetter(0))
     notices: tuple[str, ...] = ()
     for estimate in filter(None, (search.best, search.full)):
         freedom = len(estimate.columns) * target.layout.free_outputs
@@ -59,14 +65,14 @@ def check_modes(
         order = [*target.layout.shrunk, *target.layout.unshrunk]
         names = [repr(inputs[order[column]]) for column in differing if column < len(order)]
         finding = (
-            f"A barely shrunk fit has a log likelihood {gain:,.0f} higher than these draws"
+            f"A barely shrunk fit has a log likelihood {gain:,.0f} higher than a chain's draws"
             + (f", and differs most in {listing(names, 5)}." if names else ".")
         )
         remedy = "Use a wider prior."
         if search.collinear(estimate).any():
             remedy = _COLLINEAR
         if climb(target, glm, estimate)[1].log_likelihood - reached.log_likelihood > margin:
-            cause = "The chains have missed that mode, or the prior all but rules it out."
+            cause = "The sampler has missed that mode, or the prior all but rules it out."
             return _with_problem(posterior, f"{finding} {cause} {remedy}")
         notices = notices or (f"{finding} The prior holds the coefficients back. {remedy}",)
     return posterior._replace(notices=(*posterior.notices, *notices))

@@ -34,6 +34,10 @@ class Landmarks(NamedTuple):
         return True, optax.tree.where(is_even, place, shrunk)
 
 
+def has_modes(landmarks: Landmarks | None) -> bool:
+    return landmarks is not None and landmarks.modes is not None
+
+
 @one_blas_thread()
 def search_for(target: Target) -> Search | None:
     """None for a network, and where an earlier Gaussian posterior is the prior."""
