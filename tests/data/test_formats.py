@@ -206,6 +206,6 @@ def test_a_fit_that_took_an_unnamed_index_for_a_predictor_says_what_to_do(tmp_pa
     (named := tmp_path / "named.csv").write_text(f"x0{path.read_text()}")
     table = sz.read_table(named)
     features = pose(table.drop(columns="y"), table["y"]).setup.features
-    with pytest.raises(sz.InputError, match="unnamed first column.*name it x0"):
+    with pytest.raises(sz.InputError, match=r"unnamed first column.*name it x0"):
         features.select(sz.read_table(path))
     assert list(features.select(table)) == ["x0", "a"]

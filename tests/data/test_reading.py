@@ -238,7 +238,7 @@ def test_the_rows_of_questions_in_a_survey_export_are_skipped(read, caplog):
     heading = 'Q1,Q2\nYour age?,Your income?\n"{""Id"":""1""}","{""Id"":""2""}"\n'
     frame = read(heading + "".join(f"{20 + x},{x % 3}\n" for x in range(8)))
     assert frame.sum().to_dict() == {"Q1": 188, "Q2": 7}
-    assert "row 2 and 3" in caplog.text
+    assert "rows 2 and 3" in caplog.text
 
 
 @pytest.mark.parametrize(("usual", "stray"), [("5%", "7"), ("5", "unknown"), ("$5", "€7")])

@@ -140,14 +140,17 @@ def _by_refitting(
     def judge(groups: list[Suspects]) -> list[Influence]:
         cleared = weights * ~np.isin(kept, [row for group in groups for row in group.rows])
         rest = clean.reweighted(cleared)
-        varies = np.ptp(rest.design[np.ix_(cleared > 0, first.columns)], axis=0) > 0
-        without = rest.fit(first.columns[varies | (first.columns >= len(inputs))])
+        constant = np.flatnonzero(np.ptp(rest.design[cleared > 0, : len(inputs)], axis=0) == 0)
+        without = rest.fit(np.setdiff1d(first.columns, constant))
         relevant = without.columns[without.gains() > search.price]
         limits = {inputs[x]: _STRETCH for x in relevant if x < len(inputs)}
         found = []
         for group in groups:
             restored = clean.reweighted(np.where(np.isin(kept, group.rows), weights, cleared))
-            influence = _compare(rest, without, restored.fit(without.columns), group, inputs)
+            # A rare level that only these rows have may account for them.
+            own = constant[np.ptp(rest.design[np.ix_(restored.rows.weights > 0, constant)], 0) > 0]
+            within = restored.fit(np.append(without.columns, own))
+            influence = _compare(rest, without, within, group, inputs)
             limit = np.inf if group.column is None else limits.get(group.column, _ANY_STRETCH)
             if influence.shifts or influence.parameters or group.stretch > limit:
                 found.append(influence)
@@ -169,7 +172,7 @@ def _compare(
     dispersion = max(clean.dispersion(without), 1)
     if without.log_likelihood - displaced < dispersion * chi2.isf(_BY_CHANCE, freedom) / 2:
         return Influence(group, [], {})
-    change = np.abs(within.weights - without.weights)
+    change = np.abs(within.weights[: len(without.columns)] - without.weights)
     errors = change / np.sqrt(np.maximum(dispersion * without.variances, 1e-300))
     moved = (errors > _SHIFT[0]) & (change > _SHIFT[1] * np.abs(without.weights))
     moved &= (without.columns < len(inputs))[:, None]
