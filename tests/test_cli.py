@@ -71,6 +71,7 @@ def test_compare_writes_a_report_and_its_fits(run, tmp_path):
     assert "horseshoe-vadam" in (tmp_path / "b/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_an_offset_is_found_again_by_its_name(run, regression, gibbs_fit):
     shift = np.arange(120.0)
     regression[0].assign(y=regression[1] + shift, base=shift).to_csv("shifted.csv", index=False)

@@ -131,6 +131,7 @@ print(fit.diagnostics.converged, len(fit.summary()), len(fit.predict([[3.0]])))
     assert result.stdout == "True 3 1\n", result.stderr
 
 
+@pytest.mark.slow
 def test_arviz_may_be_imported_first():
     program = """
 import arviz, numpyro.distributions, shrinkzoo.models

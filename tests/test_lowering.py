@@ -19,6 +19,7 @@ from shrinkzoo.models.registry import MODELS
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import ABREAST, computing_on
 from tests.devices import CASES
+from tests.marks import slow
 from tests.problems import pose, random_weights
 
 pytestmark = pytest.mark.brief
@@ -38,10 +39,25 @@ def test_the_cases_leave_out_no_choice():
         assert {getattr(case, kind).partition("(")[0] for case in CASES} >= set(known)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+def quick_once_per_method():
+    firsts = {case.method.partition("(")[0]: case for case in reversed(CASES)}
+    return [case if case in firsts.values() else slow(case) for case in CASES]
+
+
+@pytest.mark.parametrize("case", quick_once_per_method(), ids=str)
 def test_a_method_lowers_for_cuda_without_host_calls(case):
     wide = case.method == "gibbs" and case.prior != "r2d2"  # which has kernels of its own
-    arguments = case.arguments(50, 60) if wide else case.arguments()
+    assert_lowers(case.arguments(50, 60) if wide else case.arguments())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+def test_so_do_jumps_between_modes(method):
+    X = np.random.default_rng(0).normal(size=(50, 2)) @ [[1, 1], [0, 0.01]]
+    assert_lowers({"X": X, "y": X[:, 1] - X[:, 0] + np.sin(range(50)) / 1000, "method": method})
+
+
+def assert_lowers(arguments):
     method, target = METHODS.resolve(arguments.pop("method")), pose(**arguments).target
     vectorized = bool({"chains", "members"} & method.options().keys())
     if method.name == "constant-sgd":  # which first runs vadam

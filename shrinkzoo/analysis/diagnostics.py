@@ -15,8 +15,7 @@ from shrinkzoo.models.rows import Rows
 
 NO_SIGNAL = (
     "This fit predicts the same for every row: all its signal has been pruned away, or the data "
-    "have none. Prune less; for a network, raise likelihood_weight or try a prior with "
-    "per='unit'."
+    "have none. Prune less; for a network, raise likelihood_weight."
 )
 _PRUNED = (
     "This fit is pruned, so its credible intervals leave out the uncertainty about which weights "

@@ -9,6 +9,7 @@ from shrinkzoo.analysis.comparison import loo
 from shrinkzoo.analysis.report.findings import write_findings
 from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from shrinkzoo.workflow.fit import result_of
+from tests.marks import slow
 from tests.problems import CONJUGATE, sparse_regression
 
 X, y = sparse_regression()
@@ -63,8 +64,8 @@ def test_another_seed_of_the_reference_agrees():
     "change",
     [
         {"X": COLLINEAR},
-        {"prior": "normal(scale=2)"},
-        {"likelihood": "normal(noise_scale=9)"},
+        slow({"prior": "normal(scale=2)"}),
+        slow({"likelihood": "normal(noise_scale=9)"}),
         {"standardize": False},
         {"likelihood_weight": 1.01},
         {"weights": np.linspace(0.9, 1.1, 120)},
@@ -110,6 +111,7 @@ def test_different_rows_are_refused():
             sz.compare(fits)
 
 
+@pytest.mark.slow
 def test_counts_score_like_repeated_rows():
     counts = np.tile([0, 2, 1], 40)
     rows = np.repeat(np.arange(120), counts)

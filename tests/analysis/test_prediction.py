@@ -73,6 +73,7 @@ def test_a_softmax_answers_by_label(iris_fit):
         iris_fit.log_density(iris[:1], ["rose"])
 
 
+@pytest.mark.slow
 def test_two_labels_speak_for_the_later_one():
     X, y = easy_problem("bernoulli")
     fit = sz.fit(X, y == "a", method="svi")

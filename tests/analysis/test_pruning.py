@@ -65,6 +65,7 @@ def test_keep_is_a_ceiling(mlp_fit, keep):
     assert min(keep, 133) - 6 <= mlp_fit.prune(keep=keep).num_parameters <= keep
 
 
+@pytest.mark.slow
 def test_levels_follow_the_equations_of_the_thesis(regression):
     fit = sz.fit(*regression, prior="normal(scale=1)", method="von", unshrunk="hour")
     table, (columns, outcome) = fit.summary().iloc[:3], regression
@@ -168,6 +169,7 @@ def test_rows_of_no_weight_have_no_effect_on_a_network():
     assert fits[0].num_parameters == fits[0].prune(tolerance=0).num_parameters < 50
 
 
+@pytest.mark.slow
 def test_sizes_are_standardized_even_if_the_fit_is_not(regression):
     fit = sz.fit(
         regression[0] * [1e4, 1, 1, 1], regression[1], prior="flat", method="map", standardize=False

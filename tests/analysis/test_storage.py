@@ -103,6 +103,7 @@ def test_a_changed_value_is_noticed(gibbs_fit, tmp_path):
     ),
     st.floats(1e-6, 1e6),
 )
+@pytest.mark.slow
 def test_any_names_levels_and_units_come_back(tmp_path_factory, names, levels, unit):
     rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("fit") / "fit.nc"
     X = pd.DataFrame({names[0]: unit * rng.normal(size=12), names[1]: levels * 4})

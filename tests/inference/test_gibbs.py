@@ -116,6 +116,7 @@ def test_a_point_mass_that_outgrows_its_room_starts_again_with_more(monkeypatch)
     np.testing.assert_allclose(summary["inclusion"], exact, atol=0.03)
 
 
+@pytest.mark.slow
 def test_a_nearly_perfect_fit_keeps_its_precision():
     X = sparse_regression()[0]
     y = X @ [3, -0.2, 0.01, 5] + 1e-7 * np.random.default_rng(1).normal(size=120)

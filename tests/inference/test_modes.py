@@ -198,8 +198,8 @@ def test_every_likelihood_finds_a_pair(likelihood, method):
 @pytest.mark.parametrize(
     "likelihood",
     [
-        *("normal", "bernoulli", "categorical", "negative-binomial"),
-        *map(slow, ("student-t", "poisson", "gamma", "lognormal")),
+        *("normal", "bernoulli", "categorical"),
+        *map(slow, ("negative-binomial", "student-t", "poisson", "gamma", "lognormal")),
     ],
 )
 def test_chains_that_agree_on_a_poor_mode_are_not_trusted(likelihood):

@@ -48,6 +48,7 @@ def test_predictions_are_those_of_the_mixture(fit):
     np.testing.assert_allclose(densities, np.log(law.pdf(COSTS[:5, None]).mean(1)))
 
 
+@pytest.mark.slow
 def test_it_is_pruned_saved_and_exported(fit, tmp_path):
     fit.prune().save(tmp_path / "fit.nc")
     small = sz.load(tmp_path / "fit.nc")

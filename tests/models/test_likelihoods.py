@@ -122,6 +122,7 @@ def test_methods_agree_on_a_rate_with_exposures():
     assert list(sz.compare(fits).table["verdict"]) == ["reference", "agrees", "agrees"]
 
 
+@pytest.mark.slow
 def test_an_offset_is_applied_again_after_saving_and_pruning(counts_fit, tmp_path):
     counts_fit.prune().save(tmp_path / "fit.nc")
     fit = sz.load(tmp_path / "fit.nc")
@@ -141,6 +142,7 @@ def test_what_pruning_no_longer_explains_becomes_dispersion(counts_fit):
     assert np.mean((bare["lower"] <= COUNTS) & (bare["upper"] >= COUNTS)) > 0.87
 
 
+@pytest.mark.slow
 def test_fits_with_and_without_an_offset_share_a_frontier(counts_fit):
     blind = sz.fit(X, COUNTS, likelihood="poisson", prior="flat", method="map")
     both = {"with": [counts_fit], "without": [blind]}

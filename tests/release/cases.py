@@ -54,9 +54,10 @@ class Case:
 
     @property
     def seeded_since(self):
-        """The first format version whose seeded results it still gives. Chains start anew in 4."""
+        """The first format version whose seeded results it still gives."""
+        # Since 4, the chains of a linear model start from a barely shrunk fit too.
         is_sampled = self.choices.get("method", "").startswith(("gibbs", "nuts"))
-        return 4 if is_sampled else 1
+        return 4 if is_sampled and "model" not in self.choices else 1
 
     def rows(self, seed):
         frame = table(seed)
