@@ -38,7 +38,7 @@ FOR_USERS = EXPORTED | {
     for name, method in MEMBERS.items()
     if name.partition(".")[0] in sz.__all__ or name in DOCUMENTED
 }
-# Each of these compiles a whole method or likelihood, which a quick test already holds to a known answer.
+# Each compiles a whole method or likelihood, which a quick test already holds to a known answer.
 LONG = {
     *("Svi", "Vprop", "Vogn", "Von", "Ivon"),
     *("Ensemble", "Sgld", "ConstantSgd", "McDropout", "VariationalDropout"),
