@@ -42,6 +42,7 @@ FOR_USERS = EXPORTED | {
 LONG = {
     *("Svi", "Vprop", "Vogn", "Von", "Ivon"),
     *("Ensemble", "Sgld", "ConstantSgd", "McDropout", "VariationalDropout"),
+    *("compare", "ConvergenceWarning"),
     *(name for name in EXPORTED if name.endswith("Likelihood") and name != "NormalLikelihood"),
 }
 

@@ -23,6 +23,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 TRUTH = [2, -1, *[0] * 8]
 
 
+@pytest.mark.slow
 def test_a_prior_drops_into_a_numpyro_model():
     found = runpy.run_path(str(EXAMPLES / "own_model.py"))
     for draws in (found["sampled"], found["fitted"]):

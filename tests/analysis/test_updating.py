@@ -49,6 +49,7 @@ def test_any_prior_is_updated_exactly_under_gaussian_noise(regression, gibbs_fit
     )
 
 
+@pytest.mark.slow
 def test_elsewhere_it_comes_close_and_says_that_it_is_approximate():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 2)) @ [[1, 0.9], [0, 0.4]] + 3

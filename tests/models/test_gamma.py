@@ -93,6 +93,7 @@ def test_bad_input_is_refused(changes, message):
         sz.fit(**{"X": X, "y": COSTS} | CHOICES | changes)
 
 
+@pytest.mark.slow
 def test_a_constant_outcome_is_fitted_once_its_dispersion_is_given():
     choices = {"likelihood": "gamma(dispersion=1)", "prior": "flat", "method": "map"}
     table = sz.fit(X, np.full(300, 3.0), **choices).predict(X[:2])

@@ -10,6 +10,7 @@ import pytest
 import shrinkzoo as sz
 from shrinkzoo.analysis.comparison.identity import same_posterior
 from shrinkzoo.workflow.fit import result_of
+from tests.marks import slow
 from tests.problems import pose
 from tests.release.cases import CASES, SAVED
 
@@ -20,7 +21,6 @@ QUICK = {
     "exact-offset",
     "exact-updated",
     "gibbs-projected",
-    "mlp-pruned",
     "map-lasso",
 }
 
@@ -89,7 +89,7 @@ def test_a_seed_gives_the_answers_that_it_gave(name):
     [
         ("exact-offset", "exact"),
         ("exact-updated", "exact"),
-        ("nuts-bernoulli", "von(steps=40)"),
+        slow("nuts-bernoulli", "von(steps=40)"),
     ],
 )
 def test_a_saved_reference_judges_a_new_fit_of_its_posterior_and_no_other(name, method):

@@ -106,9 +106,10 @@ class Glm(ABC):
         return float(np.sum(score**2) / (np.trace(information, axis1=1, axis2=2).sum() + 1e-300))
 
     def most_influential(self, estimate: Estimate) -> np.ndarray:
-        """The rows with the largest studentized residual and the largest Cook's distance."""
-        if self.outputs > 1:
-            return np.zeros(0, int)
+        """The rows with the largest studentized residual and the largest Cook's distance.
+
+        There must be a single output.
+        """
         chosen = self.design[:, estimate.columns]
         score, information = map(np.ravel, self._by_row(estimate))
         left = 1 - information * np.sum(chosen @ estimate.covariance * chosen, axis=1)

@@ -62,6 +62,8 @@ def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
         far = _far_out(outcome, weights, np.zeros(outcome.shape, bool))
         suspects += [group._replace(column=None) for group in far]
     suspects.sort(key=lambda group: (len(group.rows), -group.stretch))
+    if target.likelihood.classifies and not suspects:  # a label alone has little influence
+        return []
     found = _by_refitting(target, suspects, imputed) if target.model.terms else None
     if found is None:
         limit = _STRETCH if target.model.terms else _ANY_STRETCH
@@ -156,7 +158,8 @@ def _by_refitting(
                 found.append(influence)
         return found
 
-    found = judge(suspects + [Suspects(kept[[row]]) for row in clean.most_influential(first)])
+    worst = [] if target.likelihood.classifies else clean.most_influential(first)
+    found = judge(suspects + [Suspects(kept[[row]]) for row in worst])
     # Once more with the innocent rows back in, so that the figures are those of dropping the rest.
     return found and judge([influence.suspects for influence in found])
 
