@@ -158,7 +158,7 @@ def _by_refitting(
                 found.append(influence)
         return found
 
-    worst = [] if target.likelihood.classifies else clean.most_influential(first)
+    worst = np.zeros(0, int) if target.likelihood.classifies else clean.most_influential(first)
     found = judge(suspects + [Suspects(kept[[row]]) for row in worst])
     # Once more with the innocent rows back in, so that the figures are those of dropping the rest.
     return found and judge([influence.suspects for influence in found])
