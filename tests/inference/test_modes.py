@@ -44,12 +44,17 @@ def outcome(z, likelihood="normal", noise=0.3):
 
 
 def assert_found(fit, X, y, columns=(0, 1)):
-    """Least squares on the true columns is the answer, as the prior hardly shrinks them."""
-    design = np.column_stack([np.asarray(X)[:, columns], np.ones(len(y))])
-    exact, misfit = np.linalg.lstsq(design, y)[:2]
+    """The answer is least squares on the true columns, less the prior's pull on a clear effect.
+
+    By Tweedie's formula, tails that fall as 1/b² move an estimate b of variance v by −2v/b.
+    """
+    design = np.asarray(X)[:, columns] - np.asarray(X)[:, columns].mean(0)
+    estimates, misfit = np.linalg.lstsq(design, y - y.mean())[:2]
+    variances = misfit[0] / len(y) * np.sum(np.linalg.pinv(design) ** 2, axis=1)
+    expected = estimates - 2 * variances / estimates
     summary = fit.summary()
     assert fit.diagnostics.trusted
-    np.testing.assert_allclose(summary["mean"].iloc[list(columns)], exact[:-1], rtol=0.03)
+    np.testing.assert_allclose(summary["mean"].iloc[list(columns)], expected, rtol=0.03)
     assert summary.loc["noise", "mean"] == pytest.approx(np.sqrt(misfit[0] / len(y)), rel=0.1)
 
 
