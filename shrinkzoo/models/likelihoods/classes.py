@@ -24,7 +24,7 @@ from shrinkzoo.models.likelihoods.base import (
     PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.labels import find_labels, positions
-from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import augment_logistic
 from shrinkzoo.models.rows import Response, Rows
@@ -52,6 +52,9 @@ class ClassLikelihood(Likelihood):
 
     def targets(self, response: Response, num_outputs: int) -> np.ndarray:
         return np.eye(max(2, num_outputs))[np.asarray(response["y"])]
+
+    def family(self, parameters: Tree) -> Family:
+        return Family("logistic")
 
     def slow_augmentation(self, rows: Rows) -> str | None:
         very_wide = rows.inputs.shape[1] >= max(_VERY_WIDE, len(rows))

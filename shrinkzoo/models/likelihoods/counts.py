@@ -15,7 +15,7 @@ from shrinkzoo.data.checks import as_counts
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Predict
-from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.log_link import (
     LogLinkLikelihood,
     log_exposures,
@@ -209,6 +209,9 @@ class NegativeBinomialLikelihood(CountLikelihood):
         trials = rows.weights * (rows.response["y"] + size)
         logit = predictor[:, 0] - jnp.log(size)
         return augment_logistic(key, logit, successes, trials).shifted(jnp.log(size))
+
+    def family(self, parameters: Tree) -> Family:
+        return Family("negative-binomial", 1 / self._size(parameters))
 
     def slow_augmentation(self, rows: Rows) -> str | None:
         mean = np.average(rows.response["y"], weights=rows.weights)

@@ -28,6 +28,14 @@ class Augmented(NamedTuple):
         return self._replace(response=self.response + shift)
 
 
+class Family(NamedTuple):
+    """A likelihood as compiled code knows it."""
+
+    name: str  # "normal", "student-t", "logistic" or "negative-binomial"
+    parameter: Any = 1.0  # the noise sd or the dispersion, whether it is learned or known
+    df: Any = 0.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Law(Choice, ABC):
     """The law of the response given the predictor, and what a method may ask about it.
@@ -114,6 +122,10 @@ class Law(Choice, ABC):
         self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
     ) -> Augmented:
         """Draw latent variables, given which the likelihood of one output is Gaussian."""
+        raise NotImplementedError
+
+    def family(self, parameters: Tree) -> Family:
+        """The same, for the kernel that draws those variables itself."""
         raise NotImplementedError
 
     def slow_augmentation(self, rows: Rows) -> str | None:

@@ -10,7 +10,7 @@ from scipy import special
 
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.likelihoods.base import Encoding, PredictiveCheck
-from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.quantiles import gaussian_interval
@@ -48,6 +48,9 @@ class NormalLikelihood(LocationLikelihood):
         self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
     ) -> Augmented:
         return Augmented(self._per_noise(rows.weights), rows.response["y"])
+
+    def family(self, parameters: Tree) -> Family:
+        return Family("normal", self.noise_sd(parameters))
 
     def interval(self, mixture: Mixture, mean: np.ndarray, sd: np.ndarray, prob: float) -> Any:
         return gaussian_interval(mixture, prob)

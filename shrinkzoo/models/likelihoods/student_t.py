@@ -11,7 +11,7 @@ from scipy import special
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
-from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.rows import Rows
 
@@ -60,3 +60,6 @@ class StudentTLikelihood(LocationLikelihood):
         squares = ((y - predictor[:, 0]) / self.noise_sd(parameters)) ** 2
         precision = 2 * sample_gamma(key, rows.weights * (self.df + 1) / 2) / (self.df + squares)
         return Augmented(self._per_noise(precision), y)
+
+    def family(self, parameters: Tree) -> Family:
+        return Family("student-t", self.noise_sd(parameters), self.df)

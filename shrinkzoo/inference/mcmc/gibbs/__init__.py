@@ -1,25 +1,23 @@
 """Gibbs sampling for linear models, which are Gaussian given their scales."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
 
-import jax
 import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method, Observer, Posterior
-from shrinkzoo.inference.engine.initialization import rough_sites
-from shrinkzoo.inference.engine.reparameterization import separable_discount
+from shrinkzoo.inference.engine.initialization import rough_sites as rough_sites
+from shrinkzoo.inference.engine.loop import runs_vectorized
+from shrinkzoo.inference.engine.reparameterization import separable_discount as separable_discount
 from shrinkzoo.inference.engine.sites import site_shapes
-from shrinkzoo.inference.gaussian.linalg import design, require_linear, summarize
+from shrinkzoo.inference.gaussian.linalg import design as design, require_linear, summarize as summarize
 from shrinkzoo.inference.glm.search import Search
-from shrinkzoo.inference.mcmc.diagnostics import too_divergent
-from shrinkzoo.inference.mcmc.gibbs.direct import Leads
-from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy
-from shrinkzoo.inference.mcmc.gibbs.kernel import GibbsInputs, GibbsKernel
-from shrinkzoo.inference.mcmc.indicators import find_neighbours
+from shrinkzoo.inference.mcmc.diagnostics import too_divergent as too_divergent
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
+from shrinkzoo.inference.mcmc.indicators import find_neighbours as find_neighbours
 from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
@@ -27,13 +25,9 @@ from shrinkzoo.inference.mcmc.sampler import Sampler
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior
+from shrinkzoo.runtime.devices import find_device
 
 MAX_WORK = 4e12  # multiplications of a chain, after which it does not ask for more draws
-_FIRST_CAPACITY = 16
-
-
-class _Overflow(Exception):
-    """More weights were included than a sparse kernel has room for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,51 +90,22 @@ class Gibbs(Sampler):
     def prepare(
         self, target: Target, key: Array, search: Search | None = None
     ) -> tuple[GibbsKernel, GibbsInputs]:
-        weights = np.asarray(target.rows.weights)
-        start = rough_sites(target)
+        """The kernel in JAX."""
         landmarks = find_landmarks(target, search or search_for(target))
-        inputs = GibbsInputs(target, weights.sum(), start, self.warmup, landmarks)
-        count = len(target.layout.shrunk)
-        if target.likelihood.gaussian:
-            inputs = inputs._replace(rows=summarize(target))
-        else:
-            columns = cast(Any, design(target))
-            noise = np.asarray(target.likelihood.noise_sd(start))
-            curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
-            wide = len(weights) < 2 * count and not target.layout.groups
-            leads = Leads.of(target, columns[:count]) if wide else None
-            inputs = inputs._replace(columns=columns, curvature=curvature, leads=leads)
-        if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
-            inputs = inputs._replace(neighbours=find_neighbours(target))
-        capacity = _FIRST_CAPACITY if _can_be_sparse(inputs) else None
-        return _kernel(target, capacity), jax.device_put(inputs)
+        return GibbsKernel(), GibbsInputs.of(target, self.warmup, landmarks)
 
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
+        hierarchy = None if runs_vectorized(find_device()) else tabulate(target)
+        if hierarchy and search:
+            from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
+
+            compiled = NumbaRunner(target, hierarchy, search, key, self.chains, self.warmup)
+            return self.sample(compiled, target, observer, has_modes=compiled.has_modes)
         kernel, inputs = self.prepare(target, key, search)
-        may_be_sparse = _can_be_sparse(inputs)
-
-        def sample(kernel: GibbsKernel) -> Posterior:
-            runner = JaxRunner(kernel, inputs, key, self.chains)
-            return self.sample(runner, target, observer, may_be_sparse, has_modes(inputs.landmarks))
-
-        while True:
-            with suppress(_Overflow):
-                posterior = sample(kernel)
-                break
-            kernel = _kernel(target, 4 * (kernel.capacity or 0))
-        checks = posterior.run.checks
-        if (
-            may_be_sparse
-            and not kernel.capacity
-            and too_divergent(checks.divergences, checks.draws)
-        ):
-            # The sparse sweep is slower with so many columns, but can judge a very wide slab.
-            room = min(target.layout.num_inputs + 1, 4 * len(target.rows))
-            with suppress(_Overflow):
-                return sample(GibbsKernel(room))
-        return posterior
+        runner = JaxRunner(kernel, inputs, key, self.chains)
+        return self.sample(runner, target, observer, has_modes=has_modes(inputs.landmarks))
 
     def under_gaussian_prior(self) -> Method:
         return Nuts(chains=self.chains, warmup=self.warmup, draws=self.draws)
@@ -152,10 +117,6 @@ class Gibbs(Sampler):
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * self.chains * chain
 
-    def inspect(self, statistics: Arrays) -> None:
-        if statistics.pop("overflow", np.array(False)).any():
-            raise _Overflow
-
     def divergence_remedies(self) -> list[str]:
         return [
             "the predictors fit the outcome so closely that rounding spoils the sums. Look for one "
@@ -164,7 +125,7 @@ class Gibbs(Sampler):
         ]
 
     def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
-        return np.array(statistics["diverging"].shape[1] * sweep_cost(target) / MAX_WORK)
+        return np.array(0.0)
 
 
 def sweep_cost(target: Target) -> float:
@@ -174,16 +135,6 @@ def sweep_cost(target: Target) -> float:
     side = min(rows, columns)
     latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
     return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
-
-
-def _can_be_sparse(inputs: GibbsInputs) -> bool:
-    target = inputs.target
-    return bool(target.point_masses) and not target.prior.tied and inputs.neighbours is None
-
-
-def _kernel(target: Target, capacity: int | None) -> GibbsKernel:
-    side = min(len(target.rows), target.layout.num_inputs)
-    return GibbsKernel(capacity if capacity and 3 * capacity <= side else None)
 
 
 def _has_scalar_sites(target: Target) -> bool:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy, Level, Position
 
 _SWAPS = 4
 _ACCEPTANCE = 0.5

@@ -2,28 +2,31 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
+from shrinkzoo.inference.engine.initialization import rough_sites
+from shrinkzoo.inference.engine.reparameterization import separable_discount
 from shrinkzoo.inference.gaussian.linalg import (
     Regression,
     Tall,
     Wide,
     block_widths,
+    design,
     num_normals,
+    summarize,
     unstack,
 )
 from shrinkzoo.inference.mcmc import indicators
-from shrinkzoo.inference.mcmc.gibbs import rivals
-from shrinkzoo.inference.mcmc.gibbs.direct import Leads, relocate, rescale
-from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
-from shrinkzoo.inference.mcmc.gibbs.local import update_local
-from shrinkzoo.inference.mcmc.gibbs.moves import Walk, collapsed
-from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.direct import rescale
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy, Level, Position
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.local import update_local
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.moves import Walk, collapsed
 from shrinkzoo.inference.mcmc.modes.jumps import Modes, jump
 from shrinkzoo.inference.mcmc.modes.survey import Landmarks
 from shrinkzoo.models.arrays import Tree
@@ -41,8 +44,23 @@ class GibbsInputs(NamedTuple):
     rows: Regression | None = None  # a Gaussian likelihood's, which never change
     columns: Array | None = None  # the design, for any other likelihood
     curvature: Array | None = None  # roughly, of that likelihood in each weight
-    leads: Leads | None = None  # if that likelihood is of wide data
     neighbours: Array | None = None  # where the classes of a softmax share a point mass
+
+    @classmethod
+    def of(cls, target: Target, warmup: int, landmarks: Landmarks | None) -> Self:
+        weights = np.asarray(target.rows.weights)
+        start = rough_sites(target)
+        inputs = cls(target, weights.sum(), start, warmup, landmarks)
+        if target.likelihood.gaussian:
+            inputs = inputs._replace(rows=summarize(target))
+        else:
+            columns = cast(Any, design(target))
+            noise = np.asarray(target.likelihood.noise_sd(start))
+            curvature = separable_discount(target) * (columns**2 @ weights) / noise**2
+            inputs = inputs._replace(columns=columns, curvature=curvature)
+        if target.point_masses and target.point_masses["weight"][1] < target.layout.num_outputs:
+            inputs = inputs._replace(neighbours=indicators.find_neighbours(target))
+        return jax.device_put(inputs)
 
 
 class State(NamedTuple):
@@ -50,14 +68,12 @@ class State(NamedTuple):
     weights: Array  # (rows of the design, outputs)
     steps: Array  # of the collapsed walk, and of the two that take the weights along
     spacing: Array  # of the candidates for a local scale
-    used: Array  # each shrunk column's mean usage in warm-up
     sweeps: Array
     key: Array
 
 
 @dataclass(frozen=True)
 class GibbsKernel:
-    capacity: int | None = None  # of the weights that a point mass includes; None for any number
     chunk_size: int = 250
 
     def init(self, key: Array, inputs: GibbsInputs, chain: Any = 0) -> State:
@@ -73,20 +89,19 @@ class GibbsKernel:
             from_place = hierarchy.position(place), place.weights
             position, weights = optax.tree.where(placed, from_place, (position, weights))
         steps = jnp.full((3, len(shared)), 0.5)
-        used = jnp.zeros(len(position.local))
-        return State(position, weights, steps, jnp.ones(()), used, jnp.array(0), key)
+        return State(position, weights, steps, jnp.ones(()), jnp.array(0), key)
 
     def step(self, state: State, inputs: GibbsInputs) -> tuple[State, tuple[Draw, Tree]]:
         hierarchy = Hierarchy(inputs.target)
         outputs = state.weights.shape[1]
-        keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 5))
+        keys = jax.random.split(jax.random.fold_in(state.key, state.sweeps), (outputs + 1, 4))
         adaptation = (state.sweeps < inputs.warmup) * (1 + state.sweeps / 5) ** -0.6
         update: Any = partial(self._update_output, hierarchy, inputs, adaptation)
-        new, (spoiled, included) = jax.lax.scan(update, state, (jnp.arange(outputs), keys[1:]))
+        new, spoiled = jax.lax.scan(update, state, (jnp.arange(outputs), keys[1:]))
         if inputs.rows is None:
             new = _update_all(hierarchy, inputs, adaptation, new, keys[0])
         if inputs.landmarks and inputs.landmarks.modes:
-            new = _jump(hierarchy, inputs, inputs.landmarks.modes, new, keys[0, 4])
+            new = _jump(hierarchy, inputs, inputs.landmarks.modes, new, keys[0, 3])
         finite = jnp.isfinite(new.weights).all()
         state = optax.tree.where(finite, new, state)._replace(sweeps=state.sweeps + 1)
 
@@ -94,36 +109,25 @@ class GibbsKernel:
         draw = Draw(
             unstack(inputs.target, state.weights), scales.local, scales.shared, scales.parameters
         )
-        statistics = {"diverging": spoiled.any() | ~finite}
-        if self.capacity:
-            statistics["overflow"] = included.max() > self.capacity
-        return state, (draw, statistics)
+        return state, (draw, {"diverging": spoiled.any() | ~finite})
 
     def _update_output(
         self, hierarchy: Hierarchy, inputs: GibbsInputs, adaptation: Array, state: State, plan: Any
-    ) -> tuple[State, tuple[Array, Array]]:
+    ) -> tuple[State, Array]:
         output, keys = plan
         position = state.position
         spacing = state.spacing
         rows = self._rows(hierarchy, inputs, state, output, keys[0])
         held = partial(_held, inputs.total_weight, state.weights, output)
-        included = jnp.array(0)
         stuck = jnp.array(False)
         if hierarchy.num_sites and inputs.neighbours is None:
-            position, moved, included, stuck = update_local(
+            position, moved, stuck = update_local(
                 hierarchy, rows, held, output, position, state.weights, spacing, keys[1]
             )
             spacing = jnp.minimum(spacing * jnp.exp(adaptation * (moved - _MOVING)), 5)
         walk = Walk(state.steps[0], adaptation)
         point, walk, spoiled = collapsed(hierarchy, rows, held, output, position, walk, keys[2])
-        used = state.used
-        own_scales = hierarchy.shape[1] == state.weights.shape[1]
-        if isinstance(rows, Wide) and hierarchy.can_swap and own_scales:
-            rate = (adaptation > 0) * 2 / (2 + state.sweeps)
-            used += rate * (rivals.usage(rows, point, output) - used)
-            point = rivals.trade(rows, point, output, used, keys[4])
-        size = rows.capacity if isinstance(rows, Sparse) else num_normals(rows)
-        standard = jax.random.normal(keys[3], (size,))
+        standard = jax.random.normal(keys[3], (num_normals(rows),))
         level = point.level
         weights = rows.draw(point.kernel, level.variances[:, output], level.noise, standard)
         return state._replace(
@@ -131,12 +135,11 @@ class GibbsKernel:
             weights=state.weights.at[:, output].set(weights),
             steps=state.steps.at[0].set(walk.steps),
             spacing=spacing,
-            used=used,
-        ), (spoiled | stuck, included)
+        ), spoiled | stuck
 
     def _rows(
         self, hierarchy: Hierarchy, inputs: GibbsInputs, state: State, output: Array, key: Array
-    ) -> Any:
+    ) -> Regression:
         target = inputs.target
         columns = inputs.columns
         rows = inputs.rows
@@ -147,13 +150,13 @@ class GibbsKernel:
             latent = target.likelihood.augment(key, predictor, parameters, target.rows, output)
             if target.rows.offset is not None:
                 latent = latent.shifted(-target.rows.offset)
-            wide = self.capacity or len(columns) > columns.shape[1]
+            wide = len(columns) > columns.shape[1]
             rows = (
                 Wide.of(columns, latent)
                 if wide
                 else Tall.of(columns, latent, state.weights[:, output])
             )
-        return Sparse(rows, self.capacity) if self.capacity else rows
+        return rows
 
 
 def _predictor(inputs: GibbsInputs, weights: Array) -> Array:
@@ -187,12 +190,6 @@ def _update_all(
         standard = jax.random.normal(keys[1], (len(weights),))
         shift = (standard * jnp.sqrt(total) - jnp.sum(precision * weights, 1)) / total
         weights += jnp.where(total < 1e199, shift, 0.0)[:, None]
-    if inputs.leads is not None:
-        assert inputs.columns is not None
-        fit = partial(target.log_likelihood, parameters=hierarchy.level(position).parameters)
-        held = position.local, weights, _predictor(inputs, weights)
-        local, weights = relocate(fit, inputs.columns, inputs.leads, held, keys[3])
-        position = position._replace(local=local)
     if len(position.shared):
         assert inputs.curvature is not None
 

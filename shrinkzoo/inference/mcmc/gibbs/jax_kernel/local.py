@@ -11,9 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from shrinkzoo.inference.mcmc.gibbs.hierarchy import Hierarchy, Level, Position
-from shrinkzoo.inference.mcmc.gibbs.scan import Menu, pick, reachable, scan
-from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy, Level, Position
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.scan import Menu, pick, reachable, scan
 
 CANDIDATES = 8
 
@@ -21,7 +20,6 @@ CANDIDATES = 8
 class Outcome(NamedTuple):
     position: Position
     moved: Array  # the share of the scales that changed
-    included: Array  # the most weights that a sparse scan held
     stuck: Array  # whether some scale had no way to move
 
 
@@ -51,9 +49,7 @@ def update_local(
         fit = squares / menu.variances + members * jnp.log(menu.variances)
         chosen = pick(menu.log_prior - fit / 2, jnp.ones(()), uniforms[1])
         position = position._replace(local=menu.at(points, chosen)[:, None])
-        return Outcome(
-            position, jnp.mean(chosen != current, dtype=float), jnp.array(0), jnp.array(False)
-        )
+        return Outcome(position, jnp.mean(chosen != current, dtype=float), jnp.array(False))
 
     own = weights[:count, output, None] ** 2
     if sharing > 1:  # the other classes' weights have the same scale
@@ -61,19 +57,14 @@ def update_local(
         fit = others / menu.variances + (sharing - 1) * jnp.log(menu.variances)
         menu = menu._replace(log_prior=menu.log_prior - fit / 2)
     scan_only = hierarchy.point_mass or prior.tied
-    stuck = jnp.array(False)
     if not scan_only:
         # First given the weights, which also reaches the scales that the scan finds too loud.
         given = menu.log_prior - own / menu.variances / 2
         menu = menu._replace(current=pick(given, jax.lax.rsqrt(menu.variances), uniforms[1]))
 
     variances = level.variances[:, output].at[:count].set(menu.at(menu.variances, menu.current))
-    if isinstance(rows, Sparse):
-        chosen, included = rows.scan(variances, level.noise, menu)
-    else:
-        chosen = scan(rows, variances, level.noise, menu, backward < 0.5)
-        included = jnp.array(0)
-        stuck = scan_only & jnp.any(reachable(rows, level.noise, menu).sum(1) == 1)
+    chosen = scan(rows, variances, level.noise, menu, backward < 0.5)
+    stuck = scan_only & jnp.any(reachable(rows, level.noise, menu).sum(1) == 1)
     local = position.local.at[:, slot].set(menu.at(points, chosen))
     if prior.tied:
         errors = jax.lax.map(
@@ -82,7 +73,7 @@ def update_local(
         )
         local = jnp.where(jnp.log(test) < errors[1] - errors[0], local, position.local)
     moved = jnp.mean(chosen != menu.current, dtype=float)
-    return Outcome(position._replace(local=local), moved, included, stuck)
+    return Outcome(position._replace(local=local), moved, stuck)
 
 
 def _line(

@@ -1,0 +1,1 @@
+"""The Gibbs kernel for CPUs, whose sweep is linear in the rows and in the predictors."""
