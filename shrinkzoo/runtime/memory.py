@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from shrinkzoo.errors import InputError
 
 SETTING = "SHRINKZOO_MEMORY_GB"
@@ -14,6 +16,8 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _CELL_BYTES = 40  # for a float, and the copies of it at the peak of making and using a table
 _COLUMN_BYTES = 1000  # for a column's name, and the objects that describe it
+_BLOCK_CELLS = 2_000_000
+_ALIGNMENT = 64  # bytes
 
 
 def memory_limit() -> float:
@@ -55,6 +59,19 @@ def _cgroup_limit_files() -> Iterator[Path]:
             parts = parts[1:]
         for depth in range(len(parts) + 1):
             yield root.joinpath(*parts[:depth], name)
+
+
+def blocks(count: int, cells_each: int, most: int = _BLOCK_CELLS) -> Iterator[slice]:
+    """Runs of `count` rows or columns, short enough that a copy of one takes little memory."""
+    size = max(1, most // max(1, cells_each))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def aligned_empty(rows: int, columns: int) -> np.ndarray:
+    """A matrix of floats that JAX can use on a CPU without a copy."""
+    buffer = np.empty(rows * columns + _ALIGNMENT // 8)
+    start = -buffer.ctypes.data % _ALIGNMENT // 8
+    return buffer[start : start + rows * columns].reshape(rows, columns)
 
 
 def gigabytes(size: float) -> str:
