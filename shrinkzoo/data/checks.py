@@ -11,9 +11,10 @@ from shrinkzoo.data.alignment import require_same_order, warn_unless_aligned
 from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, listing
-from shrinkzoo.runtime.memory import require_room_for_table
+from shrinkzoo.runtime.memory import aligned_empty, blocks, require_room_for_table
 
 _LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
+_COPIED_CELLS = 20_000_000  # at once
 
 
 def as_table(X: Any) -> pd.DataFrame:
@@ -40,14 +41,14 @@ def has_names(X: Any) -> bool:
 def _unnamed_table(X: Any) -> pd.DataFrame:
     """An array, a sparse matrix or a list of rows as a frame with columns x0, x1 and so on."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
-    if len(shape) == 2:  # a sparse or memory-mapped matrix takes little memory so far
+    if len(shape) == 2 and type(X) is not np.ndarray:  # if sparse or mapped, it is small so far
         require_room_for_table(shape[0], shape[1], "As a dense table, X")
     if issparse(X):
         X = X.toarray()
     array = _as_array(X, "X")
     if array.ndim not in (1, 2):
         raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}.")
-    frame = pd.DataFrame(array).infer_objects()
+    frame = pd.DataFrame(array, copy=False).infer_objects()
     return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
 
 
@@ -138,10 +139,13 @@ def _parse_objects(column: pd.Series, name: str) -> pd.Series:
 
 def as_matrix(frame: pd.DataFrame) -> np.ndarray:
     """A new array, with NaN for missing values."""
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        matrix = frame.to_numpy(dtype=float, na_value=np.nan)
-        if not (np.abs(matrix) > _LARGEST).any():
-            return np.array(matrix, order="C")
+    if all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        matrix = aligned_empty(*frame.shape)
+        for part in blocks(frame.shape[1], len(frame), _COPIED_CELLS):
+            matrix[:, part] = frame.iloc[:, part].to_numpy(dtype=float, na_value=np.nan)
+        highest = np.fmax.reduce(matrix, axis=None, initial=0)  # these two pass over NaN
+        if max(highest, -np.fmin.reduce(matrix, axis=None, initial=0)) <= _LARGEST:
+            return matrix
     return np.column_stack(
         [as_numbers(frame[x], f"Column {x!r}", allow_missing=True) for x in frame]
     )

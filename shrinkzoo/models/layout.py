@@ -1,6 +1,7 @@
 """What a model takes from the data besides its rows: sizes, and units."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +18,14 @@ class Layout:
     unshrunk: tuple[int, ...] = ()
     groups: Groups = field(default_factory=Groups)  # of the shrunk inputs, if they share scales
 
-    @property
+    @cached_property
     def shrunk(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(self.num_inputs), self.unshrunk)
+        return np.delete(np.arange(self.num_inputs), list(self.unshrunk))
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """What puts the shrunk inputs, followed by the unshrunk ones, back in their places."""
-        return np.argsort([*self.shrunk, *self.unshrunk])
+        return np.argsort(np.append(self.shrunk, self.unshrunk))
 
     @property
     def free_outputs(self) -> int:

@@ -49,6 +49,10 @@ class Rows:
         """These rows on the host, to be learned from."""
         return self._mapped(self.inputs.take(rows).unpadded(), lambda values: values[rows])
 
+    def counted(self) -> Self:
+        """The rows that have any weight."""
+        return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+
     def joined(self, later: Self) -> Self:
         inputs = self.inputs.joined(later.inputs)
         return self._mapped(inputs, lambda *parts: np.concatenate(parts), later)

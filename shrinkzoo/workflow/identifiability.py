@@ -22,7 +22,7 @@ def vet(target: Target) -> list[str]:
         ]
     if not (target.model.terms and target.shrunk_shapes and target.prior.vague):
         return []
-    rows = target.rows.take(np.flatnonzero(target.rows.weights))
+    rows = target.rows.counted()
     inputs = rows.inputs.columns(target.layout.shrunk)
     if target.prior.flat:
         _require_identified(target, inputs)

@@ -44,8 +44,10 @@ def _imputed(features: Features, matrix: np.ndarray) -> np.ndarray:
         for name in term
         if term[name] == "gap"
     }
+    if not missing:
+        return np.broadcast_to(False, matrix.shape)
     imputed = np.zeros(matrix.shape, bool, order="F")
-    for place, term in enumerate(terms if missing else []):
+    for place, term in enumerate(terms):
         for name in missing.keys() & recipe.reads(term):
             imputed[:, place] |= missing[name]
     return imputed

@@ -11,8 +11,10 @@ from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
 from shrinkzoo.data.design.terms import Predictors, Recipe, count_missing
 from shrinkzoo.errors import InputError, listing, suggestion
+from shrinkzoo.runtime.memory import aligned_empty, blocks
 
 _FIRST_ROWS = 100  # enough to show that most columns are not constant
+_LOCATED = 128  # columns at once
 _UNNAMED_INDEX = (
     " If that was a file's unnamed first column, it holds row labels and is no longer read as a "
     "predictor. Fit again, or name it x0 in the file's header."
@@ -21,6 +23,16 @@ _UNNAMED_INDEX = (
 
 def locate(values: np.ndarray, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre, and its root mean square about that: 0 if only rounding varies."""
+    if values.ndim == 1 or values.shape[1] <= _LOCATED:
+        return _locate(values, weights, centred)
+    parts = [_locate(values[:, x], weights, centred) for x in blocks(values.shape[1], 1, _LOCATED)]
+    centre, size = np.concatenate(parts, axis=1)
+    return centre, size
+
+
+def _locate(
+    values: np.ndarray, weights: np.ndarray, centred: bool
+) -> tuple[np.ndarray, np.ndarray]:
     centre = np.average(values, axis=0, weights=weights)
     if not centred:
         centre = 0.0 * centre
@@ -83,7 +95,7 @@ class Features:
             scale=scale.tolist(),
             constants=_constants(table, recipe, weights) if may_have_constants else {},
         )
-        return features, features._standardize(values if used.all() else values[:, used])
+        return features, features._standardize(values if used.all() else _only(values, used))
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns in use: matched by name if both tables have names, else by position."""
@@ -135,6 +147,8 @@ class Features:
 
         A column's name does not stand for its missing-value indicator.
         """
+        if not names:
+            return ()
         terms = [":".join(x) if "gap" not in x.values() else None for x in self.recipe.terms]
         known = [*self.columns, *self.names, *filter(None, terms)]
         for name in sorted(names - set(known)):
@@ -204,6 +218,12 @@ def _constants(table: pd.DataFrame, recipe: Recipe, weights: np.ndarray) -> dict
         if column.nunique() <= 1:
             constants[name] = levels(column)
     return constants
+
+
+def _only(values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The columns that a mask marks."""
+    kept = aligned_empty(len(values), int(used.sum()))
+    return values.take(np.flatnonzero(used), axis=1, out=kept, mode="clip")  # else it buffers
 
 
 def _is_one_row(X: Any) -> bool:

@@ -62,7 +62,8 @@ class Observed(NamedTuple):
             imputed = dict(zip(inputs, values.T, strict=True))
             for index, name in enumerate(self.names):
                 self.numbers[rows, index] = imputed[name, None]
-        np.copyto(self.numbers, np.array(means), where=np.isnan(self.numbers))
+        if lacking.any():
+            np.copyto(self.numbers, np.array(means), where=np.isnan(self.numbers))
         return Filled(self, rows, imputed)
 
     def _inputs(self, columns: list[str], levels: list[str | None], rows: np.ndarray) -> np.ndarray:

@@ -21,10 +21,12 @@ from shrinkzoo.data.design.filling import Filled, Observed
 from shrinkzoo.data.design.formula import Factor
 from shrinkzoo.data.design.imputation import Imputer
 from shrinkzoo.errors import listing
-from shrinkzoo.runtime.memory import require_memory
+from shrinkzoo.runtime.memory import blocks, require_memory
 from shrinkzoo.runtime.progress import notify
 
 _COPIES = 6  # of the design matrix, at the peak of posing a problem
+_PLAIN_COPIES = 3  # if it is the table's own numbers, and none is missing
+_AVERAGED = 128  # columns at once
 _NOTICES = 5  # of interactions with empty cells
 
 
@@ -68,8 +70,10 @@ class Recipe:
         terms = _assign_roles(products, kinds, expressions, centred)
         as_numbers, as_categories = _uses(terms)
         numeric = [name for name in kinds if name in as_numbers]
+        incomplete = find_gaps(table[list(kinds)])[weights > 0].any(0)
+        copies = _COPIES if incomplete.any() else _PLAIN_COPIES
         require_memory(
-            _COPIES * 8 * len(table) * len(numeric), "This table", "Fit to fewer rows or columns."
+            copies * 8 * len(table) * len(numeric), "This table", "Fit to fewer rows or columns."
         )
         references = formula.references if formula else {}
         categories = {
@@ -78,9 +82,7 @@ class Recipe:
             if name in as_categories
         }
         observed = Observed.of(table, numeric, categories, warn=False)
-        known = weights @ ~np.isnan(observed.numbers)
-        means = weights @ np.nan_to_num(observed.numbers) / np.where(known > 0, known, 1)
-        incomplete = find_gaps(table[list(kinds)])[weights > 0].any(0)
+        means = _known_means(observed.numbers, weights)
         recipe = cls(
             terms=terms + [{name: "gap"} for name in compress(kinds, incomplete)],
             means=dict(zip(numeric, means.tolist(), strict=True)),
@@ -218,6 +220,17 @@ class Recipe:
             values[:, len(names) : len(names) + len(block.names)] = block.values
             names += block.names
         return Predictors(names, values, np.repeat(np.arange(len(widths)), widths))
+
+
+def _known_means(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each column, without its missing values; 0 if it has no others."""
+    means = np.empty(numbers.shape[1])
+    for part in blocks(len(means), 1, _AVERAGED):
+        is_known = ~np.isnan(numbers[:, part])
+        known = weights @ is_known
+        totals = weights @ np.where(is_known, numbers[:, part], 0)
+        means[part] = totals / np.where(known > 0, known, 1)
+    return means
 
 
 def _assign_roles(

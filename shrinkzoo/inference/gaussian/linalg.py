@@ -18,6 +18,9 @@ from shrinkzoo.inference.base import KEPT_BYTES
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods.law import Augmented
+from shrinkzoo.runtime.memory import blocks
+
+_DESIGN_CELLS = 4_000_000  # that are transposed at once
 
 
 def require_linear(method: str, target: Target) -> None:
@@ -51,10 +54,14 @@ def block_widths(target: Target) -> dict[str, int]:
 def design(target: Target) -> np.ndarray:
     """A row per coefficient of one output, shrunk ones first, and a column per row."""
     inputs = jax.device_get(target.rows.inputs)
-    blocks: Arrays = {}
-    for term in target.model.terms:
-        blocks |= term.columns(inputs, target.layout)
-    return np.concatenate([blocks[name].T for name in target.shapes])
+    width = sum(block_widths(target).values())
+    matrix = np.empty((width, len(inputs)))
+    for part in blocks(len(inputs), width, _DESIGN_CELLS):
+        columns: Arrays = {}
+        for term in target.model.terms:
+            columns |= term.columns(inputs.take(part), target.layout)
+        np.concatenate([columns[name].T for name in target.shapes], out=matrix[:, part])
+    return matrix
 
 
 def weighted_table(target: Target) -> np.ndarray:
@@ -82,8 +89,8 @@ def unstack(target: Target, weights: Array) -> Tree:
     shrunk = len(target.layout.shrunk)
     if weights.shape[1] > 1:  # wide blocks sum to zero over the classes
         weights = weights.at[shrunk:].add(-weights[shrunk:].mean(1, keepdims=True))
-    blocks = split(target, weights)
-    return {term.name: term.assemble(blocks, target.layout) for term in target.model.terms}
+    parts = split(target, weights)
+    return {term.name: term.assemble(parts, target.layout) for term in target.model.terms}
 
 
 def log_det(root: Array) -> Array:

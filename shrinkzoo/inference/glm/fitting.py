@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import jax
@@ -13,6 +14,7 @@ from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.memory import blocks
 
 RANK_TOLERANCE = 1e-11  # of the largest singular value, below which a direction is rounding
 _WIDEST_PREDICTOR = 10.0  # the sd of one pseudo-observation of it, which bounds separable classes
@@ -20,6 +22,7 @@ _MAX_STEPS = 60
 _HALVINGS = 12
 _SETTLED = 1e-3  # nats
 _CELLS = 4_000_000  # of a table, that are factored at once
+_CACHED_CELLS = 100_000  # that stay in a core's cache
 
 
 class Estimate(NamedTuple):
@@ -46,13 +49,16 @@ class Estimate(NamedTuple):
     @property
     def _blocks(self) -> np.ndarray:
         count, outputs = self.weights.shape
-        blocks = np.einsum("cacb->cab", self.covariance.reshape(count, outputs, count, outputs))
+        own = np.einsum("cacb->cab", self.covariance.reshape(count, outputs, count, outputs))
         centring = np.eye(outputs) - (outputs > 1) / outputs
-        return centring @ blocks @ centring
+        return centring @ own @ centring
 
 
 class Glm(ABC):
-    """A design matrix, shrunk columns first, with a likelihood and no prior."""
+    """A design matrix, shrunk columns first, with a likelihood and no prior.
+
+    `design` and `matrix` are in column-major order, and may be the same array.
+    """
 
     def __init__(
         self, likelihood: Likelihood, rows: Rows, matrix: np.ndarray, num_shrunk: int, outputs: int
@@ -102,7 +108,7 @@ class Glm(ABC):
 
     def dispersion(self, estimate: Estimate) -> float:
         """How much more the rows' scores vary than the likelihood and the weights imply."""
-        score, information = self._by_row(estimate)
+        score, information = self.by_row(estimate)
         return float(np.sum(score**2) / (np.trace(information, axis1=1, axis2=2).sum() + 1e-300))
 
     def most_influential(self, estimate: Estimate) -> np.ndarray:
@@ -111,14 +117,14 @@ class Glm(ABC):
         There must be a single output.
         """
         chosen = self.design[:, estimate.columns]
-        score, information = map(np.ravel, self._by_row(estimate))
+        score, information = map(np.ravel, self.by_row(estimate))
         left = 1 - information * np.sum(chosen @ estimate.covariance * chosen, axis=1)
         is_free = (left > 1e-6) & (information > 0)
         studentized = score**2 / np.where(is_free, information * left, np.inf)
         cook = studentized * (1 - left) / np.maximum(left, 1e-6)
         return np.unique([studentized.argmax(), cook.argmax()])
 
-    def _by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    def by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
         """The score and the information of each of `rows`."""
         return estimate.expansion.score, estimate.expansion.information
 
@@ -129,7 +135,18 @@ class Glm(ABC):
     def curvature(self, expansion: Expansion) -> np.ndarray:
         """The diagonal of that for all columns, as (columns, outputs)."""
         by_row = np.diagonal(expansion.information, axis1=1, axis2=2)
-        return np.einsum("rc,rc,ro->co", self.matrix, self.matrix, by_row) + 1e-100
+        return self.squared_products(by_row) + 1e-100
+
+    def squared_products(self, by_row: np.ndarray) -> np.ndarray:
+        """(matrix ∘ matrix)ᵀ · by_row, for values of shape (rows, outputs)."""
+        if np.all(by_row == by_row[:1]):  # as under Gaussian noise
+            return self._squared_lengths[:, None] * by_row[:1]
+        parts = blocks(self.matrix.shape[1], len(self.matrix), _CACHED_CELLS)
+        return np.concatenate([self.matrix[:, part].T ** 2 @ by_row for part in parts])
+
+    @cached_property
+    def _squared_lengths(self) -> np.ndarray:
+        return np.vecdot(self.matrix.T, self.matrix.T)
 
     @abstractmethod
     def log_likelihood(self, predictor: np.ndarray, parameters: Arrays) -> float:
@@ -148,17 +165,23 @@ class LeastSquares(Glm):
     def __init__(
         self, likelihood: Likelihood, rows: Rows, matrix: np.ndarray, num_shrunk: int, outputs: int
     ) -> None:
-        table = triangular(matrix, rows.response["y"][:, None], np.sqrt(rows.weights))
         super().__init__(likelihood, rows, matrix, num_shrunk, outputs)
-        self.matrix = table[:, :-1]
-        self._response = table[:, -1:]
+        roots = np.sqrt(rows.weights)
+        outcome = rows.response["y"][:, None]
+        self.response = outcome * roots[:, None]  # a column, with the rows of `matrix`
+        if len(matrix) > matrix.shape[1] + 1:
+            table = np.asfortranarray(triangular(matrix, outcome, roots))
+            self.matrix = table[:, :-1]
+            self.response = table[:, -1:]
+        elif np.any(roots != 1):
+            self.matrix = np.multiply(matrix, roots[:, None], order="F")
         self._known_noise = getattr(likelihood, "noise", None)
 
     @property
     def roots(self) -> np.ndarray:
         return np.ones((len(self.matrix), 1))
 
-    def _by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    def by_row(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
         information = self.rows.weights[:, None] * estimate.expansion.information[0]
         predictor = self.design[:, estimate.columns] @ estimate.weights
         return information * (self.rows.response["y"][:, None] - predictor), information[..., None]
@@ -170,16 +193,16 @@ class LeastSquares(Glm):
     def _maximize(
         self, basis: np.ndarray, penalty: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Expansion]:
-        pull = basis.T @ self._response
+        pull = basis.T @ self.response
         spare = self.rows.weights.sum() * max(1 - basis.shape[1] / self.num_rows, 1 / self.num_rows)
-        least_noise = 1e-12 * np.linalg.norm(self._response) / np.sqrt(spare) + 1e-100
+        least_noise = 1e-12 * np.linalg.norm(self.response) / np.sqrt(spare) + 1e-100
         coordinates = pull
         for _ in range(4 if penalty.any() else 1):  # the noise and the shrinkage, in turn
-            misfit = np.sum((self._response - basis @ coordinates) ** 2)
+            misfit = np.sum((self.response - basis @ coordinates) ** 2)
             noise = self._known_noise or max(np.sqrt(misfit / spare), least_noise)
             hessian = np.eye(len(pull)) / noise**2 + penalty
             coordinates = np.linalg.lstsq(hessian, pull / noise**2)[0] if penalty.any() else pull
-        residuals = self._response - basis @ coordinates
+        residuals = self.response - basis @ coordinates
         expansion = Expansion(
             log_likelihood=self._value(np.sum(residuals**2), noise),
             score=residuals / noise**2,
@@ -269,6 +292,6 @@ def triangular(matrix: np.ndarray, responses: np.ndarray, roots: np.ndarray) -> 
 
 def _sandwich(matrix: np.ndarray, information: np.ndarray) -> np.ndarray:
     outputs = range(information.shape[1])
-    blocks = [[matrix.T * information[:, a, b] @ matrix for b in outputs] for a in outputs]
+    parts = [[matrix.T * information[:, a, b] @ matrix for b in outputs] for a in outputs]
     size = matrix.shape[1] * len(outputs)
-    return np.transpose(blocks, (2, 0, 3, 1)).reshape(size, size)
+    return np.transpose(parts, (2, 0, 3, 1)).reshape(size, size)

@@ -5,20 +5,25 @@ of them is then put back alone.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from shrinkzoo.inference.glm.fitting import Estimate, Glm
 from shrinkzoo.inference.glm.search import Search
+from shrinkzoo.models.design import DenseDesign, Design
 from shrinkzoo.models.joint import Target
+from shrinkzoo.models.layout import Layout
+from shrinkzoo.runtime.memory import blocks
 
 _FAR = 6.0  # times the distance from a column's median that three fifths of its values are within
 _BREAK = 2.0  # a ratio of two such distances, that sets the rows beyond it apart from a long tail
 _MAX_GROUPS = 12
 _SAMPLE = 500  # rows that tell what is usual
 _CELLS = 2_000_000  # of the design, on which the refits are made
+_MAX_CELLS = 10_000_000  # beyond which those select among the predictors that score best alone
+_FEWEST_SCREENED = 2000
 _ALL_COLUMNS = 100  # weights, up to which the refits select none
 _BY_CHANCE = 1e-5
 _SHIFT = 3.0, 0.25  # that counts, in standard errors and as a share of the coefficient
@@ -80,23 +85,12 @@ def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
 
 def _far_out(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> list[Suspects]:
     """In the columns that have the most extreme values, the rows beyond the widest break."""
-    counted = np.flatnonzero(weights)
-    some = counted[:: 1 + len(counted) // _SAMPLE]
-    ascending = np.sort(np.where(imputed[some], np.inf, matrix[some]), axis=0)
-    counts = np.sum(~imputed[some], axis=0)
-    medians = np.nan_to_num(_at_ranks(ascending, (counts - 1) // 2), posinf=0)
-    distances = np.sort(np.abs(ascending - medians), axis=0)
-    # In a column that is mostly one value, what is usual is told by the others, if they are enough.
-    num_others = counts - np.sum(distances == 0, axis=0)
-    usual = _at_ranks(distances, counts - 1 - np.minimum(2 * counts // 5, num_others // 2))
-    usual[num_others < 5] = np.inf
-    observed = (weights > 0)[:, None] & ~imputed
-    highest = matrix.max(0, where=observed, initial=-1e300)
-    lowest = matrix.min(0, where=observed, initial=1e300)
-    reach = np.maximum(highest - medians, medians - lowest) / usual
+    parts = blocks(matrix.shape[1], min(len(matrix), _SAMPLE))
+    figures = [_extent(matrix[:, part], weights, imputed[:, part]) for part in parts]
+    medians, usual, reach = np.concatenate([np.empty((3, 0)), *figures], axis=1)
     groups = []
     for column in np.argsort(-reach)[: min(_MAX_GROUPS, np.sum(reach > _FAR))]:
-        rows = np.flatnonzero(observed[:, column])
+        rows = np.flatnonzero((weights > 0) & ~imputed[:, column])
         values = matrix[rows, column]
         distance = np.abs(values - medians[column]) / usual[column]
         order = np.argsort(-distance)[: np.sum(distance > _FAR) + 1]
@@ -110,6 +104,27 @@ def _far_out(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> li
     return groups
 
 
+def _extent(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> np.ndarray:
+    """Each column's median, a usual distance from that, and the greatest in units of the usual."""
+    counted = np.flatnonzero(weights)
+    some = counted[:: 1 + len(counted) // _SAMPLE]
+    ascending = np.asfortranarray(np.where(imputed[some], np.inf, matrix[some]))
+    ascending.sort(axis=0)
+    counts = np.sum(~imputed[some], axis=0)
+    medians = np.nan_to_num(_at_ranks(ascending, (counts - 1) // 2), posinf=0)
+    distances = np.sort(np.abs(ascending - medians), axis=0)
+    # In a column that is mostly one value, what is usual is told by the others, if they are enough.
+    num_others = counts - np.sum(distances == 0, axis=0)
+    usual = _at_ranks(distances, counts - 1 - np.minimum(2 * counts // 5, num_others // 2))
+    usual[num_others < 5] = np.inf
+    observed: Any = (
+        True if weights.all() and not imputed.any() else (weights > 0)[:, None] & ~imputed
+    )
+    highest = matrix.max(0, where=observed, initial=-1e300)
+    lowest = matrix.min(0, where=observed, initial=1e300)
+    return np.stack([medians, usual, np.maximum(highest - medians, medians - lowest) / usual])
+
+
 def _at_ranks(ascending: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return np.take_along_axis(ascending, ranks[None], 0)[0]
 
@@ -121,23 +136,28 @@ def _by_refitting(
     far = np.unique(np.concatenate([[], *(group.rows for group in suspects)])).astype(int)
     others = np.setdiff1d(np.flatnonzero(target.rows.weights), far)
     # An imputed row fits worse than others, and far worse if a suspect went into its imputation.
-    whole = others[~imputed[others].any(1)]
+    whole = others[~imputed.any(1)[others]]
     columns = [group.column for group in suspects if group.column is not None]
-    others = whole if 2 * len(whole) > len(others) else others[~imputed[others][:, columns].any(1)]
+    others = whole if 2 * len(whole) > len(others) else others[~imputed[:, columns].any(1)[others]]
     if len(others) < max(10, len(far)):
         return None
     step = 1 + len(others) // max(2000, _CELLS // target.num_weights)
     kept = np.union1d(others[::step], far)
+    among = len(target.layout.shrunk)
+    places = np.arange(target.layout.num_inputs)
+    if len(kept) * among > _MAX_CELLS and among > _FEWEST_SCREENED:
+        places = _screened(target, others, columns, max(_MAX_CELLS // len(kept), _FEWEST_SCREENED))
+        target = _on_inputs(target, places)
     rows = target.rows.subset(kept)
     weights = rows.weights * np.where(np.isin(kept, far), 1, step)
     clean = Glm.of(replace(target, rows=rows.reweighted(weights * ~np.isin(kept, far))))
-    search = Search(clean)
+    search = Search(clean, among)
     is_small = target.num_weights <= _ALL_COLUMNS and 5 * target.num_weights <= len(others)
     first = search.full if is_small and search.full else search.stepwise(clean.fit(clean.wide))
     if clean.num_rows < len(first.columns) + 8:
         return None
 
-    inputs = [*target.layout.shrunk, *target.layout.unshrunk]
+    inputs = places[[*target.layout.shrunk, *target.layout.unshrunk]].tolist()
 
     def judge(groups: list[Suspects]) -> list[Influence]:
         cleared = weights * ~np.isin(kept, [row for group in groups for row in group.rows])
@@ -164,6 +184,29 @@ def _by_refitting(
     return found and judge([influence.suspects for influence in found])
 
 
+def _screened(target: Target, rows: np.ndarray, suspected: list[int], count: int) -> np.ndarray:
+    """The unshrunk inputs, the suspected, and those that score best alone on these rows."""
+    unshrunk = np.array(target.layout.unshrunk, int)
+    weights = target.rows.weights * np.isin(np.arange(len(target.rows)), rows)
+    glm = Glm.of(_on_inputs(target, np.union1d(unshrunk, [0])).reweighted(weights))
+    score, information = glm.by_row(glm.fit(glm.wide))
+    inputs = target.rows.inputs
+    assert isinstance(inputs, Design)
+    curvature = inputs.squared_products(np.trace(information, axis1=1, axis2=2))
+    gains = np.sum((score.T @ inputs.to_dense()) ** 2, axis=0) / (curvature + 1e-300)
+    return np.unique(
+        np.concatenate([unshrunk, np.array(suspected, int), np.argsort(-gains)[:count]])
+    )
+
+
+def _on_inputs(target: Target, places: np.ndarray) -> Target:
+    """With only these inputs, in ascending order and with all the unshrunk ones."""
+    unshrunk = tuple(places.searchsorted(target.layout.unshrunk).tolist())
+    layout = Layout(len(places), target.layout.num_outputs, unshrunk)
+    rows = replace(target.rows, inputs=DenseDesign(target.rows.inputs.columns(places)))
+    return replace(target, layout=layout, rows=rows)
+
+
 def _compare(
     clean: Glm, without: Estimate, within: Estimate, group: Suspects, inputs: list[int]
 ) -> Influence:
@@ -173,7 +216,7 @@ def _compare(
     freedom = min(len(group.rows), len(without.columns) + 1) * clean.outputs
     # Large weights, or too little noise in the likelihood, would make every row significant.
     dispersion = max(clean.dispersion(without), 1)
-    if without.log_likelihood - displaced < dispersion * chi2.isf(_BY_CHANCE, freedom) / 2:
+    if without.log_likelihood - displaced < dispersion * chdtri(freedom, _BY_CHANCE) / 2:
         return Influence(group, [], {})
     change = np.abs(within.weights[: len(without.columns)] - without.weights)
     errors = change / np.sqrt(np.maximum(dispersion * without.variances, 1e-300))

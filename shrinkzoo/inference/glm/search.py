@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkzoo.inference.glm.collinear import COLLINEAR, Remainders, find_remainders
 from shrinkzoo.inference.glm.fitting import Estimate, Glm, triangular, whitening
+from shrinkzoo.runtime.memory import blocks
 
 _ROUNDS = 12
 _MAX_SELECTED = 200  # weights
@@ -18,10 +19,11 @@ _MAX_DROPPED = 30
 class Search:
     """Finds the columns that the data plainly call for."""
 
-    def __init__(self, glm: Glm) -> None:
+    def __init__(self, glm: Glm, among: int = 0) -> None:
+        """Its shrunk columns may be the best of a larger number, `among`."""
         self.glm = glm
         # In nats: about one in twenty-five searches of pure noise adds a column.
-        self.price = math.log(max(glm.num_shrunk, 1)) + 1.5 * glm.outputs + 0.5
+        self.price = math.log(max(glm.num_shrunk, among, 1)) + 1.5 * glm.outputs + 0.5
         self._room = min(int(glm.num_rows) // 2, _MAX_SELECTED // glm.outputs)
 
     @cached_property
@@ -93,25 +95,34 @@ class Search:
 
     def _forward(self, estimate: Estimate) -> list[int]:
         roots, residuals = self._working(estimate)
-        table = self.glm.matrix * roots[:, None]
-        lengths = np.sum(table**2, axis=0)
-        basis = table[:, estimate.columns] @ whitening(table[:, estimate.columns])
-        left = lengths - np.sum((basis.T @ table) ** 2, axis=0)
+        matrix = self.glm.matrix  # whose rows are scaled by the roots only in products
+        lengths = self.glm.squared_products(roots[:, None] ** 2)[:, 0]
+        chosen = matrix[:, estimate.columns] * roots[:, None]
+        basis = chosen @ whitening(chosen)
         residuals = residuals - basis @ (basis.T @ residuals)
+        both = np.hstack([residuals, basis]) * roots[:, None]
+        pulls = np.empty((len(lengths), residuals.shape[1]))
+        left = lengths.copy()
+        for part in blocks(len(lengths), both.shape[1]):
+            pulls[part], overlaps = np.hsplit(matrix[:, part].T @ both, [residuals.shape[1]])
+            left[part] -= np.sum(overlaps**2, axis=1)
         added: list[int] = []
         while len(estimate.columns) + len(added) < self._room:
             free = left > 1e-13 * lengths
-            gains = np.sum((table.T @ residuals) ** 2, axis=1) / np.where(free, 2 * left, np.inf)
+            gains = np.sum(pulls**2, axis=1) / np.where(free, 2 * left, np.inf)
             best = int(gains.argmax())
             if not gains[best] > self.price:
                 break
-            direction = table[:, best]
+            direction = matrix[:, best] * roots
             for _ in range(2):  # twice is enough to stay orthogonal
                 direction = direction - basis @ (direction @ basis)
             direction = direction / np.linalg.norm(direction)
             basis = np.column_stack([basis, direction])
-            residuals = residuals - np.outer(direction, direction @ residuals)
-            left = left - (direction @ table) ** 2
+            explained = direction @ residuals
+            overlap = (direction * roots) @ matrix
+            residuals = residuals - np.outer(direction, explained)
+            pulls -= np.outer(overlap, explained)
+            left -= overlap**2
             added.append(best)
         return added
 
@@ -140,9 +151,9 @@ class Search:
             found.append(np.flatnonzero(gains > self.price))
         if not self._is_tall or self.glm.num_rows < 3 * self.glm.num_shrunk:
             members, directions = self._remainders
-            directions = directions * roots[:, None]
-            lengths = np.sum(directions**2, axis=0)
-            gains = np.sum((directions.T @ residuals) ** 2, axis=1) / _nonzero(2 * lengths)
+            lengths = np.einsum("rs,rs,r->s", directions, directions, roots**2)
+            pulls = directions.T @ (residuals * roots[:, None])
+            gains = np.sum(pulls**2, axis=1) / _nonzero(2 * lengths)
             if np.any(gains > self.price):
                 found.append(members[gains.argmax()])
         return np.setdiff1d(np.concatenate([[], *found]).astype(int), estimate.columns)
