@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from shrinkzoo.analysis.selection.predictors import importances
+from shrinkzoo.analysis.units import pooled
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.alignment import warn_unless_aligned
 from shrinkzoo.data.backends import as_numpy_backed
@@ -97,7 +98,7 @@ class _Shrinkage(BaseEstimator):
         draws = result_of(self.fit_).draws
         if name not in draws:
             raise AttributeError("A network has no coefficients. See feature_importances_.")
-        return draws[name].mean((0, 1))
+        return pooled(draws, name).mean(0)
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """Frames and text stay as they are, since `fit` encodes them."""

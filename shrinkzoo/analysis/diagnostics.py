@@ -105,13 +105,13 @@ def misfit_notices(result: FitResult) -> list[str]:
 
 def _unresolved_signal(result: FitResult, predict: Predict) -> list[str]:
     """With far more predictors than rows, many small effects look just like noise."""
-    rows = result.rows.thinned(_SIGNAL_ROWS)
     num_rows = np.count_nonzero(result.rows.weights)
     num_shrunk = len(result.setup.layout.shrunk)
     likelihood = result.setup.likelihood
     is_known = likelihood.options().get("noise") is not None
     if not result.setup.has_coefficients or num_shrunk < _FAR_ABOVE * num_rows or is_known:
         return []
+    rows = result.rows.thinned(_SIGNAL_ROWS)
     noise = predict(likelihood.outcome_variance, rows).mean()
     signal = predict(Mixture.means, replace(rows, offset=None)).var(0).mean()
     if noise < signal:

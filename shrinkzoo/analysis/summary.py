@@ -1,5 +1,7 @@
 """The quantities by which a fit is shown, diagnosed and compared."""
 
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from shrinkzoo.inference.base import Quantities
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.packed import PackedDraws, by_column
 from shrinkzoo.models.rows import Rows
 
 _WATCHED_ROWS = 30
@@ -27,7 +30,10 @@ class Estimands(NamedTuple):
 
     @classmethod
     def of(cls, result: FitResult) -> "Estimands":
-        return _joined(_estimands(result.draws, result.setup, result.rows))
+        """In one dense array."""
+        parts = _estimands(result.draws, result.setup, result.rows)
+        quantities = _side_by_side(parts)
+        return cls(quantities.names, quantities.draws, _inputs(parts))
 
     @property
     def pooled(self) -> np.ndarray:
@@ -41,8 +47,7 @@ def watch(draws: Arrays, setup: Setup, rows: Rows) -> Quantities:
     for name in sorted(draws.keys() - others):
         names = [f"the prior's {name.removeprefix('prior_')}"] * draws[name][0, 0].size
         parts.append(_part(names, draws[name]))
-    names, values, _ = _joined(parts)
-    return Quantities(names, values)
+    return _side_by_side(parts)
 
 
 @once_per_result
@@ -50,25 +55,24 @@ def mixing(result: FitResult) -> Mixing | None:
     """Of what is watched. None unless the draws are of Markov chains."""
     if not result.run.sampled:
         return None
-    return result.mixing or measure_mixing(watch(result.draws, result.setup, result.rows).draws)
+    return result.mixing or measure_mixing(*watch(result.draws, result.setup, result.rows).parts)
 
 
 def summarize(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
     """A row per coefficient, or for a network per input."""
     if not result.setup.has_coefficients:
         return relevance(result).to_frame().copy()
-    estimands = Estimands.of(result)
-    draws = estimands.pooled
+    parts = _estimands(result.draws, result.setup, result.rows)
+    estimands = _side_by_side(parts)
     count = len(estimands.names)
-    table = {"mean": draws.mean(0) + 0.0, "sd": np.nan, "lower": np.nan, "upper": np.nan}  # no −0
-    if len(draws) > 1:
-        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0) + 0.0
-        table |= {"sd": draws.std(0, ddof=1), "lower": lower, "upper": upper}
+    figures = [by_column(partial(_describe, prob=prob), part) for part in estimands.parts]
+    mean, sd, lower, upper, nonzero = np.concatenate(figures, axis=1) + 0.0  # no −0
+    table = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
     chains = mixing(result)
     if chains:
         table |= {"r_hat": chains.r_hat[:count], "ess": chains.ess[:count]}
     if result.setup.prior.point_mass:
-        table["inclusion"] = np.where(pd.notna(estimands.inputs), (draws != 0).mean(0), np.nan)
+        table["inclusion"] = np.where(pd.notna(_inputs(parts)), nonzero, np.nan)
     return pd.DataFrame(table, index=pd.Index(estimands.names, name="coefficient"))
 
 
@@ -77,7 +81,21 @@ def summary_inputs(result: FitResult) -> list[str | None]:
     if not result.setup.has_coefficients:
         return list(result.setup.features.names)
     one_draw = {name: draws[:1, :1] for name, draws in result.draws.items()}
-    return _joined(_estimands(one_draw, result.setup, result.rows)).inputs
+    return _inputs(_estimands(one_draw, result.setup, result.rows))
+
+
+def _describe(draws: np.ndarray, prob: float) -> np.ndarray:
+    """Each column's mean, sd, two ends of a credible interval, and share that is not zero."""
+    figures = np.full((5, draws.shape[1]), np.nan)
+    figures[0] = draws.mean(0)
+    figures[4] = (draws != 0).mean(0)
+    if len(draws) > 1:
+        tail = (1 - prob) / 2
+        figures[1] = draws.std(0, ddof=1)
+        leaves_zero = figures[4] >= tail - 1 / len(draws)
+        figures[2:4] = 0
+        figures[2:4, leaves_zero] = np.quantile(draws.T[leaves_zero], [tail, (1 + prob) / 2], 1)
+    return figures
 
 
 def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:
@@ -117,12 +135,17 @@ def _part(names: list[str], draws: np.ndarray) -> Estimands:
     return Estimands(names, draws.reshape(*draws.shape[:2], len(names)), [None] * len(names))
 
 
-def _joined(parts: list[Estimands]) -> Estimands:
-    return Estimands(
-        [name for part in parts for name in part.names],
-        np.concatenate([part.draws for part in parts], axis=2),
-        [name for part in parts for name in part.inputs],
-    )
+def _side_by_side(parts: list[Estimands]) -> Quantities:
+    """Arrays are joined, and packed draws stay as they are."""
+    joined = []
+    for kind, run in groupby((part.draws for part in parts), type):
+        draws = list(run)
+        joined += draws if kind is PackedDraws else [np.concatenate(draws, axis=2)]
+    return Quantities([name for part in parts for name in part.names], *joined)
+
+
+def _inputs(parts: list[Estimands]) -> list[str | None]:
+    return [name for part in parts for name in part.inputs]
 
 
 def _own_name(name: str, setup: Setup) -> str:

@@ -13,6 +13,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.inference.engine.mixing import Mixing
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.packed import PackedDraws
 
 type Progress = Callable[[str, int, int], None]  # stage, steps done, steps planned
 type Rehearsal = Callable[[Target, Array, Progress], Draw]  # a short run, giving a few draws
@@ -20,11 +21,27 @@ type Rehearsal = Callable[[Target, Array, Progress], Draw]  # a short run, givin
 KEPT_BYTES = 56  # for one draw of one weight: with its local scale, and copies in other units
 
 
-class Quantities(NamedTuple):
-    """What must have mixed in a sampler."""
+class Quantities:
+    """What must have mixed in a sampler: parts on axes (chain, draw, quantity), side by side."""
 
-    names: list[str]
-    draws: np.ndarray  # (chain, draw, quantity)
+    def __init__(self, names: list[str], *parts: np.ndarray | PackedDraws) -> None:
+        self.names = names
+        self.parts = parts
+
+    @property
+    def draws(self) -> np.ndarray:
+        """All in one array."""
+        return np.asarray(self.parts[0]) if len(self.parts) == 1 else np.concatenate(self.parts, 2)
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        """The draws of a few, whose places ascend."""
+        taken = []
+        for part in self.parts:
+            own = places[(places >= 0) & (places < part.shape[2])]
+            values = part.columns(own) if isinstance(part, PackedDraws) else part[..., own]
+            taken.append(values.reshape(*part.shape[:2], len(own)))
+            places = places - part.shape[2]
+        return np.concatenate(taken, axis=2)
 
 
 class Observer(NamedTuple):
@@ -89,6 +106,7 @@ class Method(Choice, ABC):
 
     variational: ClassVar[bool] = False
     takes_batches: ClassVar[bool] = False  # if so, rows can be streamed, and shared among devices
+    design_copies: ClassVar[int] = 4  # that it makes of the design matrix, at its peak
     own_prior: ClassVar[str | None] = None  # stands in for the model's default
 
     def validate(self, target: Target) -> None:
@@ -118,7 +136,7 @@ class Method(Choice, ABC):
 
     @abstractmethod
     def memory(self, target: Target) -> float:
-        """Roughly its peak in bytes, besides the data."""
+        """Roughly its peak in bytes, besides the data and its `design_copies`."""
 
     @abstractmethod
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:

@@ -1,9 +1,9 @@
 """The linear model: a sum of terms."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from shrinkzoo.models.arrays import Arrays, Shape, Tree
 from shrinkzoo.models.base import Layer, Model
 from shrinkzoo.models.design import Design, Inputs
 from shrinkzoo.models.layout import Layout, Units
+from shrinkzoo.models.packed import PackedDraws
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.models.terms import Intercept, Slopes, Term
 
@@ -81,7 +82,8 @@ class Linear(Model):
         return reduce(add, (term.apply(weights[term.name], inputs) for term in self.terms))
 
     def apply_draws(self, weights: Tree, inputs: Inputs) -> Array:
-        return jax.vmap(self.apply, (0, None))(weights, inputs)
+        assert isinstance(inputs, Design)
+        return reduce(add, (_apply_draws(term, weights[term.name], inputs) for term in self.terms))
 
     def to_user_units(self, weights: Arrays, units: Units) -> Arrays:
         """A single output loses its axis."""
@@ -97,6 +99,12 @@ class Linear(Model):
         for term in reversed(self.terms):
             weights = term.to_model_units(weights, units)
         return weights
+
+
+def _apply_draws(term: Term, draws: Any, design: Design) -> Array:
+    apply = partial(term.apply, design=design)
+    is_packed = isinstance(draws, PackedDraws)  # whose products are already for each draw
+    return apply(draws) if is_packed else jax.vmap(apply)(draws)
 
 
 def _merged[T](by_term: list[dict[str, T]]) -> dict[str, T]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
 from shrinkzoo.inference import Gibbs, Map, Nuts, Vadam
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.compatibility import serves
@@ -11,7 +13,7 @@ from shrinkzoo.models.priors import Laplace
 from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
 
 _PROCESS = 0.7e9  # bytes, for the libraries and the compiler
-_COPIES = 6  # of the inputs
+_HELD_COPIES = 2  # of the inputs: the user's, and the encoded ones
 _CHEAPER: dict[str, Method] = {
     "gibbs(chains=2, draws=500)": Gibbs(chains=2, draws=500),
     "nuts(chains=2, draws=500)": Nuts(chains=2, draws=500),
@@ -22,7 +24,10 @@ _CHEAPER: dict[str, Method] = {
 
 def peak_memory(method: Method, target: Target) -> float:
     """In bytes. docs/limits.md sets it beside measurements."""
-    return _PROCESS + _COPIES * 8 * prod(target.rows.inputs.shape) + method.memory(target)
+    weights = target.rows.weights
+    weighted = int(np.any(weights != 1)) + int(np.any(weights == 0))  # scaled, and blanked
+    copies = _HELD_COPIES + max(method.design_copies, 1 + weighted)
+    return _PROCESS + copies * 8 * prod(target.rows.inputs.shape) + method.memory(target)
 
 
 def require_room(method: Method, target: Target) -> None:

@@ -1,6 +1,7 @@
 """From what a fit remembers to its target, and from a method's draws back to those it keeps."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,6 +19,7 @@ from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.layout import Layout
+from shrinkzoo.models.packed import map_draws, on_host
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
 
@@ -71,14 +73,24 @@ def kept_draws(draws: Draw, target: Target, setup: Setup) -> Arrays:
         weights = jax.device_get(jax.vmap(jax.vmap(target.change.__call__))(draws.weights))
         draws = Draw(weights, {}, {}, draws.parameters)
     elif setup.level_scales:
-        recoded = np.moveaxis(np.asarray(draws.weights["weight"]), -2, 0)
-        encoded = (_recoding(setup) @ recoded.reshape(len(recoded), -1)).reshape(recoded.shape)
-        draws = draws._replace(weights=draws.weights | {"weight": np.moveaxis(encoded, 0, -2)})
+        encoded = _encoded(on_host(draws.weights["weight"]), _recoding(setup))
+        draws = draws._replace(weights=draws.weights | {"weight": encoded})
     bias = setup.model.output_bias
     if bias and setup.encoding.baseline:
         moved = draws.weights[bias] + setup.encoding.baseline
         draws = draws._replace(weights=draws.weights | {bias: moved})
     return to_user_units(draws, setup)
+
+
+def _encoded(draws: Any, recoding: sparse.csr_array) -> Any:
+    """Coefficients on axes (chain, draw, input, output), from their sum-to-zero coding."""
+
+    def encode(_: slice, recoded: np.ndarray) -> np.ndarray:
+        by_input = np.moveaxis(recoded, 1, 0)
+        encoded = (recoding @ by_input.reshape(len(by_input), -1)).reshape(by_input.shape)
+        return np.moveaxis(encoded, 0, 1)
+
+    return map_draws(encode, draws.reshape(-1, *draws.shape[2:])).reshape(*draws.shape)
 
 
 @once_per_result

@@ -3,6 +3,7 @@
 import time
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -148,7 +149,9 @@ def _gaussian_target(earlier: FitResult, problem: Problem) -> Target:
     """The new rows, under a Gaussian prior with the moments of the earlier draws."""
     setup = problem.setup
     before = Predictive.from_draws(earlier.draws, setup)
-    weights = {name: before.weights[name].astype(float) for name in sorted(before.weights)}
+    weights: dict[str, Any] = {
+        name: np.array(before.weights[name], float) for name in sorted(before.weights)
+    }
     flat = np.hstack([array.reshape(len(array), -1) for array in weights.values()])
     root = flat.std(0)
     if setup.has_coefficients and _DRAWS_PER_WEIGHT * flat.shape[1] <= len(flat):

@@ -1,8 +1,11 @@
 """A fit as the `xarray.DataTree` that ArviZ expects, which is also how its arrays are saved."""
 
 import warnings
+from dataclasses import replace
+from math import prod
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
@@ -35,14 +38,25 @@ def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
             warnings.warn(message, stacklevel=3)
     if pointwise:
         require_memory(48 * count_pointwise(result), "The pointwise groups", "Leave them out.")
-    return build_tree(result, bool(pointwise))
+    # Copies, so that no change to the tree can reach the fit.
+    size = sum(x.size for x in result.draws.values()) + prod(result.rows.inputs.shape)
+    require_memory(
+        8 * size,
+        "ArviZ's tree, in which every draw of every coefficient is stored,",
+        "Use the fit's own summary and predictions, or fit with fewer draws.",
+    )
+    draws = {name: np.array(x) for name, x in result.draws.items()}
+    rows, statistics = jax.tree.map(np.copy, (result.rows, result.statistics))
+    copied = replace(result, rows=rows, statistics=statistics)
+    return build_tree(copied, draws, bool(pointwise))
 
 
-def build_tree(result: FitResult, pointwise: bool) -> xr.DataTree:
+def build_tree(result: FitResult, draws: Arrays, pointwise: bool) -> xr.DataTree:
+    """With these draws as its posterior. It shares their memory, and that of the result."""
     setup = result.setup
     dims = setup.model.dims | {"local_scale": ("feature", "class")}
     groups: dict[str, Variables] = {
-        "posterior": {name: (_dims(name, x.ndim, dims), x) for name, x in result.draws.items()},
+        "posterior": {name: (_dims(name, x.ndim, dims), x) for name, x in draws.items()},
         "sample_stats": {name: (SAMPLE_DIMS, x) for name, x in result.statistics.items()},
         **_write_rows(result.rows, setup),
         **(_pointwise(result) if pointwise else {}),
@@ -59,7 +73,7 @@ def build_tree(result: FitResult, pointwise: bool) -> xr.DataTree:
         if variables:
             dataset = xr.Dataset(variables, attrs={"inference_library": "shrinkzoo"})
             own = {name: values for name, values in coords.items() if name in dataset.dims}
-            datasets[group] = dataset.copy(deep=True).assign_coords(own)
+            datasets[group] = dataset.assign_coords(own)
     return xr.DataTree.from_dict(datasets)
 
 

@@ -1,4 +1,4 @@
-"""From the records of earlier formats to the newest. The arrays of a file have never changed."""
+"""From the records of earlier formats to the newest. Their arrays need no change."""
 
 from typing import Any
 
@@ -123,11 +123,11 @@ def _check_chains(run: Any, setup: Setup, rows: Rows, draws: Arrays, statistics:
     sampler = Nuts if "energy" in statistics else Gibbs
     chains, kept = statistics["diverging"].shape
     tally = Tally(chains, run["steps"], kept * run["thin"], run["divergences"], run["chains"])
-    names, quantities = watch(draws, setup, rows)
-    mixing = measure_mixing(quantities)
+    watched = watch(draws, setup, rows)
+    mixing = measure_mixing(*watched.parts)
     # It keeps the verdict that it had, in which the tails played no part.
     mixing = mixing._replace(ess_tail=np.full_like(mixing.ess, np.nan))
-    return diagnose_chains(sampler().remedies(setup.prior.resolve()), tally, names, mixing)
+    return diagnose_chains(sampler().remedies(setup.prior.resolve()), tally, watched.names, mixing)
 
 
 def _check_optimizer(run: Any, setup: Setup, draws: Arrays, statistics: Arrays) -> Checks:

@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Category(TypedDict):

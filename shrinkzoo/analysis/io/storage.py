@@ -12,6 +12,7 @@ import xarray as xr
 
 from shrinkzoo.analysis.io import migrations, records, schema
 from shrinkzoo.analysis.io.datatree import arrays_of, build_tree, count_pointwise, read_rows
+from shrinkzoo.analysis.io.draws import SPARSE_GROUP, add_packed_draws, dense_draws, read_draws
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.errors import InputError
@@ -45,7 +46,10 @@ def save(result: FitResult, path: PathLike) -> None:
     if isinstance(setup.model, Module):
         record["module_outputs"] = _module_outputs(setup, result.rows, result.draws).tolist()
     with replacing(path) as temporary:
-        tree = build_tree(result, count_pointwise(result) <= _MAX_POINTWISE)
+        tree = build_tree(
+            result, dense_draws(result.draws), count_pointwise(result) <= _MAX_POINTWISE
+        )
+        add_packed_draws(tree, result.draws)
         record["checksum"] = _checksum(record, tree)
         tree.attrs["shrinkzoo"] = json.dumps(record)
         content = io.BytesIO()  # HDF5 crashes the process if a write of its own fails
@@ -100,7 +104,7 @@ def _unpack(record: Any, tree: xr.DataTree, module: object) -> FitResult:
     saved = migrations.migrate_setup(record["setup"], version)
     setup = records.read_setup(saved, _find_model(saved["model"], module))
     rows = read_rows(tree, setup)
-    draws = arrays_of(tree, "posterior")
+    draws = read_draws(tree)
     statistics = arrays_of(tree, "sample_stats")
     if isinstance(setup.model, Module):
         setup = _with_checked_module(setup, rows, draws, record["module_outputs"])
@@ -152,6 +156,7 @@ def _checksum(record: schema.Record, tree: xr.DataTree) -> int:
     if "offset" in constant:
         rows.append(constant["offset"])
     total = zlib.crc32(json.dumps(record).encode())
-    for array in (*rows, *in_order("posterior"), *in_order("sample_stats")):
+    draws = *in_order("posterior"), *in_order(SPARSE_GROUP)
+    for array in (*rows, *draws, *in_order("sample_stats")):
         total = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, total)
     return total

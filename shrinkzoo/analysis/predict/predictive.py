@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -17,11 +16,13 @@ from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.packed import PackedDraws
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
 _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
+_INPUT_CELLS = 16_000_000  # rows × inputs, where those are very many
 
 
 @jax.tree_util.register_dataclass
@@ -67,16 +68,22 @@ class Predictive:
     def at(self, rows: Rows) -> Mixture:
         """For all these rows at once, under `computing_on`."""
         bare = Rows(rows.inputs, offset=rows.offset)
-        predictor = _predictor(self.model, self.weights, self.centre, self.scale, bare)
+        compute = _predictor if self._is_packed else _compiled_predictor
+        predictor = compute(self.model, self.weights, self.centre, self.scale, bare)
         return Mixture(self.likelihood, predictor, self.parameters, rows.response)
 
     def block_size(self, num_rows: int) -> int:
         """A power of two, to which blocks are padded so that few shapes are ever compiled."""
         most = max(1, _BLOCK_CELLS // max(self.num_draws * self.num_outputs, _HIDDEN_CELLS))
+        if self._is_packed:
+            width = self.weights[self.model.arrays[0]].shape[1]
+            most = min(most, max(1, _INPUT_CELLS // width))
         return min(2 ** (most.bit_length() - 1), max(16, 2 ** (num_rows - 1).bit_length()))
 
     def placed(self) -> Self:
-        """With its draws on the device, once for all blocks."""
+        """With its draws on the device, once for all blocks. Packed ones stay on the host."""
+        if self._is_packed:
+            return self
         with computing_on():
             return self._mapped(jax.device_put)
 
@@ -110,6 +117,10 @@ class Predictive:
         """The negative log predictive density, averaged by the rows' weights."""
         return -float(np.average(self.over(Mixture.log_density, rows), weights=rows.weights))
 
+    @property
+    def _is_packed(self) -> bool:
+        return any(isinstance(draws, PackedDraws) for draws in self.weights.values())
+
     def _mapped(self, function: Callable[[Any], Any]) -> Self:
         weights, parameters = jax.tree.map(function, (self.weights, self.parameters))
         return replace(self, weights=weights, parameters=parameters)
@@ -127,6 +138,8 @@ def joined(blocks: Iterator[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
-@partial(jax.jit, static_argnums=0)
 def _predictor(model: Model, weights: Any, centre: float, scale: float, rows: Rows) -> Array:
     return rows.with_offset(centre + scale * model.apply_draws(weights, rows.inputs))
+
+
+_compiled_predictor = jax.jit(_predictor, static_argnums=0)

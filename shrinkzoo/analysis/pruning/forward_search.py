@@ -11,9 +11,12 @@ import numpy as np
 from scipy.special import softmax
 
 from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.pruning.roots import Root, WithOnes
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.data.design.anatomy import lower_order, with_lower_order
+from shrinkzoo.models.design import Design
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.packed import map_draws, weighted_sums
 from shrinkzoo.runtime.devices import computing_on
 
 GROUPS = 100  # of rows, each left out of one search; a row apiece if they are no more
@@ -29,26 +32,28 @@ class Reference:
 
     def __init__(self, result: FitResult) -> None:
         self.predictive = Predictive.of(result)
-        self.rows = result.rows.take(np.flatnonzero(result.rows.weights))
+        self.rows = result.rows.counted()
         self.weights = self.rows.weights
         self._lower = lower_order(result.setup.features)
         self.forced = with_lower_order(result.setup.layout.unshrunk, self._lower)
-        self.design = self.rows.inputs.to_dense()
         draws = self.predictive.weights["weight"]
-        if "intercept" in self.predictive.weights:
-            self.forced.append(self.design.shape[1])
-            self.design = np.column_stack([self.design, np.ones(len(self.rows))])
-            draws = np.concatenate([draws, self.predictive.weights["intercept"][:, None]], axis=1)
+        intercept = self.predictive.weights.get("intercept")
+        assert isinstance(self.rows.inputs, Design)
+        self.design = WithOnes(self.rows.inputs, intercept is not None)
+        if intercept is not None:
+            self.forced.append(self.rows.inputs.shape[1])
+            draws = map_draws(lambda part, x: np.hstack([x, intercept[part, None]]), draws)
         self.draws = self.predictive.scale * draws
         self.offset = self.rows.with_offset(np.full((len(self.rows), 1), self.predictive.centre))
         curvature = self.predictive.thinned(200).over(Mixture.curvature, self.rows).mean(1)
         self.curvature = self.weights * np.maximum(curvature, 1e-6 * curvature.max())
-        self._basis, self.root = np.linalg.qr(self.design * np.sqrt(self.curvature)[:, None])
+        self.root = Root.of(self.design, self.curvature)
         self._tempering = result.setup.likelihood_weight
 
     def first(self, count: int) -> list[int]:
         """The forced columns, then the best others: `count` in all, or as many as add anything."""
-        search = _forward(self.root, self.draws.mean(0, keepdims=True), self.forced, self._lower)
+        wanted = self.root.times(self.draws.mean(0, keepdims=True))
+        search = _forward(self.root, wanted, self.forced, self._lower)
         return [int(chosen[0]) for chosen, _ in islice(search, count)]
 
     def enough(self) -> int:
@@ -59,9 +64,8 @@ class Reference:
         """
         groups = np.random.default_rng(0).permutation(len(self.rows)) % GROUPS
         means = self._left_out(groups)
-        basis = self._basis / np.sqrt(self.curvature)[:, None]
         members = [np.flatnonzero(groups == group) for group in range(len(means))]
-        parts = [basis[rows] for rows in members]
+        parts = [self.root.basis[rows] for rows in members]
         plug_in = self.predictive.mean()
 
         def score(fitted: np.ndarray) -> np.ndarray:
@@ -74,11 +78,12 @@ class Reference:
             with computing_on():
                 return np.asarray(mixture.log_density())
 
-        whole = score(self.root @ means)
+        wanted = self.root.times(means)
+        whole = score(wanted)
         count = 0
-        if not self.forced and self._matches(score(0 * (self.root @ means)) - whole):
+        if not self.forced and self._matches(score(0 * wanted) - whole):
             return 0
-        search = _forward(self.root, means, self.forced, self._lower)
+        search = _forward(self.root, wanted, self.forced, self._lower)
         for count, (_, fitted) in enumerate(search, start=1):
             if count >= len(self.forced) and self._matches(score(fitted) - whole):
                 break
@@ -101,43 +106,46 @@ class Reference:
             log_ratios -= membership * shares[rows] @ block
             start += len(block)
         ratios = np.minimum(softmax(log_ratios, axis=1), len(self.draws) ** -0.5)
-        return np.tensordot(ratios / ratios.sum(1, keepdims=True), self.draws, 1)
+        return weighted_sums(ratios / ratios.sum(1, keepdims=True), self.draws)
 
 
 def _forward(
-    root: np.ndarray, means: np.ndarray, forced: list[int], lower: dict[int, list[int]]
+    root: Root, wanted: np.ndarray, forced: list[int], lower: dict[int, list[int]]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of several sets of weights at once, the next column and the fit by those so far.
+    """For each of several `wanted` fits at once, the next column and the fit by those so far.
 
     An interaction waits until its `lower` terms are in, and those are taken on its behalf.
     """
-    wanted = root @ means
-    lengths = np.sum(root**2, axis=0)
+    lengths = root.lengths
     # A softmax cannot see a shift common to all classes, so no column is spent on one.
     residuals = wanted - wanted.mean(2, keepdims=True) * (wanted.shape[2] > 1)
-    left = np.tile(lengths, (len(means), 1))
-    basis = np.zeros((len(means), 0, len(root)))
+    left = np.tile(lengths, (len(wanted), 1))
+    basis = np.zeros((len(wanted), 0, len(root)))
     taken = np.zeros(left.shape, bool)
+    pulls = root.products(residuals.mT)
     for step in range(max(len(forced), len(root))):
         free = left > _SPENT * lengths
         if step >= len(forced) and not free.any(1).all():
             return
-        pulls = np.tensordot(residuals, root, (1, 0))
-        gains = np.where(free, np.sum(pulls**2, axis=1) / np.where(free, left, 1), -1)
-        chosen = np.full(len(means), forced[step]) if step < len(forced) else gains.argmax(1)
+        gains = np.full(left.shape, -1.0)
+        np.divide(np.einsum("soc,soc->sc", pulls, pulls), left, out=gains, where=free)
+        chosen = np.full(len(wanted), forced[step]) if step < len(forced) else gains.argmax(1)
         if lower and step >= len(forced):
             chosen = np.array(
                 [_lowest(*each, lower) for each in zip(chosen, taken, gains, strict=True)]
             )
-        taken[np.arange(len(means)), chosen] = True
-        direction = root.T[chosen][:, None]
+        taken[np.arange(len(wanted)), chosen] = True
+        direction = root.columns(chosen).T[:, None]
         for _ in range(2):  # twice is enough to stay orthogonal
             direction = direction - (direction @ basis.mT) @ basis
         size = np.linalg.norm(direction, axis=2, keepdims=True)
         is_new = size**2 > _SPENT * lengths[chosen, None, None]
         direction = direction / np.where(is_new, size, np.inf)
-        residuals = residuals - direction.mT @ (direction @ residuals)
-        left = left - (direction[:, 0] @ root) ** 2
+        explained = direction @ residuals
+        residuals = residuals - direction.mT @ explained
+        overlaps = root.products(direction[:, 0])
+        pulls -= explained.mT * overlaps[:, None]
+        left -= overlaps**2
         basis = np.concatenate([basis, direction], 1)
         yield chosen, wanted - residuals
 

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.optimize import minimize
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.models.packed import PackedDraws
 from shrinkzoo.runtime.devices import computing_on
 
 _ROWS = 4000  # on which the divergence is minimized, unless least squares does that
@@ -22,41 +22,45 @@ def project(reference: Reference, columns: list[int], picked: np.ndarray) -> Pre
     """For each picked draw, the weights on these columns that diverge from it least."""
     whole = reference.predictive.take(picked)
     draws = reference.draws[picked]
-    basis, triangle = np.linalg.qr(reference.root[:, columns])
+    places = np.array(columns, int)
+    basis, triangle = np.linalg.qr(reference.root.columns(places))
     unmix = np.linalg.pinv(triangle)
-    coordinates = (basis.T @ reference.root) @ draws
-    dropped = draws[..., 0] @ reference.root.T - coordinates[..., 0] @ basis.T
+    coordinates = reference.root.products(basis.T) @ draws
+    dropped = reference.root.times(draws)[..., 0] - coordinates[..., 0] @ basis.T
     lost = np.sum(dropped**2, 1) / reference.curvature.sum()  # the variance left unexplained
     if columns and not whole.likelihood.least_squares:
-        coordinates = _refine(reference, columns, unmix, coordinates, picked)
-    projected = np.zeros_like(draws)
-    projected[:, columns] = unmix @ coordinates / whole.scale
+        coordinates = _refine(reference, places, unmix, coordinates, picked)
+    values = unmix @ coordinates / whole.scale
     count = whole.weights["weight"].shape[1]
-    weights = {"weight": projected[:, :count]}
-    weights |= {"intercept": projected[:, count]} if "intercept" in whole.weights else {}
+    is_input = places < count
+    slopes = PackedDraws.in_places(values[:, is_input], places[is_input], count)
+    weights = {"weight": slopes if isinstance(draws, PackedDraws) else np.asarray(slopes)}
+    if "intercept" in whole.weights:
+        weights["intercept"] = values[:, ~is_input].sum(1)
     parameters = whole.likelihood.widened(whole.parameters, lost)
     return replace(whole, weights=weights, parameters=parameters)
 
 
 def _refine(
     reference: Reference,
-    columns: list[int],
+    columns: np.ndarray,
     unmix: np.ndarray,
     start: np.ndarray,
     picked: np.ndarray,
 ) -> np.ndarray:
     """By L-BFGS, in coordinates where the Hessian is close to the identity."""
-    count = len(reference.design)
+    from scipy.optimize import minimize
+
+    count = len(reference.rows)
     whole = reference.predictive
     rows = np.linspace(0, count - 1, min(count, max(_ROWS, 40 * len(columns)))).astype(int)
-    design = reference.design[rows]
     offset = reference.offset[rows]
     weights = reference.weights[rows] * (reference.weights.sum() / reference.weights[rows].sum())
-    basis = design[:, columns] @ unmix
+    basis = reference.design.columns(columns)[rows] @ unmix
 
     def refine(draws: np.ndarray) -> np.ndarray:
         first = start[draws]
-        wanted = design @ reference.draws[picked[draws]] + offset
+        wanted = reference.design.times(reference.draws[picked[draws]], rows) + offset
         parameters = {name: x[picked[draws], None] for name, x in whole.parameters.items()}
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:

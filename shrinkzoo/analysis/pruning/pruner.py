@@ -39,14 +39,21 @@ class Pruner:
         # A chain can drift between equivalent networks, so its mean may not stand for it.
         drifts = result.has_many_networks
         self._stand_in = everything.thinned(_DRAWS) if drifts else everything.mean()
-        means = self._flat(lambda draws: np.abs(draws.mean(0)))
-        sds = self._flat(lambda draws: draws.std(0))
-        self._sizes = means * _flatten(self._standardizers())
+        self._means = self._flat(lambda draws: np.abs(draws.mean(0)))
+        self._sizes = self._means * _flatten(self._standardizers())
         self._lower = lower_order(result.setup.features) if result.setup.has_coefficients else {}
         self._protected = _flatten(self._protect())
         self._has_sds = result.run.has_sds and not result.run.point
-        self._scores = means / np.maximum(sds, 1e-30) if self._has_sds else self._sizes
-        self._ranks = np.argsort(np.argsort(-self._scores, kind="stable"))
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        if not self._has_sds:
+            return self._sizes
+        return self._means / np.maximum(self._flat(lambda draws: draws.std(0)), 1e-30)
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        return np.argsort(np.argsort(-self._scores, kind="stable"))
 
     @property
     def fewest(self) -> int:
@@ -91,7 +98,7 @@ class Pruner:
             count = reference.enough()
         else:
             count = whole("keep", keep, self.fewest) // self._stand_in.num_outputs
-        places = np.arange(len(reference.draws)).reshape(self._result.shape)
+        places = np.arange(reference.predictive.num_draws).reshape(self._result.shape)
         cheap = self._result.setup.likelihood.least_squares
         thin = 1 if cheap else max(1, places.size // _PROJECTED)
         projected = project(reference, reference.first(count), places[:, ::thin].ravel())

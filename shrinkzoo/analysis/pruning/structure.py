@@ -11,6 +11,7 @@ from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.base import Layer, Model
 from shrinkzoo.models.networks.mil import ATTENTION, EMPTY
 from shrinkzoo.models.networks.mlp import ACTIVATIONS
+from shrinkzoo.models.packed import PackedDraws
 from shrinkzoo.runtime.devices import computing_on
 
 ONE_NETWORK = "Only the first chain or member is kept, as each numbers its units in its own way."
@@ -44,7 +45,12 @@ def nonzero(weights: Arrays) -> Arrays:
 
 
 def masked(weights: Arrays, kept: Arrays) -> Arrays:
-    return {name: np.where(kept[name][None], array, 0) for name, array in weights.items()}
+    return {
+        name: array * kept[name]
+        if isinstance(array, PackedDraws)
+        else np.where(kept[name][None], array, 0)
+        for name, array in weights.items()
+    }
 
 
 def tidy(model: Model, weights: Arrays, empty_bags: bool) -> Arrays:

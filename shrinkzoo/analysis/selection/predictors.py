@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from shrinkzoo.analysis.diagnostics import has_signal
 from shrinkzoo.analysis.predict.explanation import relevance
@@ -30,8 +29,12 @@ def effects(result: FitResult) -> np.ndarray:
 
     A softmax cannot see a shift common to all classes, so each is set against their average.
     """
+    return _as_effects(np.atleast_3d(pooled(result.draws, "weight")), result)
+
+
+def _as_effects(coefficients: np.ndarray, result: FitResult) -> np.ndarray:
     sds = np.sqrt(result.rows.mean_squares()) * result.setup.features.scale
-    effect = np.atleast_3d(pooled(result.draws, "weight")) * sds[:, None]
+    effect = coefficients * sds[:, None]
     return effect - effect.mean(2, keepdims=True) if effect.shape[2] > 1 else effect
 
 
@@ -62,7 +65,8 @@ def importances(result: FitResult) -> np.ndarray:
     features = result.setup.features
     by_column = dict.fromkeys(features.columns, 0.0)
     if result.setup.has_coefficients:
-        squares = np.mean(effects(result).mean(0) ** 2, axis=1)
+        means = np.atleast_3d(pooled(result.draws, "weight").mean(0, keepdims=True))
+        squares = np.mean(_as_effects(means, result)[0] ** 2, axis=1)
     else:
         squares = relevance(result).to_numpy()
     for term, square in zip(features.terms, squares, strict=True):
@@ -98,6 +102,8 @@ def _excludes_zero(effect: np.ndarray) -> np.ndarray:
 
 
 def _groups(result: FitResult, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
+    from scipy.sparse.csgraph import connected_components
+
     if len(candidates) < 2:
         return []
     rows = result.rows

@@ -53,6 +53,7 @@ class Nuts(Sampler):
     """
 
     limits = "A network may have up to 5,000 weights."
+    design_copies = 4
     max_draws = 8000
     growth = 2.0
     precedence = 1

@@ -4,26 +4,24 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-import jax
 import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import whole
-from shrinkzoo.inference.base import KEPT_BYTES, Method, Observer, Posterior, Run
-from shrinkzoo.inference.engine.loop import concatenate
-from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
+from shrinkzoo.inference.base import Method, Observer, Posterior, Run
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.diagnostics import Remedies, Tally, diagnose_chains, too_divergent
 from shrinkzoo.inference.mcmc.modes.check import check_modes
 from shrinkzoo.inference.mcmc.modes.survey import search_for
 from shrinkzoo.inference.mcmc.runner import ChainRunner
+from shrinkzoo.inference.mcmc.trace import Trace, trace_memory
+from shrinkzoo.inference.mcmc.watch import Watch
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Prior
 
 FIRST_DRAWS = 1000
-_APART = 1.5  # an R-hat that only chains in different places reach
-_MAX_KEPT = 10_000_000  # weights × draws, beyond which a run that extends itself is thinned
+_MAX_KEPT = 10_000_000  # stored coefficients, beyond which a run that extends itself is thinned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +31,7 @@ class Sampler(Method):
     max_draws: ClassVar[int]
     growth: ClassVar[float]
     precedence: ClassVar[int]  # among reference posteriors, lowest first
+    design_copies = 1  # the search's
     chains: int = 4
     warmup: int = 1000
     draws: int | None = None
@@ -69,7 +68,8 @@ class Sampler(Method):
         return Remedies(self.name, "".join(lighter), f"{advice[:1].upper()}{advice[1:]}.")
 
     def memory(self, target: Target) -> float:
-        return KEPT_BYTES * target.num_weights * self.chains * (self.draws or FIRST_DRAWS)
+        first = self.chains * (self.draws or FIRST_DRAWS)
+        return trace_memory(target, first, first if self.draws else 2 * first)
 
     def inspect(self, statistics: Arrays) -> None:
         """Raise if a chunk shows that there is no use in going on."""
@@ -89,57 +89,35 @@ class Sampler(Method):
         for done, (_, statistics) in runner.run(self.warmup):
             self.inspect(statistics)
             observer.progress("warming up", done, self.warmup)
-        chunks = []
-        have = 0
         want = self.draws or FIRST_DRAWS
-        thin = 1
+        trace = Trace(target, self.chains * want)
+        watch = Watch(observer.quantities)
         divergences = 0
         spent = np.zeros(self.chains)
         while True:
-            for done, (draws, statistics) in runner.run(want - have):
+            for _, (draws, statistics) in runner.run(want - trace.length):
                 self.inspect(statistics)
                 divergences += int(statistics["diverging"].sum())
                 spent += self.spent(statistics, target)
-                start = have + done - statistics["diverging"].shape[1]
-                chunks.append(_every(thin, (draws, statistics), start))
-                observer.progress("sampling", have + done, want)
-            have = want
-            chunks = [concatenate(chunks, axis=1)]
-            draws, statistics = chunks[0]
-            names, quantities = observer.quantities(draws)
-            is_last = self.draws or have >= self.max_draws or spent.max() >= 1
-            is_last = is_last or (has_modes and _are_apart(quantities))
-            if is_last or (has_fallback and too_divergent(divergences, self.chains * have)):
-                mixing = measure_mixing(quantities)
+                trace.append(draws, statistics)
+                observer.progress("sampling", trace.length, want)
+            is_last = self.draws or want >= self.max_draws or spent.max() >= 1
+            if is_last or (has_fallback and too_divergent(divergences, self.chains * want)):
+                names, mixing = watch.measure(trace)
                 break
-            good = _good_mixing(quantities)
-            if good:
-                mixing = good
+            found = watch.check(trace, stop_if_apart=has_modes)
+            if found:
+                names, mixing = found
                 break
-            del quantities
             want = min(round(self.growth * want), self.max_draws)
-            if target.num_weights * self.chains * want / thin > _MAX_KEPT:
-                chunks = [_every(2, chunks[0], 0)]
-                thin *= 2
-        counted = thin * statistics["diverging"].shape[1]
-        tally = Tally(self.chains, self.warmup + have, counted, divergences, runner.placement)
+            kept = want / trace.thin
+            is_large = trace.stored_per_draw * self.chains * kept > _MAX_KEPT
+            if is_large and kept >= 2 * FIRST_DRAWS:  # fewer could not show that they have mixed
+                trace.halve()
+                watch.halve()
+        draws, statistics = trace.whole()
+        counted = trace.thin * statistics["diverging"].shape[1]
+        tally = Tally(self.chains, self.warmup + want, counted, divergences, runner.placement)
         checks = diagnose_chains(self.remedies(target.prior), tally, names, mixing)
         run = Run(checks, sampled=True, precedence=self.precedence)
         return Posterior(draws, statistics, run, mixing=mixing)
-
-
-def _good_mixing(quantities: np.ndarray) -> Mixing | None:
-    # The global variables come last and are the slowest, so they often spare the rest.
-    if quantities.shape[2] > 100 and measure_mixing(quantities[..., -5:]).bad.any():
-        return None
-    mixing = measure_mixing(quantities)
-    return mixing if mixing.good else None
-
-
-def _are_apart(quantities: np.ndarray) -> bool:
-    return bool(np.any(measure_mixing(quantities[..., -5:]).r_hat > _APART))
-
-
-def _every[T](thin: int, chunk: T, start: int) -> T:
-    """The draws of a chunk that begins at draw `start`, whose numbers are multiples of `thin`."""
-    return jax.tree.map(lambda draws: draws[:, -start % thin :: thin].copy(), chunk)

@@ -9,6 +9,7 @@ from jax import Array
 from shrinkzoo.models.arrays import Arrays, Shape, Tree
 from shrinkzoo.models.design import Design
 from shrinkzoo.models.layout import WIDE, Layout, Units
+from shrinkzoo.models.packed import settled
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.models.terms.base import Coefficient, Term
 
@@ -52,7 +53,7 @@ class Slopes(Term):
         return [Coefficient(name, input=name) for name in inputs]
 
     def to_user_units(self, arrays: Arrays, units: Units) -> Arrays:
-        weight: np.ndarray = arrays["weight"] * units.scale / units.input_scale[:, None]
+        weight = settled(arrays["weight"] * units.scale / units.input_scale[:, None])
         return arrays | {"weight": weight}
 
     def to_model_units(self, arrays: Arrays, units: Units) -> Arrays:

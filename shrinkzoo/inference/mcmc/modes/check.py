@@ -4,13 +4,14 @@ If the prior suits the data, a posterior draw is as good as the true coefficient
 likelihood-ratio statistic of a barely shrunk fit against the best draw is at most chi-squared.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from shrinkzoo.errors import listing
 from shrinkzoo.inference.base import Posterior
@@ -45,15 +46,16 @@ def check_modes(
         return posterior
     glm = search.glm
     if posterior.run.checks.converged:
-        reached = _reached(target, glm, posterior.draws)
+        (reached,) = _reached(target, glm, [posterior.draws])
     else:  # then any one chain may be stuck in a poor mode
         chains = range(posterior.run.checks.chains or 1)
-        each = (jax.tree.map(itemgetter(slice(x, x + 1)), posterior.draws) for x in chains)
-        reached = min((_reached(target, glm, x) for x in each), key=itemgetter(0))
+        draws = posterior.draws._replace(local_scales={})
+        each = (jax.tree.map(itemgetter(slice(x, x + 1)), draws) for x in chains)
+        reached = min(_reached(target, glm, each), key=itemgetter(0))
     notices: tuple[str, ...] = ()
     for estimate in filter(None, (search.best, search.full)):
         freedom = len(estimate.columns) * target.layout.free_outputs
-        margin = chi2.isf(_BY_CHANCE, max(freedom, 1)) / 2
+        margin = chdtri(max(freedom, 1), _BY_CHANCE) / 2
         gain = estimate.log_likelihood - reached.log_likelihood
         if not gain > margin:
             continue
@@ -78,22 +80,26 @@ def check_modes(
     return posterior._replace(notices=(*posterior.notices, *notices))
 
 
-def _reached(target: Target, glm: Glm, draws: Draw) -> _Reached:
-    def some_and_mean(array: np.ndarray) -> np.ndarray:
-        pooled = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-        some = pooled[np.linspace(0, len(pooled) - 1, _DRAWS).astype(int)]
-        return np.concatenate([some, pooled.mean(0, keepdims=True)])
+def _reached(target: Target, glm: Glm, sets: Iterable[Draw]) -> Iterator[_Reached]:
+    """For each set of draws."""
+    for draws in sets:
+        weights, parameters = jax.tree.map(_some_and_mean, (draws.weights, draws.parameters))
+        # The draws pass for further outputs, so that the design is read only once.
+        as_outputs: Any = {name: np.concatenate(array, axis=-1) for name, array in weights.items()}
+        predictors = np.asarray(target.model.apply(as_outputs, glm.rows.inputs))
+        best = _Reached(-np.inf, np.zeros((len(glm.rows), glm.outputs)))
+        for index, predictor in enumerate(np.split(predictors, _DRAWS + 1, axis=1)):
+            own = {name: array[index] for name, array in parameters.items()}
+            value = glm.log_likelihood(predictor, own)
+            if value > best.log_likelihood:
+                best = _Reached(value, predictor)
+        yield best
 
-    weights, parameters = jax.tree.map(some_and_mean, (draws.weights, draws.parameters))
-    best = _Reached(-np.inf, np.zeros((len(glm.rows), glm.outputs)))
-    for index in range(_DRAWS + 1):
-        own = {name: array[index] for name, array in weights.items()}
-        predictor = np.asarray(target.model.apply(own, glm.rows.inputs))
-        predictor = np.broadcast_to(predictor, best.predictor.shape)
-        value = glm.log_likelihood(predictor, {name: x[index] for name, x in parameters.items()})
-        if value > best.log_likelihood:
-            best = _Reached(value, predictor)
-    return best
+
+def _some_and_mean(draws: np.ndarray) -> np.ndarray:
+    pooled = draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
+    some = pooled[np.linspace(0, len(pooled) - 1, _DRAWS).astype(int)]
+    return np.concatenate([some, pooled.mean(0, keepdims=True)])
 
 
 def _differing(glm: Glm, estimate: Estimate, reached: _Reached) -> np.ndarray:

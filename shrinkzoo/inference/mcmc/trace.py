@@ -1,0 +1,101 @@
+"""The draws that a sampler has kept so far."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from shrinkzoo.inference.base import KEPT_BYTES
+from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.models.packed import PackedDraws, count_stored, one_after_another
+
+MAX_UNPACKED = 10_000_000  # coefficients × draws
+_SINGLE_BYTES = 16  # for one draw of one coefficient: as KEPT_BYTES, in float32
+_SPARSE_BYTES = 60  # for one that is not zero
+
+
+class Trace:
+    """Draws and their statistics on axes (chain, draw), which arrive in chunks.
+
+    If `num_draws` of them would be large, those of a linear model's coefficients and local scales
+    are packed as they come: without their zeros under a point mass, and else in float32.
+    """
+
+    def __init__(self, target: Target, num_draws: int) -> None:
+        self.thin = 1
+        self.length = 0  # of each chain, with the draws that were thinned away
+        self._packs = _packs(target, num_draws)
+        self._is_sparse = bool(target.point_masses)
+        self._structure: Any = None
+        self._pieces: list[list[Any]] = []  # for each array
+        self._seen = 0  # pieces
+
+    @property
+    def stored_per_draw(self) -> float:
+        """How many values a kept draw of the coefficients takes."""
+        draws, _ = jax.tree.unflatten(self._structure, self._pieces)
+        stored = sum(count_stored(x) for pieces in draws.weights.values() for x in pieces)
+        return stored / sum(x.shape[0] * x.shape[1] for x in self._pieces[0])
+
+    def append(self, draws: Draw, statistics: Arrays) -> None:
+        count = statistics["diverging"].shape[1]
+        first = -self.length % self.thin
+        self.length += count
+        if first >= count:
+            return
+        draws, statistics = jax.tree.map(lambda x: x[:, first :: self.thin], (draws, statistics))
+        if self._packs:
+            draws = draws._replace(
+                weights=self._packed(draws.weights), local_scales=self._packed(draws.local_scales)
+            )
+        arrays, self._structure = jax.tree.flatten((draws, statistics))
+        self._pieces = self._pieces or [[] for _ in arrays]
+        for pieces, array in zip(self._pieces, arrays, strict=True):
+            pieces.append(array.copy())
+
+    def latest(self) -> Draw | None:
+        """The draws that were kept since this or `whole` was last called."""
+        if self._seen == len(self._pieces[0]):
+            return None
+        self._join(self._seen)
+        return jax.tree.unflatten(self._structure, [pieces[-1] for pieces in self._pieces])[0]
+
+    def whole(self) -> tuple[Draw, Arrays]:
+        self._join(0)
+        return jax.tree.unflatten(self._structure, [pieces[0] for pieces in self._pieces])
+
+    def halve(self) -> None:
+        """Keep every other draw, of those so far and of those to come."""
+        self._join(0)
+        for pieces in self._pieces:
+            pieces[0] = pieces[0][:, ::2].copy()
+        self.thin *= 2
+
+    def _join(self, start: int) -> None:
+        for pieces in self._pieces:  # in turn, so that only one array is ever held twice
+            pieces[start:] = [one_after_another(pieces[start:])]
+        self._seen = start + 1
+
+    def _packed(self, arrays: dict[str, Any]) -> dict[str, Any]:
+        if "weight" not in arrays:
+            return arrays
+        packed = PackedDraws.of(np.asarray(arrays["weight"]), 2, self._is_sparse)
+        return arrays | {"weight": packed}
+
+
+def trace_memory(target: Target, first_draws: int, most_draws: int) -> float:
+    """In bytes, with the copies that are made of it."""
+    if not _packs(target, first_draws):
+        return KEPT_BYTES * target.num_weights * first_draws
+    if not target.point_masses:
+        return _SINGLE_BYTES * target.num_weights * most_draws
+    # The rows can hardly call for more predictors than there are rows, but a fixed prior can.
+    expected = (getattr(target.prior, "inclusion", None) or 0) * target.num_weights
+    included = max(expected, len(target.rows) / 2 * target.layout.num_outputs)
+    return _SPARSE_BYTES * min(included, target.num_weights) * first_draws
+
+
+def _packs(target: Target, num_draws: int) -> bool:
+    has_coefficients = bool(target.model.terms) and not target.change
+    return has_coefficients and target.num_weights * num_draws > MAX_UNPACKED
