@@ -15,6 +15,7 @@ SETTING = "SHRINKZOO_MEMORY_GB"
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _CELL_BYTES = 40  # for a float, and the copies of it at the peak of making and using a table
+TYPED_CELL_BYTES = 24  # likewise, if it need not be parsed
 _COLUMN_BYTES = 1000  # for a column's name, and the objects that describe it
 _BLOCK_CELLS = 2_000_000
 _ALIGNMENT = 64  # bytes
@@ -88,11 +89,12 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
 
 
 def require_room_for_table(
-    rows: int, columns: int, what: str = "Its table", besides: float = 0
+    rows: int, columns: int, what: str = "Its table", besides: float = 0, is_typed: bool = False
 ) -> None:
     """Refuse a table before it is made. `besides` is in bytes, such as those of its text."""
     require_memory(
-        (_CELL_BYTES * int(rows) + _COLUMN_BYTES) * int(columns) + besides,
+        ((TYPED_CELL_BYTES if is_typed else _CELL_BYTES) * int(rows) + _COLUMN_BYTES) * int(columns)
+        + besides,
         f"{what}, of {rows:,} rows and {columns:,} columns,",
         "Use fewer rows or columns.",
     )

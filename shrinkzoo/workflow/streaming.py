@@ -18,7 +18,7 @@ from shrinkzoo.data.rarities import revealing_sample
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.rows import Rows, Stream
-from shrinkzoo.runtime.memory import require_memory
+from shrinkzoo.runtime.memory import TYPED_CELL_BYTES, require_memory
 from shrinkzoo.runtime.progress import muted
 from shrinkzoo.workflow.problem import Problem, pose
 from shrinkzoo.workflow.target import build_target, target_rows
@@ -85,7 +85,8 @@ class Streamer:
             remedy = "Use fewer rows or columns."
             if self._chunks >= _FEWEST_CHUNKS:
                 remedy = "A minibatch method such as vadam streams it from disk."
-            require_memory(48 * table.num_rows * table.num_columns, "Holding this table", remedy)
+            needed = TYPED_CELL_BYTES * table.num_rows * table.num_columns
+            require_memory(needed, "Holding this table", remedy)
 
     @cached_property
     def _whole(self) -> Part:

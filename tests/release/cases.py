@@ -2,13 +2,16 @@
 
 Only public names are used, so that any release can run this file. To pin one, check it out and run
 `python -m tests.release.cases FORMAT_VERSION CASE...`, which writes each one's file and answers.
+The exception is the size from which draws are packed, which no small fit would reach.
 """
 
 import json
 import sys
 import warnings
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -50,6 +53,7 @@ class Case:
     predictors: tuple = ("dose", "age", "hour")
     prune: dict | None = None
     update: bool = False
+    packed: bool = False
     repeatable: bool = True  # False for a run so long that another CPU's rounding changes its path
 
     @property
@@ -75,7 +79,11 @@ class Case:
         return {"model": layer}
 
     def fit(self):
-        with warnings.catch_warnings(action="ignore", category=sz.ConvergenceWarning):
+        packing = mock.patch("shrinkzoo.inference.mcmc.trace.MAX_UNPACKED", 0)
+        with (
+            warnings.catch_warnings(action="ignore", category=sz.ConvergenceWarning),
+            packing if self.packed else nullcontext(),
+        ):
             fit = sz.fit(**self.rows(0), **self.choices | self.module())
             if self.update:
                 fit = fit.update(**self.rows(1))
@@ -148,6 +156,8 @@ CASES = {
         "level", {"likelihood": "student-t", "prior": "r2d2", "method": SHORT_NUTS}
     ),
     "nuts-gamma": Case("level", {"likelihood": "gamma", "method": SHORT_NUTS}),
+    "nuts-sparse": Case("level", {"prior": "spike-and-slab", "method": SHORT_NUTS}, packed=True),
+    "nuts-float32": Case("level", {"method": SHORT_NUTS}, packed=True),
     "gibbs-lognormal": Case(
         "level", {"likelihood": "lognormal", "method": SHORT_GIBBS}, {"offset": "exposure"}
     ),

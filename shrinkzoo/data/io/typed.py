@@ -21,7 +21,7 @@ def typed_table(frame: pd.DataFrame, dialect: Dialect) -> Table:
     frame = frame.set_axis(distinct_names(given), axis=1)
     numbers = numbers_in_text(frame, dialect)
     values = {
-        name: numbers[name] if name in numbers else _without_words(column, dialect).array
+        name: numbers[name] if name in numbers else _values(_without_words(column, dialect))
         for name, column in frame.items()
     }
     return Table(without_codes(tidy(values, given), dialect), np.arange(len(frame)) + 1)
@@ -65,6 +65,12 @@ def _numerals(column: pd.Series, dialect: Dialect) -> pa.Array | None:
     ):
         return None
     return cells
+
+
+def _values(column: pd.Series) -> Values:
+    """Plain numbers as a NumPy array, which pandas copies into a frame once and not twice."""
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return column.to_numpy() if is_plain else column.array
 
 
 def _without_words(column: pd.Series, dialect: Dialect) -> pd.Series:

@@ -18,7 +18,7 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 _TAIL = 0.05
 _THREADS = 4
-_BLOCK_CELLS = 250_000
+_BLOCK_CELLS = 125_000  # few enough to stay in a core's cache
 
 
 class Mixing(NamedTuple):

@@ -15,6 +15,7 @@ _PARTNERS = 8
 _LEAST_LIKENESS = 0.3  # of a column's closest partner, as a correlation
 _BLOCK = 256  # columns
 _MAX_WORK = 2e11  # multiplications, beyond which a column is compared only with those near it
+_RANKING_WORK = 250  # for each pair, besides its product
 _MAX_CELLS = 15_000_000  # of the columns whose remainders are kept: the most nearly spanned
 _GATHERED_CELLS = 500_000
 _ROUNDING = 1e-5  # of a correlation in float32
@@ -95,7 +96,7 @@ def _nearly_spanned(columns: _Columns, depth: int) -> np.ndarray:
 
 def _neighbourhoods(count: int, num_rows: int) -> Iterator[tuple[slice, slice]]:
     """Runs of columns, each with the longer run among which it looks for partners."""
-    width = max(int(_MAX_WORK / (count * num_rows)), 4 * _PARTNERS)
+    width = max(int(_MAX_WORK / (count * (num_rows + _RANKING_WORK))), 4 * _PARTNERS)
     if width >= count:
         yield slice(0, count), slice(0, count)
         return

@@ -1,6 +1,7 @@
 """One of the files of a Parquet table."""
 
 from collections.abc import Iterator
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from shrinkzoo.data.io.formats import decoding
 
 KIND = "a Parquet table"
 _LIST_ITEM_BYTES = 24
+_COLUMNS_AT_ONCE = 5000
 
 
 class Member(NamedTuple):
@@ -57,7 +59,7 @@ class Member(NamedTuple):
         text = [name for name in stored if is_text(self.schema.field(name).type)]
         options = {"read_dictionary": text, "buffer_size": 2**18, "pre_buffer": False}
         with pq.ParquetFile(_readable(self.source), metadata=self.metadata, **options) as file:
-            for batch in file.iter_batches(size, [group], stored, use_threads=False):
+            for batch in _read(file, group, stored, size):
                 rows = range(start, start + len(batch))
                 columns = [self._column(field, batch, rows) for field in schema]
                 yield pa.record_batch(columns, names=schema.names)
@@ -70,6 +72,19 @@ class Member(NamedTuple):
             labels = self.ranges[field.name][rows.start : rows.stop]
             return pa.array(np.arange(labels.start, labels.stop, labels.step))
         return pa.repeat(pa.scalar(self.keys.get(field.name), field.type), len(rows))
+
+
+def _read(
+    file: pq.ParquetFile, group: int, names: list[str], size: int
+) -> Iterator[pa.RecordBatch]:
+    """A row group's columns. Each takes buffers while it is read, so very many go in turns."""
+    if len(names) <= _COLUMNS_AT_ONCE or not 0 < file.metadata.row_group(group).num_rows <= size:
+        yield from file.iter_batches(size, [group], names, use_threads=False)
+        return
+    turns = batched(names, _COLUMNS_AT_ONCE)
+    tables = [file.read_row_group(group, list(turn), use_threads=False) for turn in turns]
+    columns = [column for table in tables for column in table.columns]
+    yield from pa.table(columns, [x for table in tables for x in table.column_names]).to_batches()
 
 
 def _readable(source: Path | bytes) -> Any:

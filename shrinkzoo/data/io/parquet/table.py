@@ -82,7 +82,13 @@ class ParquetTable:
 
     def read(self, dialect: Dialect) -> Table:
         self.tell()
-        return typed_table(self._whole(self._schema), dialect)
+        pool = pa.default_memory_pool()  # holds on to freed memory, which NumPy cannot reuse
+        frame = self._whole(self._schema)
+        pool.release_unused()
+        table = typed_table(frame, dialect)
+        del frame
+        pool.release_unused()
+        return table
 
     def batches(self, names: list[str], size: int, groups: Iterable[int]) -> Iterator[Batch]:
         """These columns of these row groups, in batches of at most `size` rows."""
@@ -120,12 +126,13 @@ class ParquetTable:
 
     def _whole(self, schema: pa.Schema) -> pd.DataFrame:
         stated = sum(member.stated_bytes(set(schema.names)) for member in self._members)
-        require_room_for_table(self.num_rows, len(schema), besides=stated)
+        require_room_for_table(self.num_rows, len(schema), besides=stated, is_typed=True)
         batches = []
         text_bytes = 0
         for batch in self._coded_batches(schema, _BATCH_ROWS, range(self.num_groups)):
             text_bytes += _text_bytes(batch, schema)
-            require_room_for_table(self.num_rows, len(schema), besides=_TEXT_COPIES * text_bytes)
+            besides = _TEXT_COPIES * text_bytes
+            require_room_for_table(self.num_rows, len(schema), besides=besides, is_typed=True)
             batches.append(_cast(batch, schema).columns)
         return self._to_pandas(batches)
 
