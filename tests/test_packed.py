@@ -1,8 +1,10 @@
 """Packed draws give the answers that the same draws give as arrays."""
 
 from dataclasses import replace
+from functools import partial
 
 import h5netcdf
+import jax
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -14,8 +16,10 @@ from shrinkzoo.analysis.selection.predictors import importances, select, shrinka
 from shrinkzoo.inference.mcmc import trace
 from shrinkzoo.models.packed import PackedDraws, one_after_another, weighted_sums
 from shrinkzoo.runtime import memory
+from shrinkzoo.workflow import updating
 from shrinkzoo.workflow.fit import Fit, result_of
 from tests.marks import slow
+from tests.problems import pose
 from tests.scripted import Scripted
 
 pytestmark = [pytest.mark.brief, pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")]
@@ -145,7 +149,7 @@ def test_a_dense_tree_is_refused_without_room(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_packed_fit_can_be_compared_reported_exported_and_updated(name, tmp_path, monkeypatch):
-    outcome, _ = CASES[name]
+    outcome, choices = CASES[name]
     fit = packed_fit(name, monkeypatch, "gibbs(chains=2, warmup=100, draws=100)")
     dense = unpacked(fit)
     assert_close(shrinkage(result_of(fit)), shrinkage(result_of(dense)))
@@ -160,8 +164,10 @@ def test_a_packed_fit_can_be_compared_reported_exported_and_updated(name, tmp_pa
         values = fit.encode(X).to_numpy(np.float32 if "float" in given.type else float)
         outputs.append(session.run(None, {given.name: values})[0])
     assert_close(*outputs, 1e-5)
-    updated = [each.update(X[:6], outcome[:6]).summary()["mean"] for each in (fit, dense)]
-    assert_close(*updated, 1e-6)
+    problem = pose(pd.concat([X, X[:6]]), pd.concat([outcome, outcome[:6]]), **choices)
+    carried = [updating._gaussian_target(result_of(x), problem).change for x in (fit, dense)]
+    jax.tree.map(partial(assert_close, tolerance=1e-6), *carried)
+    assert fit.update(X[:6], outcome[:6]).notices[-1].startswith("Updated with 6 more rows")
 
 
 @pytest.mark.slow
