@@ -7,13 +7,18 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from shrinkzoo.errors import InputError
 
 SETTING = "SHRINKZOO_MEMORY_GB"
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _CELL_BYTES = 40  # for a float, and the copies of it at the peak of making and using a table
+TYPED_CELL_BYTES = 24  # likewise, if it need not be parsed
 _COLUMN_BYTES = 1000  # for a column's name, and the objects that describe it
+_BLOCK_CELLS = 2_000_000
+_ALIGNMENT = 64  # bytes
 
 
 def memory_limit() -> float:
@@ -57,6 +62,19 @@ def _cgroup_limit_files() -> Iterator[Path]:
             yield root.joinpath(*parts[:depth], name)
 
 
+def blocks(count: int, cells_each: int, most: int = _BLOCK_CELLS) -> Iterator[slice]:
+    """Runs of `count` rows or columns, short enough that a copy of one takes little memory."""
+    size = max(1, most // max(1, cells_each))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def aligned_empty(rows: int, columns: int) -> np.ndarray:
+    """A matrix of floats that JAX can use on a CPU without a copy."""
+    buffer = np.empty(rows * columns + _ALIGNMENT // 8)
+    start = -buffer.ctypes.data % _ALIGNMENT // 8
+    return buffer[start : start + rows * columns].reshape(rows, columns)
+
+
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.3g} GB"
 
@@ -71,11 +89,12 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
 
 
 def require_room_for_table(
-    rows: int, columns: int, what: str = "Its table", besides: float = 0
+    rows: int, columns: int, what: str = "Its table", besides: float = 0, is_typed: bool = False
 ) -> None:
     """Refuse a table before it is made. `besides` is in bytes, such as those of its text."""
     require_memory(
-        (_CELL_BYTES * int(rows) + _COLUMN_BYTES) * int(columns) + besides,
+        ((TYPED_CELL_BYTES if is_typed else _CELL_BYTES) * int(rows) + _COLUMN_BYTES) * int(columns)
+        + besides,
         f"{what}, of {rows:,} rows and {columns:,} columns,",
         "Use fewer rows or columns.",
     )
