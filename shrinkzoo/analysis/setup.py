@@ -10,7 +10,7 @@ from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.layout import Layout, Units
 from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
-from shrinkzoo.models.priors import PRIORS, Prior
+from shrinkzoo.models.priors import BUILT_IN_PRIORS, PRIORS, RESERVED_NAMES, Prior
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,27 @@ class PriorRecord:
     def of(cls, prior: Prior) -> "PriorRecord":
         return cls(str(prior), prior.code, getattr(prior, "scale", None) or 1.0, prior.point_mass)
 
+    @property
+    def name(self) -> str:
+        return self.text.partition("(")[0]
+
+    @property
+    def is_built_in(self) -> bool:
+        """Files that lack the code are from when every built-in name was reserved."""
+        return self.name in RESERVED_NAMES if self.code is None else not self.code
+
+    def recall(self) -> Prior:
+        """The prior again. A built-in one and a user's own never stand in for each other."""
+        if self.is_built_in:
+            return BUILT_IN_PRIORS.resolve(self.text)
+        if self.name in BUILT_IN_PRIORS and PRIORS[self.name] is BUILT_IN_PRIORS[self.name]:
+            raise InputError(f"Its {self.name!r} is a prior of your own, and not the built-in one.")
+        return PRIORS.resolve(self.text)
+
     def resolve(self) -> Prior | None:
         """None for a user's own prior that is not registered here."""
         try:
-            return PRIORS.resolve(self.text)
+            return self.recall()
         except InputError:
             return None
 

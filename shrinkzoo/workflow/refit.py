@@ -13,7 +13,7 @@ from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.inference.tuning.validation import split_rows
 from shrinkzoo.models.likelihoods.mixture import Mixture
-from shrinkzoo.models.priors import PRIORS, Prior
+from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.workflow.job import Job
@@ -30,7 +30,7 @@ def recall(label: str, result: FitResult) -> tuple[Prior, Method]:
     if result.setup.streamed:
         raise InputError(f"{label} was streamed from disk, and lacks the rows to be refitted.")
     try:
-        return PRIORS.resolve(result.setup.prior.text), METHODS.resolve(result.provenance.method)
+        return result.setup.prior.recall(), METHODS.resolve(result.provenance.method)
     except InputError as error:
         raise InputError(
             f"{label} cannot be refitted from its stored prior and method. Register its prior, "

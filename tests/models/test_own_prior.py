@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,10 @@ import pytest
 from scipy import stats
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.comparison.identity import same_model
+from shrinkzoo.models import NormalGamma
 from shrinkzoo.models.priors import PRIORS
+from shrinkzoo.workflow.fit import result_of
 from tests.marks import slow
 from tests.problems import CONJUGATE, bag_problem, curved_problem
 
@@ -61,7 +65,38 @@ def test_a_registered_prior_serves_networks(model, method):
     assert fit.summary()["relevance"].idxmax() == "x0"
 
 
-def test_built_in_names_are_protected():
+@pytest.mark.usefixtures("_registered")
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_a_built_in_prior_and_a_users_of_its_name_are_never_confused(tmp_path, monkeypatch):
+    def saved(fit):
+        fit.save(tmp_path / "fit.nc")
+        return sz.load(tmp_path / "fit.nc")
+
+    def as_the_first_release_saved_it(fit):
+        result = result_of(fit)
+        setup = replace(result.setup, prior=replace(result.setup.prior, code=None))
+        return saved(sz.Fit(replace(result, setup=setup)))
+
+    def posed(fit):
+        return result_of(fit).setup, result_of(fit).rows
+
+    choices = CONJUGATE | {"method": "cavi"}
+    own = saved(sz.fit([[4.0]], [6.0], **choices | {"prior": "normal-gamma(scale=1.0)"}))
+    built_in = saved(sz.fit([[4.0]], [6.0], **choices | {"prior": NormalGamma(scale=1)}))
+    early = as_the_first_release_saved_it(own)
+    assert own.prior == built_in.prior
+    assert same_model(posed(own), posed(early))
+    assert result_of(built_in.update([[1.0]], [2.0])).setup.prior.is_built_in
+    assert not result_of(early.update([[1.0]], [2.0])).setup.prior.is_built_in
+
+    monkeypatch.undo()
+    for fit in (own, early):
+        assert not same_model(posed(fit), posed(built_in))
+        with pytest.raises(sz.InputError, match="your own, and not the built-in"):
+            fit.update([[1.0]], [2.0])
+
+
+def test_the_first_releases_names_are_reserved():
     with pytest.raises(sz.InputError, match="built-in"):
         sz.register_prior("Horseshoe")
     with pytest.raises(sz.InputError, match="not a subclass"):

@@ -48,6 +48,32 @@ def horseshoe(x):
     return 2 * integrate.quad(density, 0, x)[0]
 
 
+def horseshoe_plus(x):
+    def density(scale):  # Bhadra et al. (2017)
+        return 4 * np.log(scale) / (np.pi**2 * (scale**2 - 1))
+
+    parts = [(0, 1), (1, np.inf)]
+    return sum(integrate.quad(lambda s: density(s) * gaussian(x, s), *part)[0] for part in parts)
+
+
+def normal_gamma(x, shape):
+    def density(theta):  # Griffin & Brown (2010), with variance 1
+        width = np.sqrt(1 / (2 * shape))
+        constant = np.sqrt(np.pi) * 2 ** (shape - 0.5) * width ** (shape + 0.5)
+        bessel = special.kv(shape - 0.5, theta / width)
+        return theta ** (shape - 0.5) * bessel / (constant * special.gamma(shape))
+
+    return 2 * integrate.quad(density, 0, x)[0]
+
+
+def dirichlet_laplace(x, a):
+    def density(theta):  # Bhattacharya et al. (2015)
+        bessel = special.kv(1 - a, np.sqrt(2 * theta))
+        return theta ** ((a - 1) / 2) * bessel / (2 ** ((1 + a) / 2) * special.gamma(a))
+
+    return 2 * integrate.quad(density, 0, x)[0]
+
+
 def regularized(x, slab_variances):
     squares = stats.halfcauchy.ppf((np.arange(1500) + 0.5) / 1500)[:, None] ** 2 * 0.5**2
     return gaussian(x, np.sqrt(slab_variances * squares / (slab_variances + squares)))
@@ -65,6 +91,9 @@ def r2d2(x, odds):  # one weight is Laplace with variance σ² R²/(1 − R²)
         ("laplace(scale=0.7)", within(stats.laplace(scale=0.7))),
         ("student-t(df=4, scale=1.5)", within(stats.t(4, scale=1.5))),
         ("horseshoe(scale=1)", horseshoe),
+        ("horseshoe-plus(scale=0.5)", lambda x: horseshoe_plus(x / 0.5)),
+        ("normal-gamma(shape=0.3, scale=2)", lambda x: normal_gamma(x / 2, 0.3)),
+        ("dirichlet-laplace(concentration=0.3, scale=2)", lambda x: dirichlet_laplace(x / 2, 0.3)),
         ("ard(shape=2, rate=3)", within(stats.t(4, scale=np.sqrt(1.5)))),
         ("ridge(shape=2, rate=3)", within(stats.t(4, scale=np.sqrt(1.5)))),
         ("spike-and-slab(inclusion=0.3, scale=2)", lambda x: 0.7 + 0.3 * gaussian(x, 2)),

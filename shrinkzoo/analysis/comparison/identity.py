@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.analysis.setup import PriorRecord, Setup
 from shrinkzoo.data.design.factors import CATEGORICAL
 from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.rows import Rows
@@ -23,8 +23,7 @@ _ROUNDING = 1e-9
 
 def same_posterior(one: Posed, other: Posed) -> bool:
     """With rows and predictors in the same order, and numbers equal to rounding."""
-    codes = {setup.prior.code for setup, _ in (one, other)} - {None}
-    if len(codes) > 1 or _choices(one[0]) != _choices(other[0]):
+    if not _same_code(one[0].prior, other[0].prior) or _choices(one[0]) != _choices(other[0]):
         return False
     ours, our_structure = _numbers(*one)
     theirs, their_structure = _numbers(*other)
@@ -51,6 +50,11 @@ def fingerprint(setup: Setup, rows: Rows) -> str:
     for array in numbers:
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
+
+
+def _same_code(one: PriorRecord, other: PriorRecord) -> bool:
+    """As far as is known: early files do not tell apart a user's own priors of the same name."""
+    return one.is_built_in == other.is_built_in and len({one.code, other.code} - {None}) <= 1
 
 
 def _choices(setup: Setup) -> tuple[Any, ...]:

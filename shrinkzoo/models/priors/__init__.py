@@ -7,18 +7,28 @@ from shrinkzoo.choices import Registry, canonical
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.priors.ard import ARD, Ridge
 from shrinkzoo.models.priors.base import GlobalLocalPrior, Prior
+from shrinkzoo.models.priors.dirichlet_laplace import DirichletLaplace
 from shrinkzoo.models.priors.flat import Flat
 from shrinkzoo.models.priors.horseshoe import Horseshoe, RegularizedHorseshoe
+from shrinkzoo.models.priors.horseshoe_plus import HorseshoePlus
 from shrinkzoo.models.priors.laplace import Laplace
 from shrinkzoo.models.priors.normal import Normal
+from shrinkzoo.models.priors.normal_gamma import NormalGamma
 from shrinkzoo.models.priors.normal_jeffreys import NormalJeffreys
 from shrinkzoo.models.priors.r2d2 import R2D2
 from shrinkzoo.models.priors.spike_and_slab import SpikeAndSlab
 from shrinkzoo.models.priors.student_t import StudentT
 
-__all__ = ["PRIORS", "GlobalLocalPrior", "Prior", "register_prior"]
+__all__ = [
+    "BUILT_IN_PRIORS",
+    "PRIORS",
+    "RESERVED_NAMES",
+    "GlobalLocalPrior",
+    "Prior",
+    "register_prior",
+]
 
-PRIORS: Registry[Prior] = Registry(
+BUILT_IN_PRIORS: Registry[Prior] = Registry(
     "prior",
     Prior,
     SpikeAndSlab,
@@ -26,22 +36,47 @@ PRIORS: Registry[Prior] = Registry(
     StudentT,
     Horseshoe,
     RegularizedHorseshoe,
+    HorseshoePlus,
+    NormalGamma,
+    DirichletLaplace,
     R2D2,
     ARD,
     Ridge,
     Normal,
     NormalJeffreys,
     Flat,
+)
+# With a user's own, which replace any built-in prior of the same name.
+PRIORS: Registry[Prior] = Registry(
+    "prior",
+    Prior,
+    *BUILT_IN_PRIORS.values(),
     spellings={"lasso": "laplace", "gaussian": "normal", "hs": "horseshoe"},
 )
-_BUILT_IN = frozenset(PRIORS)
+# Those of the first release. Never add one: users may have registered any other name since.
+RESERVED_NAMES = frozenset(
+    {
+        "spike-and-slab",
+        "laplace",
+        "student-t",
+        "horseshoe",
+        "regularized-horseshoe",
+        "r2d2",
+        "ard",
+        "ridge",
+        "normal",
+        "normal-jeffreys",
+        "flat",
+    }
+)
 
 
 def register_prior[T: type[Prior]](name: str) -> Callable[[T], T]:
     """A class decorator that makes a prior of your own available by name.
 
     Args:
-        name: letters, digits and hyphens. It may not be that of a built-in prior.
+        name: letters, digits and hyphens. The names of the first release's built-in priors are
+            reserved. Yours replaces any later built-in prior of its name, such as normal-gamma.
 
     Examples:
         >>> @register_prior("tight")
@@ -53,7 +88,7 @@ def register_prior[T: type[Prior]](name: str) -> Callable[[T], T]:
     """
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
         raise InputError(f"Name the prior, as in @register_prior('my-prior'); got {name!r}.")
-    if canonical(name) in _BUILT_IN:
+    if canonical(name) in RESERVED_NAMES:
         raise InputError(f"{name!r} is a built-in prior. Choose another name.")
 
     def register(prior: T) -> T:
