@@ -1,14 +1,17 @@
 """Work side by side: independent fits through joblib, and chains in threads."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
 from shrinkzoo.errors import InputError, whole
 
+_MOST_THREADS = 4  # each holds its own block of work in memory
 _warnings_lock = threading.RLock()
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
@@ -37,6 +40,19 @@ def run_all[T](
     if not backend.supports_return_generator:  # such as Ray's
         return iter(parallel(n_jobs)(calls))
     return parallel(n_jobs, return_as="generator")(calls)
+
+
+def count_cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_threads[S, T](function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    """For short pieces of work that release the GIL. Threads do not inherit `computing_on`."""
+    if len(items) == 1:
+        return [function(items[0])]
+    with one_blas_thread(), ThreadPoolExecutor(min(count_cores(), _MOST_THREADS)) as pool:
+        return list(pool.map(function, items))
 
 
 @contextmanager

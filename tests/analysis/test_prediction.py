@@ -4,7 +4,11 @@ import pytest
 from scipy import special, stats
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.predict import long_tables
 from shrinkzoo.analysis.predict import predictive as prediction
+from shrinkzoo.models.likelihoods.low_rank import LowRank
+from shrinkzoo.models.likelihoods.quantiles import sample_quantiles
+from tests.marks import slow
 from tests.problems import easy_problem, sparse_regression
 
 X, y = sparse_regression(seed=1)
@@ -54,6 +58,51 @@ def test_predictions_follow_their_rows(nuts_fit, monkeypatch):
     pd.testing.assert_frame_equal(nuts_fit.predict(X[7:8]), table[7:8])
     noise = nuts_fit.predict_draws(X, draws=4000)
     assert abs(np.corrcoef(noise[:, 0], noise[:, 16])[0, 1]) < 0.1  # blocks share no random numbers
+
+
+def assert_long_tables_agree(fit, monkeypatch, *given, **options):
+    expected = fit.predict(*given, **options)
+    monkeypatch.setattr(long_tables, "_LEAST_CELLS", 0)
+    monkeypatch.setattr(long_tables, "_BLOCK", 64)
+    found = fit.predict(*given, **options)
+    assert not found.equals(expected)
+    assert ((found - expected).abs().div(expected["sd"], axis=0) < 1e-6).all(axis=None)
+
+
+@pytest.mark.parametrize("options", [{}, {"kind": "mean"}, slow({"prob": 0.9999})])
+def test_long_tables_get_the_same_predictions(nuts_fit, monkeypatch, options):
+    far_out = X.mul(np.geomspace(0.1, 1e6, len(X)), axis=0)
+    assert_long_tables_agree(nuts_fit, monkeypatch, far_out, **options)
+
+
+@pytest.mark.slow
+def test_long_tables_take_an_offset_and_collinear_predictors(monkeypatch):
+    collinear = X.assign(copy=X["dose"])
+    choices = {"prior": "normal(scale=100)", "likelihood": "normal(noise=1)"}
+    fit = sz.fit(collinear, y + 1e6, offset=X["age"], **choices)
+    assert_long_tables_agree(fit, monkeypatch, collinear, offset=X["age"])
+
+
+@pytest.mark.parametrize("noise_spread", [0.05, slow(0.5), slow(1.5)])
+def test_an_interval_in_single_precision_is_accurate_or_withheld(noise_spread):
+    rng = np.random.default_rng(0)
+    factors = stats.zscore([rng.exponential(size=4000), rng.random(4000) < 0.1], axis=1)
+    loadings = rng.normal(size=(64, 2)) * np.geomspace(0.01, 100, 64)[:, None]
+    noise = rng.lognormal(0, noise_spread, 4000)
+    ends = LowRank(loadings, factors).noisy_interval(noise, 0.9)
+    assert np.isfinite(ends[:16]).all() or noise_spread > 1
+    law = stats.norm(loadings @ factors, noise)
+    margin = 1e-6 * np.sqrt(np.sum(loadings**2, axis=1) + np.mean(noise**2))
+    for end, level in zip(ends.T, (0.05, 0.95), strict=True):
+        below, above = (law.cdf((end + x)[:, None]).mean(1) for x in (-margin, margin))
+        assert (np.isnan(end) | ((below < level) & (level < above))).all()
+
+
+@pytest.mark.parametrize("draws", [1, 2, 21, 1000])
+def test_sample_quantiles_are_numpys(draws):
+    values = np.random.default_rng(0).normal(size=(3, draws))
+    levels = [1e-9, 0.05, 0.95, 1.0]
+    np.testing.assert_allclose(sample_quantiles(values, levels), np.quantile(values, levels, 1).T)
 
 
 def test_a_softmax_answers_by_label(iris_fit):

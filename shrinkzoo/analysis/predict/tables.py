@@ -4,17 +4,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from shrinkzoo.analysis.predict.blocks import over_blocks
+from shrinkzoo.analysis.predict.long_tables import is_long_and_gaussian, predict_gaussian
 from shrinkzoo.analysis.predict.new_rows import (
     as_each_takes_them,
     encode_to_predict,
     encode_to_score,
 )
-from shrinkzoo.analysis.predict.predictive import Predictive, in_blocks, joined
+from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import among
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import positive
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.memory import require_room_for_draws
 from shrinkzoo.runtime.progress import notify
 
@@ -35,21 +38,17 @@ def predict(
         encode_to_predict(result.setup, result.rows, own)
         for result, own in zip(results, as_each_takes_them(results, given), strict=True)
     ]
-    predictives = [Predictive.of(result).placed() for result in results]
+    predictives = [Predictive.of(result) for result in results]
+    rows = [new.rows for new in each]
+    if len(results) == 1 and is_long_and_gaussian(predictives[0], rows[0]):
+        table = predict_gaussian(predictives[0], rows[0], prob, kind)
+        left = np.flatnonzero(np.isnan(table).any(axis=1))
+        if len(left):
+            table[left] = _from_mixtures(predictives, [rows[0].take(left)], shares, prob, kind)
+    else:
+        table = _from_mixtures(predictives, rows, shares, prob, kind)
     setup = results[0].setup
-
-    def of_block(positions: np.ndarray) -> np.ndarray:
-        pairs = zip(predictives, each, strict=True)
-        mixtures = [predictive.at(new.rows.take(positions)) for predictive, new in pairs]
-        if len(mixtures) == 1:
-            return setup.likelihood.predict(mixtures[0], prob, kind)
-        return setup.likelihood.predict_average(mixtures, shares, prob, kind)
-
-    index = each[0].index
-    size = min(predictive.block_size(len(index)) for predictive in predictives)
-    size = max(1, size >> (len(results) - 1).bit_length())  # all their blocks are held at once
-    table = joined(in_blocks(of_block, len(index), size))
-    return pd.DataFrame(table, index, setup.likelihood.prediction_columns(setup.encoding))
+    return pd.DataFrame(table, each[0].index, setup.likelihood.prediction_columns(setup.encoding))
 
 
 def log_density(
@@ -74,6 +73,26 @@ def uncertainty(result: FitResult, given: Observations) -> pd.DataFrame:
         notify("A point estimate cannot see its epistemic uncertainty, and gives it as zero.")
     parts = Predictive.of(result).over(result.setup.likelihood.uncertainty, new.rows)
     return pd.DataFrame(parts, new.index, ["aleatoric", "epistemic"])
+
+
+def _from_mixtures(
+    predictives: list[Predictive], rows: list[Rows], shares: np.ndarray, prob: float, kind: str
+) -> np.ndarray:
+    """Each fit has its own encoding of the same rows."""
+    likelihood = predictives[0].likelihood
+    placed = [predictive.placed() for predictive in predictives]
+
+    def of_block(positions: np.ndarray) -> np.ndarray:
+        pairs = zip(placed, rows, strict=True)
+        mixtures = [predictive.at(own.take(positions)) for predictive, own in pairs]
+        if len(mixtures) == 1:
+            return likelihood.predict(mixtures[0], prob, kind)
+        return likelihood.predict_average(mixtures, shares, prob, kind)
+
+    count = len(rows[0])
+    size = min(predictive.block_size(count) for predictive in placed)
+    size = max(1, size >> (len(placed) - 1).bit_length())  # all their blocks are held at once
+    return over_blocks(of_block, count, size)
 
 
 def _log_density(result: FitResult, given: Observations) -> np.ndarray:

@@ -7,14 +7,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
-from scipy.optimize.elementwise import bracket_root, find_root
 from scipy.special import gammaincinv, ndtri
 
 from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
 
 
+def sample_quantiles(draws: np.ndarray, levels: list[float]) -> np.ndarray:
+    """As `np.quantile` of each row, as (rows, levels), but several times as fast.
+
+    NumPy vectorizes a partition about one position, and not about several.
+    """
+    draws = np.array(draws, order="C")
+    quantiles = np.empty((len(draws), len(levels)))
+    for index, level in enumerate(levels):
+        below, fraction = divmod(level * (draws.shape[1] - 1), 1)
+        above = min(int(below) + 1, draws.shape[1] - 1)
+        draws.partition(above, axis=1)
+        high = draws[:, above]
+        low = draws[:, : int(below) + 1].max(1)
+        quantiles[:, index] = low + fraction * (high - low)
+    return quantiles
+
+
 def real_quantile(cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float) -> np.ndarray:
     """The tolerance is on the probability, since an sd says little about a skewed law's tails."""
+    from scipy.optimize.elementwise import bracket_root, find_root
 
     def excess(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return cdf(y, rows.astype(int)) - level

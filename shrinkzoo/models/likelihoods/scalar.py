@@ -13,7 +13,7 @@ from shrinkzoo.models.likelihoods.base import (
     PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
-from shrinkzoo.models.likelihoods.quantiles import real_quantile
+from shrinkzoo.models.likelihoods.quantiles import real_quantile, sample_quantiles
 from shrinkzoo.models.rows import Response, Rows
 
 _CALIBRATED = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -47,7 +47,7 @@ class ScalarLikelihood(Likelihood):
         elif len(mixture.predictor) == 1:  # a point estimate
             ends = np.full((len(mean), 2), np.nan)
         else:  # in NumPy, as XLA would sort
-            ends = np.quantile(np.asarray(mixture.means())[..., 0], _levels(prob), axis=1).T
+            ends = sample_quantiles(np.asarray(mixture.means())[..., 0], _levels(prob))
         return np.column_stack([mean, sd, ends])
 
     def predict_average(
