@@ -26,6 +26,7 @@ from tests.problems import bag_problem
 def run(monkeypatch, capsys, tmp_path, regression):
     """Runs a command line in a folder that holds data.csv; gives the status and both streams."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shrinkzoo.runtime.progress.FIRST_LINE", 10**6)  # however slow the machine
     regression[0].assign(y=regression[1]).to_csv("data.csv", index=False)
 
     def run(line):
@@ -150,7 +151,7 @@ def test_compare_outlives_a_failure_and_reuses_what_is_unchanged(run, monkeypatc
     assert list(table["verdict"]) == ["reference", "failed", "failed"]
     assert "out of luck" in Path("a/report.html").read_text(encoding="utf-8")
     assert run(line)[0] == 0
-    assert ran == ["gibbs", "vadam", "vadam"]
+    assert sorted(ran) == ["gibbs", "vadam", "vadam"]
     assert "reused from" in caplog.text
 
     monkeypatch.setattr(Job, "run", lambda *_: 1 / 0)  # so any change leaves no fit

@@ -10,6 +10,7 @@ import typer
 
 from shrinkzoo.cli import options
 from shrinkzoo.cli.cache import CACHE_FAILURE, keep_compiled_code, mend_cache
+from shrinkzoo.cli.garbage import collect_garbage_rarely
 from shrinkzoo.cli.groups import with_option_groups
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.cli.streams import checked_streams, tell
@@ -246,6 +247,7 @@ def list_choices() -> None:
 
 def main() -> None:
     keep_compiled_code()
+    collect_garbage_rarely()
     try:
         with checked_streams(), promptly_interruptible(), warnings.catch_warnings():
             warnings.filterwarnings("always", CACHE_FAILURE)

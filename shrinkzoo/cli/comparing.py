@@ -2,13 +2,17 @@
 
 import re
 import textwrap
-from contextlib import suppress
+import threading
+from collections.abc import Generator
+from contextlib import closing, suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+from shrinkzoo.analysis.comparison.loo import leave_one_out
 from shrinkzoo.analysis.predict.new_rows import encode_to_score
 from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.gallery import draw_alone
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import is_auto
 from shrinkzoo.cli.options import Reading
@@ -17,16 +21,18 @@ from shrinkzoo.cli.task import Task
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference import METHODS
-from shrinkzoo.runtime.devices import computing_on
+from shrinkzoo.runtime.devices import computing_on, find_mesh
 from shrinkzoo.runtime.files import require_new
 from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.workflow.comparison import Comparison, assess_all
 from shrinkzoo.workflow.fit import Fit, load, result_of
 from shrinkzoo.workflow.job import Job
+from shrinkzoo.workflow.memory_estimate import count_side_by_side
 from shrinkzoo.workflow.problem import Problem, announce, prior_for
 from shrinkzoo.workflow.refit import check_folds
 
+_netcdf_lock = threading.Lock()  # xarray's reading and writing are not safe in threads
 _OUTPUTS = "report.html", "comparison.csv"
 _SHOWN = {
     "parameters": ",.0f",
@@ -67,20 +73,33 @@ def compare(
     for label, reason in failures.items():
         notify(f"Left out {label}. {reason}")
     results = {}
-    tasks = [partial(_reuse_or_run, job, paths[label]) for label, job in jobs.items()]
-    outcomes = zip(jobs, run_all(tasks, n_jobs, progress), strict=True)
-    for number, (label, (result, how)) in enumerate(outcomes, start=1):
-        if result is None:
-            failures[label] = how
-            how = f"FAILED. {how}"
-        else:
+    with computing_on(task.device), closing(_start(jobs, paths, n_jobs, progress)) as outcomes:
+        for number, (label, (result, how)) in enumerate(zip(jobs, outcomes, strict=True), start=1):
+            if result is None:
+                failures[label] = how
+                notify(f"[{number}/{len(jobs)}] {label}: FAILED. {how}")
+                continue
             results[label] = result
-            how = f"{'converged' if result.run.checks.converged else 'NOT converged'}, {how}"
-        notify(f"[{number}/{len(jobs)}] {label}: {how}")
-    if not results:
-        raise _nothing_left(failures)
-    with computing_on(task.device):
+            state = "converged" if result.run.checks.converged else "NOT converged"
+            notify(f"[{number}/{len(jobs)}] {label}: {state}, {how}")
+            # The report's work on this fit alone is done now, while the later fits compile.
+            draw_alone(result, label)
+            if folds is None:
+                leave_one_out(result)
+        if not results:
+            raise _nothing_left(failures)
         _report(results, failures, out, held_out, folds, n_jobs, progress)
+
+
+def _start(
+    jobs: dict[str, Job], paths: dict[str, Path], n_jobs: int | None, progress: bool | None
+) -> Generator[tuple[FitResult | None, str]]:
+    tasks = [partial(_reuse_or_run, job, paths[label]) for label, job in jobs.items()]
+    fits = [(job.method, job.problem.target) for job in jobs.values()]
+    first = next(iter(jobs.values()))
+    # Devices that share each minibatch must all be given the same work in the same order.
+    threads = 1 if find_mesh(first.device) else count_side_by_side(fits, first.platform)
+    return run_all(tasks, n_jobs, progress, threads)
 
 
 def _plan(
@@ -118,7 +137,7 @@ def _nothing_left(failures: dict[str, str]) -> InputError:
 
 def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[FitResult | None, str]:
     """The result and how it was had, or else why it failed."""
-    with suppress(InputError):
+    with _netcdf_lock, suppress(InputError):
         saved = result_of(load(path))
         if job.would_repeat(saved):
             return saved, f"reused from {path}"
@@ -128,7 +147,8 @@ def _reuse_or_run(job: Job, path: Path, progress: bool | None) -> tuple[FitResul
         return None, str(error)
     except Exception as error:  # whatever it is, the other fits are still worth having
         return None, f"{type(error).__name__}: {error}"
-    Fit(result).save(path)  # a full disk would fail the later fits too, so it ends the command
+    with _netcdf_lock:
+        Fit(result).save(path)  # a full disk would fail the later fits too, so it ends the command
     return result, f"{result.provenance.seconds:.0f} s"
 
 

@@ -26,11 +26,21 @@ Test = Annotated[str | None, Option(help="Held-out rows, for the frontier and ca
 Folds = Annotated[
     int | None, Option(help="Rank by this many refits, where leave-one-out is unreliable.")
 ]
-Jobs = Annotated[int | None, Option(help="How many fits to run at once; -1 for all cores.")]
+Jobs = Annotated[
+    int | None,
+    Option(
+        help="How many fits to run at once, in processes of their own; -1 for all cores. By "
+        "default a thread for each core, as memory allows."
+    ),
+]
 Seed = Annotated[int, Option(help="The same seed gives the same fit.")]
 Device = Annotated[str | None, Option(help="cpu, gpu or such as gpu:1. By default, JAX's.")]
 Progress = Annotated[
-    bool | None, Option("--progress/--no-progress", help="By default, bars on a terminal.")
+    bool | None,
+    Option(
+        "--progress/--no-progress",
+        help="By default, bars on a terminal, and elsewhere an occasional line.",
+    ),
 ]
 Prob = Annotated[float, Option(help="The probability that each interval holds.")]
 

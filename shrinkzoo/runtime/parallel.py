@@ -1,11 +1,12 @@
-"""Work side by side: independent fits through joblib, and chains in threads."""
+"""Work side by side: independent fits in threads or through joblib, and chains in threads."""
 
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -16,12 +17,19 @@ _warnings_lock = threading.RLock()
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
 _blas_users = 0
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def run_all[T](
-    tasks: Sequence[Callable[[bool | None], T]], n_jobs: int | None, progress: bool | None
-) -> Iterator[T]:
-    """Their results in order. Each task takes `progress`, but workers draw no bars."""
+    tasks: Sequence[Callable[[bool | None], T]],
+    n_jobs: int | None,
+    progress: bool | None,
+    threads: int = 1,
+) -> Generator[T]:
+    """Their results in order. Each task takes `progress`, but joblib's workers show none.
+
+    They run in so many `threads`, unless `n_jobs` or `joblib.parallel_config` says otherwise.
+    """
     if n_jobs is not None and whole("n_jobs", n_jobs, least=-1024) == 0:
         raise InputError("n_jobs cannot be 0. Give 1 for one at a time, or -1 for all cores.")
     if n_jobs == 1 or len(tasks) == 1:
@@ -29,17 +37,49 @@ def run_all[T](
     from joblib import Parallel, delayed, effective_n_jobs
     from joblib.parallel import BACKENDS, get_active_backend
 
+    backend, usual_jobs = get_active_backend()
+    if threads > 1 and (n_jobs, usual_jobs, type(backend)) == (None, None, BACKENDS["loky"]):
+        return _run_in_threads([partial(task, progress) for task in tasks], threads)
     shown = progress if effective_n_jobs(n_jobs) == 1 else False
     calls = (delayed(partial(task, shown))() for task in tasks)
     # By default joblib sends large arrays through files, and a full disk then gives no clear error.
     parallel = partial(Parallel, max_nbytes=None)
-    backend, usual_jobs = get_active_backend()
     if type(backend) is BACKENDS["multiprocessing"]:
         # It forks, and JAX deadlocks in a forked process. Loky starts its processes afresh.
         return parallel(n_jobs or usual_jobs, backend="loky", return_as="generator")(calls)
     if not backend.supports_return_generator:  # such as Ray's
-        return iter(parallel(n_jobs)(calls))
+        return (result for result in parallel(n_jobs)(calls))
     return parallel(n_jobs, return_as="generator")(calls)
+
+
+def _run_in_threads[T](tasks: list[Callable[[], T]], threads: int) -> Generator[T]:
+    """Most of a small fit is compiling, which releases the GIL, and threads share what it gives."""
+    import jax
+
+    from shrinkzoo.runtime.devices import find_device
+
+    abandoned = threading.Event()
+    device = find_device()
+
+    def run(task: Callable[[], T]) -> T:
+        _abandoned.set(abandoned)
+        with jax.default_device(device):
+            return task()
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with one_blas_thread():  # throughout, or rounding would depend on which fits overlap
+            yield from pool.map(run, tasks)
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """End a task in a thread once Ctrl-C or an error has left nobody waiting for its result."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def count_cores() -> int:

@@ -1,6 +1,7 @@
 """Whether a fit has room in memory, and which method would."""
 
 from dataclasses import replace
+from itertools import accumulate
 from math import prod
 
 from shrinkzoo.inference import Gibbs, Map, Nuts, Vadam
@@ -9,6 +10,7 @@ from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Laplace
 from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
+from shrinkzoo.runtime.parallel import count_cores
 
 _PROCESS = 0.7e9  # bytes, for the libraries and the compiler
 _COPIES = 6  # of the inputs
@@ -23,6 +25,15 @@ _CHEAPER: dict[str, Method] = {
 def peak_memory(method: Method, target: Target) -> float:
     """In bytes. docs/limits.md sets it beside measurements."""
     return _PROCESS + _COPIES * 8 * prod(target.rows.inputs.shape) + method.memory(target)
+
+
+def count_side_by_side(fits: list[tuple[Method, Target]], platform: str) -> int:
+    """How many of these fits to run at once: one for each core, as far as the memory allows."""
+    if platform != "cpu":
+        return 1
+    sizes = sorted((peak_memory(*fit) - _PROCESS for fit in fits), reverse=True)
+    room = memory_limit() / 2 - _PROCESS  # the rest is for finished fits, and for other programs
+    return max(1, sum(total <= room for total in accumulate(sizes[: count_cores()])))
 
 
 def require_room(method: Method, target: Target) -> None:

@@ -1,5 +1,6 @@
 """Fitting a result's model again: for K-fold cross-validation, and for updates."""
 
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -15,8 +16,10 @@ from shrinkzoo.inference.tuning.validation import split_rows
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
-from shrinkzoo.runtime.parallel import run_all
+from shrinkzoo.runtime.devices import find_device
+from shrinkzoo.runtime.parallel import run_all, stop_if_abandoned
 from shrinkzoo.workflow.job import Job
+from shrinkzoo.workflow.memory_estimate import count_side_by_side
 from shrinkzoo.workflow.problem import Problem
 from shrinkzoo.workflow.target import build_target
 
@@ -52,13 +55,16 @@ def cross_validate(
     # Workers are sent no draws.
     score = partial(_score_fold, result.setup, rows, prior, method, result.provenance.seed)
     tasks = [partial(score, number, held) for number, held in enumerate(splits)]
+    refit = method, build_target(result.setup, rows, prior)
+    threads = count_side_by_side([refit] * folds, find_device().platform)
     elpd = np.zeros(len(rows))
     unconverged = 0
     progress(f"{folds} folds", 0, folds)
-    for number, (densities, converged) in enumerate(run_all(tasks, n_jobs, False)):
-        elpd[splits[number]] = densities
-        unconverged += not converged
-        progress(f"{folds} folds", number + 1, folds)
+    with closing(run_all(tasks, n_jobs, False, threads)) as scores:
+        for number, (densities, converged) in enumerate(scores):
+            elpd[splits[number]] = densities
+            unconverged += not converged
+            progress(f"{folds} folds", number + 1, folds)
     return Validation(rows.weights, elpd, np.full(len(elpd), np.nan), folds, unconverged)
 
 
@@ -76,6 +82,6 @@ def _score_fold(
     full = build_target(setup, rows, prior)
     rest = ~np.isin(np.arange(len(rows)), held)
     problem = Problem(setup, rows, full.reweighted(full.rows.weights * rest))
-    refit = Job(problem, method, seed, refit=number).solve(lambda *_: None)
+    refit = Job(problem, method, seed, refit=number).solve(lambda *_: stop_if_abandoned())
     densities = Predictive.of(refit).over(Mixture.log_density, rows.take(held))
     return densities, refit.run.checks.converged

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.inference.optim.diagnostics import MAX_K_HAT
 from shrinkzoo.models.likelihoods.mixture import Mixture
 
@@ -58,6 +58,7 @@ class Validation(NamedTuple):
         return float(np.sqrt(variance * rows / (rows - 1))) if rows > 1 else np.nan
 
 
+@once_per_result
 def leave_one_out(result: FitResult) -> Validation:
     """As `az.loo`, or `az.loo_approximate_posterior` for a variational fit.
 

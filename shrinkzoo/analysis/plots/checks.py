@@ -59,28 +59,28 @@ def convergence(items: list[Assessment], colors: dict[str, Any]) -> Figure:
     return figure
 
 
-def predictive_check(item: Assessment) -> Figure:
+def predictive_check(result: FitResult, label: str) -> Figure:
     """Simulated against observed outcomes, in the way that suits the likelihood."""
-    setup = item.result.setup
-    rows = item.result.rows
+    setup = result.setup
+    rows = result.rows
     rng = np.random.default_rng(0)
     shown = rng.permutation(len(rows))[:_CHECKED_ROWS]
     if np.ptp(rows.weights) > 0:
         shown = rng.choice(len(rows), len(shown), p=rows.weights / rows.weights.sum())
     rows = rows.take(shown)
     kind, simulated, observed = setup.likelihood.predictive_check(
-        Predictive.of(item.result).simulate(rows, 400, seed=0), rows.response["y"], setup.encoding
+        Predictive.of(result).simulate(rows, 400, seed=0), rows.response["y"], setup.encoding
     )
     tree = az.from_dict(
         {"posterior_predictive": {"y": simulated[None]}, "observed_data": {"y": observed}}
     )
     options = {"backend": "matplotlib", "figure_kwargs": {"figsize": (WIDTH / 3, 2.4)}}
     if kind == "pava":
-        figure = titled(az.plot_ppc_pava(tree, ci_prob=0.9, **options), [item.label])
+        figure = titled(az.plot_ppc_pava(tree, ci_prob=0.9, **options), [label])
         figure.axes[0].set(xlabel="predicted probability", ylabel="observed frequency")
         return figure
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that y is discrete
-        figure = titled(az.plot_ppc_dist(tree, kind=kind, num_samples=20, **options), [item.label])
+        figure = titled(az.plot_ppc_dist(tree, kind=kind, num_samples=20, **options), [label])
     if kind == "ecdf":  # far-out draws would squeeze the rest into a corner
         low, high = np.quantile(observed, [0.005, 0.995])
         margin = 0.1 * (high - low) or 1.0

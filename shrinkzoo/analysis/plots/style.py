@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -11,6 +10,8 @@ import matplotlib.pyplot as plt
 from cycler import cycler
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+
+from shrinkzoo.runtime.parallel import ignoring_warnings
 
 WIDTH = 10.0  # inches
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f5539", "#6a4c93")
@@ -38,8 +39,8 @@ def drawing() -> Iterator[None]:
     """Our style, leaving the caller's settings and open figures as they were."""
     before = set(plt.get_fignums())
     try:
-        with styled(), plt.ioff(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # glyphs that only the browser has; constant draws
+        # The warnings are of constant draws, and of glyphs that only the browser has.
+        with ignoring_warnings(), styled(), plt.ioff():
             yield
     finally:
         for number in set(plt.get_fignums()) - before:

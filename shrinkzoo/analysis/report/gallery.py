@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
@@ -12,7 +11,7 @@ from shrinkzoo.analysis.plots import checks, coefficients, sparsity
 from shrinkzoo.analysis.plots.style import drawing, embed, palette
 from shrinkzoo.analysis.pruning.frontier import score_sizes
 from shrinkzoo.analysis.pruning.pruner import Pruner
-from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.models.rows import Rows
 
 _SCORED_ROWS = 2000
@@ -34,8 +33,7 @@ def draw(
     pictures: dict[str, list[Picture]] = defaultdict(list)
 
     def add(section: str, caption: str, plot: Callable[..., Figure], *arguments: object) -> None:
-        with drawing():
-            pictures[section].append(_picture(caption, partial(plot, *arguments)))
+        pictures[section].append(_picture(caption, plot, *arguments))
 
     linear = [item for item in items if item.result.setup.has_coefficients]
     if linear and columns:
@@ -56,7 +54,6 @@ def draw(
         add("calibration", "Calibration", checks.calibration, sized, rows, colors)
 
     for item in items:
-        result = item.result
         judged = [x for x in items if x.agreement and x.reference == item.label]
         if judged:
             group = [item, *judged]
@@ -67,11 +64,8 @@ def draw(
                 group,
                 colors,
             )
-        if result.run.sampled and result.is_posterior:
-            add("chains", f"Traces of {item.label}", checks.traces, result)
-            if "energy" in result.statistics:
-                add("chains", f"Energy of {item.label}", checks.energy, result)
-        add("predictive", f"Predictive check of {item.label}", checks.predictive_check, item)
+        for section, picture in draw_alone(item.result, item.label):
+            pictures[section].append(picture)
 
     optimizers = [item for item in items if item.result.run.loss]
     if optimizers:
@@ -81,6 +75,25 @@ def draw(
     return pictures
 
 
+def draw_alone(result: FitResult, label: str) -> list[tuple[str, Picture]]:
+    """Those that need no other fit, with their sections. They are kept, so can be drawn early."""
+    drawn = _drawn_by_label(result)
+    if label not in drawn:
+        pictures = []
+        if result.run.sampled and result.is_posterior:
+            pictures.append(("chains", _picture(f"Traces of {label}", checks.traces, result)))
+            if "energy" in result.statistics:
+                pictures.append(("chains", _picture(f"Energy of {label}", checks.energy, result)))
+        check = _picture(f"Predictive check of {label}", checks.predictive_check, result, label)
+        drawn[label] = [*pictures, ("predictive", check)]
+    return drawn[label]
+
+
+@once_per_result
+def _drawn_by_label(result: FitResult) -> dict[str, list[tuple[str, Picture]]]:
+    return {}
+
+
 def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
     """Networks, pruned fits and point estimates, whose losses can be compared."""
     found = [item for item in items if not item.result.has_coefficient_posterior]
@@ -88,8 +101,9 @@ def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
     return [item for item, measure in zip(found, measures, strict=True) if measure == measures[0]]
 
 
-def _picture(caption: str, plot: Callable[[], Figure]) -> Picture:
+def _picture(caption: str, plot: Callable[..., Figure], *arguments: object) -> Picture:
     try:
-        return Picture(caption, embed(plot()))
+        with drawing():
+            return Picture(caption, embed(plot(*arguments)))
     except (ValueError, ArithmeticError):  # a stuck chain has no density, but deserves its report
         return Picture(caption, None)
