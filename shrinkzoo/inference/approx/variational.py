@@ -16,7 +16,13 @@ from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Rehearsal
-from shrinkzoo.inference.engine.loop import QUICK_COMPILE, Loop, concatenate, runs_vectorized
+from shrinkzoo.inference.engine.loop import (
+    QUICK_COMPILE,
+    Loop,
+    concatenate,
+    runs_vectorized,
+    split_key,
+)
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
@@ -93,7 +99,7 @@ class Variational(Optimizer):
         return self.mc_samples or max(1, 2 * min(4, 20_000 // size) * target.model.convex)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
-        pilot_key, loop_key, draw_key = jax.random.split(key, 3)
+        pilot_key, loop_key, draw_key = split_key(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
         if target.model.convex:
             return _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
@@ -103,7 +109,7 @@ class Variational(Optimizer):
         return self.rehearse
 
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
-        pilot_key, loop_key, draw_key = jax.random.split(key, 3)
+        pilot_key, loop_key, draw_key = split_key(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
         (state,), _ = self.spend(descent, self.shortened(inputs), loop_key, progress)
         return self.few_draws(descent, inputs, state, draw_key)
@@ -188,14 +194,15 @@ def _settle(
     target = inputs.target
     loop = Loop(descent, inputs, loop_key)
     ends = window_ends(steps, descent.batches)
-    keys = jax.random.split(draw_key, _draw_groups(target))
+    keys = split_key(draw_key, _draw_groups(target))
+    small = target.num_weights <= 100 and len(target.rows) <= 2000
+    sampler = _draw_small if small else _draw_large
+    checked = not target.stream
+    if small and target.mesh is None:  # while the loop is being compiled on another core
+        sampler(descent, checked, inputs, loop.states[0], keys[0])
 
     def draw(keys: Array) -> tuple[Draw, np.ndarray | None]:
-        small = target.num_weights <= 100 and len(target.rows) <= 2000
-        compiled = _draw_small if small else _draw_large
-        return jax.device_get(
-            compiled(descent, not target.stream, inputs, loop.states[0], keys)[:2]
-        )
+        return jax.device_get(sampler(descent, checked, inputs, loop.states[0], keys)[:2])
 
     windows = Windows(target, inputs.pilot, descent.method.schedule(inputs, descent.batches))
     for start, end in zip([0, *ends], ends, strict=False):
@@ -217,7 +224,7 @@ def _run_network(
     checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
     parts = [
         jax.device_get(_draw_large(descent, checked, inputs, state, keys))
-        for keys in jax.random.split(draw_key, _draw_groups(inputs.target))
+        for keys in split_key(draw_key, _draw_groups(inputs.target))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
     draws = _matched(draws, parts[0][2])

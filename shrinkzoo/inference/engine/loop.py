@@ -36,6 +36,12 @@ class Algorithm(Protocol):
     def step(self, state: Any, inputs: Any) -> tuple[Any, Any]: ...
 
 
+@partial(jax.jit, static_argnums=1, compiler_options=QUICK_COMPILE)
+def split_key(key: Array, count: int | tuple[int, int]) -> list[Array]:
+    """As `list(jax.random.split(key, count))`, but quicker to compile. Not for use under jit."""
+    return list(jax.random.split(key, count))
+
+
 @partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
 def _initialize(algorithm: Algorithm, vectorized: bool, own: tuple[Any, ...], inputs: Any) -> Any:
     def init(key: Array, *number: Array) -> Any:
@@ -84,20 +90,20 @@ class Loop:
         self.double = jax.config.jax_enable_x64
         self.replicas = replicas
         self.vectorized = replicas > 1 and (self.mesh is not None or runs_vectorized(self.device))
-        keys = jax.random.split(key, replicas)
+        keys = jax.random.split(key, replicas) if self.vectorized else split_key(key, replicas)
         each = (keys, np.arange(replicas)) if numbered else (keys,)
         self.states = [
             _initialize(algorithm, self.vectorized, own, inputs)
             for own in ([each] if self.vectorized else zip(*each, strict=True))
         ]
-        # Compiled before the threads would each do so, and aside, so that Ctrl-C is heard.
+        # Compiled before the threads would each do so, and aside, so that Ctrl-C is heard and the
+        # caller can go on to compile something else.
         lowered = advance.lower(
             algorithm, self.vectorized, *self._placed((self.states[0], inputs)), 0
         )
         compiler = ThreadPoolExecutor(1)
-        compiled = compiler.submit(self._compile, lowered)
+        self._compiled = compiler.submit(self._compile, lowered)
         compiler.shutdown(wait=False)
-        compiled.result()
         self._outputs = jax.tree.structure(lowered.out_info[1])
         self._journal = replay.current.get()
         self._count = 1  # of the steps in the next chunk
@@ -109,6 +115,7 @@ class Loop:
 
         Chunks are sized by the clock, which has no effect on the results.
         """
+        self._compiled.result()
         start = self._taken
         threads = len(self.states)
         inputs = self._placed(inputs)

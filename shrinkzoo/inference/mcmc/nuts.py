@@ -9,6 +9,7 @@ from jax import Array
 from shrinkzoo.errors import InputError, positive, whole
 from shrinkzoo.inference.base import Observer, Posterior
 from shrinkzoo.inference.engine.initialization import fit_pilot
+from shrinkzoo.inference.engine.loop import split_key
 from shrinkzoo.inference.engine.reparameterization import pilot_for_whitening
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.diagnostics import too_divergent
@@ -89,7 +90,7 @@ class Nuts(Sampler):
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
-        pilot_key, key = jax.random.split(key)
+        pilot_key, key = split_key(key, 2)
         kernel, inputs = self.prepare(target, pilot_key, search)
         may_retry = not (self.target_accept or self.draws)
         jumps = has_modes(inputs.landmarks)
