@@ -1,7 +1,6 @@
-"""sz.fit(X, y) with nothing else: its time, and its predictions beside scikit-learn's."""
+"""sz.fit(X, y) with nothing else: its predictions beside scikit-learn's."""
 
 import argparse
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,20 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shrinkzoo as sz
-from benchmarks.scoring import afresh, quieten, show
+from benchmarks.scoring import quieten, show
 from benchmarks.simulations import sparse_regression, table
 
 type Task = tuple[str, np.ndarray, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]
-
-
-def timed(name: str, data: Path, seed: int) -> dict[str, Any]:
-    tall = name == "100,000 x 100"
-    X, y = sparse_regression(100_000, 100) if tall else table(name, data)
-    quieten()
-    started = time.perf_counter()
-    fit = sz.fit(X, y, seed=seed)
-    checks, seconds = fit.diagnostics, time.perf_counter() - started
-    return {"data": name, "seconds": seconds, "trusted": checks.trusted, "draws": checks.draws}
 
 
 def tasks(data: Path) -> Iterator[Task]:
@@ -102,17 +91,11 @@ def predictions(task: Task, priors: list[str]) -> Iterator[dict[str, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["time", "predictions"])
     parser.add_argument("--data", type=Path, required=True, help="holds ovarian.csv.gz")
     parser.add_argument("--priors", nargs="+", default=["default"])
     parser.add_argument("--skip", nargs="+", default=[], help="tasks, by name")
-    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     quieten()
-    if arguments.part == "time":
-        for name in ("diabetes", "ovarian", "100,000 x 100"):
-            show(name, (afresh(timed, name, arguments.data, x) for x in range(arguments.seeds)))
-        return
     for task in tasks(arguments.data):
         if task[0] not in arguments.skip:
             show(task[0], predictions(task, arguments.priors))

@@ -1,8 +1,5 @@
-"""The command line's wall time, and nuts beside the same horseshoe written by hand in NumPyro."""
+"""nuts beside the same horseshoe written by hand in NumPyro."""
 
-import subprocess
-import sys
-import tempfile
 import time
 
 import jax
@@ -13,17 +10,6 @@ from numpyro.infer import MCMC, NUTS
 
 import shrinkzoo as sz
 from shrinkzoo.inference.engine.mixing import measure_mixing
-
-DEMO = (
-    "compare diabetes --target y --prior horseshoe --prior ard "
-    "--method nuts --method svi --method vadam"
-)
-
-
-def command_seconds(*arguments: str) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "shrinkzoo", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - started
 
 
 def by_hand(X: jax.Array, y: jax.Array) -> None:
@@ -38,10 +24,6 @@ def by_hand(X: jax.Array, y: jax.Array) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        print(f"--help: {command_seconds('--help'):.2f} s")
-        print(f"{DEMO}: {command_seconds(*DEMO.split(), '--out', folder):.0f} s")
-
     numpyro.set_host_device_count(4)
     numpyro.enable_x64()
     frame = sz.read_table("diabetes")

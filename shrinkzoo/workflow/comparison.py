@@ -141,8 +141,9 @@ def compare(
         fits: to the same rows of the outcome, as {"label": fit, ...}.
         folds: rank by K-fold cross-validation, refitting each this many times. By default it is by
             leave-one-out, which on wide data is often unreliable.
-        n_jobs: how many refits to run at once, as in `fit_each`.
-        progress: whether to draw a bar; by default only on a terminal or in a notebook.
+        n_jobs: how many refits to run at once, as in `fit_each`. Unless this or joblib's
+            configuration says otherwise, a thread for each core, as far as memory allows.
+        progress: as for `fit`.
 
     Examples:
         >>> quick = sz.fit(X, y, prior="horseshoe", method="vadam")

@@ -82,7 +82,8 @@ def fit(
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
             network with far more weights than labels, where inner validation sets it.
         seed: the same seed gives the same fit on the same machine.
-        progress: whether to draw a bar; by default only on a terminal or in a notebook.
+        progress: whether to show it. By default there is a bar on a terminal or in a notebook, and
+            elsewhere an occasional line on long work.
         device: "cpu", "gpu" or "gpu:1"; by default JAX's. "all", or a `jax.sharding.Mesh`,
             shares each minibatch among several.
         checkpoint: a folder in which to save the progress. The same call goes on from there.
