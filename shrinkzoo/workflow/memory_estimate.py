@@ -1,6 +1,7 @@
 """Whether a fit has room in memory, and which method would."""
 
 from dataclasses import replace
+from itertools import accumulate
 from math import prod
 
 import numpy as np
@@ -11,6 +12,7 @@ from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Laplace
 from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
+from shrinkzoo.runtime.parallel import count_cores
 
 _PROCESS = 0.7e9  # bytes, for the libraries and the compiler
 _HELD_COPIES = 2  # of the inputs: the user's, and the encoded ones
@@ -28,6 +30,15 @@ def peak_memory(method: Method, target: Target) -> float:
     weighted = int(np.any(weights != 1)) + int(np.any(weights == 0))  # scaled, and blanked
     copies = _HELD_COPIES + max(method.design_copies, 1 + weighted)
     return _PROCESS + copies * 8 * prod(target.rows.inputs.shape) + method.memory(target)
+
+
+def count_side_by_side(fits: list[tuple[Method, Target]], platform: str) -> int:
+    """How many of these fits to run at once: one for each core, as far as the memory allows."""
+    if platform != "cpu":
+        return 1
+    sizes = sorted((peak_memory(*fit) - _PROCESS for fit in fits), reverse=True)
+    room = memory_limit() / 2 - _PROCESS  # the rest is for finished fits, and for other programs
+    return max(1, sum(total <= room for total in accumulate(sizes[: count_cores()])))
 
 
 def require_room(method: Method, target: Target) -> None:
