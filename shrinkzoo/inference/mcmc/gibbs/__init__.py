@@ -7,17 +7,13 @@ from jax import Array
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method, Observer, Posterior
-from shrinkzoo.inference.engine.initialization import rough_sites as rough_sites
 from shrinkzoo.inference.engine.loop import runs_vectorized
-from shrinkzoo.inference.engine.reparameterization import separable_discount as separable_discount
 from shrinkzoo.inference.engine.sites import site_shapes
-from shrinkzoo.inference.gaussian.linalg import design as design, require_linear, summarize as summarize
+from shrinkzoo.inference.gaussian.linalg import require_linear
 from shrinkzoo.inference.glm.search import Search
-from shrinkzoo.inference.mcmc.diagnostics import too_divergent as too_divergent
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
-from shrinkzoo.inference.mcmc.indicators import find_neighbours as find_neighbours
 from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner

@@ -23,12 +23,13 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     NUM_GLOBALS,
     ODDS,
     PARAMETER,
+    PRIOR,
     SCALE,
     SLAB,
-    GlobalLaw,
-    LocalLaw,
+    Prior,
+    new_record,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import NO_TABLE, OFFSETS, Table, local_law
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import OFFSETS, Table, set_locals
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target, sample_shared
 
@@ -38,8 +39,7 @@ _REACH = 6  # a site's grid is this much wider than a table, as a variance is a 
 
 
 class Hierarchy(NamedTuple):
-    global_law: GlobalLaw
-    local_law: LocalLaw
+    prior: Prior
     origin: np.ndarray  # the global variables where all sites are zero, and so any fixed ones
     exponents: Arrays  # by entry of the prior's `shared`: its log is linear in `_features`
     reported: tuple[str, ...]  # the entries that a fit keeps
@@ -153,7 +153,7 @@ def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Hierarchy:
     bounded = -np.logaddexp(-2 * unbounded, -2 * together.variables[:, SLAB]) / 2
     _require_equal(together.log_sd, bounded)
 
-    tables = [NO_TABLE] * NUM_GLOBALS
+    prior = new_record(PRIOR, noise_power=noise_power)
     factors = []
     for site, role in enumerate(roles):
         table = _site_table(probe, names, site, role)
@@ -161,18 +161,15 @@ def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Hierarchy:
             factors.append(table)
         else:
             tie = noise_power * origin[PARAMETER] * (role == SCALE)
-            tables[role] = table._replace(centre=table.centre - tie)
-    global_law = GlobalLaw(
-        learned=np.isin(np.arange(NUM_GLOBALS), global_roles),
-        centres=np.array([table.centre for table in tables]),
-        log_densities=np.stack([table.log_density for table in tables]),
-        noise_power=noise_power,
-    )
-    local = local_law(reduce(_plus, factors) if factors else None)
-    _require(np.isfinite(local.cumulative).all())
+            prior["learned"][role] = True
+            prior["centres"][role] = table.centre - tie
+            prior["log_densities"][role] = table.log_density
+    if factors:
+        set_locals(prior, reduce(_plus, factors))
+        _require(np.isfinite(prior["cumulative"]).all())
     entries = together.entries | {"scale": together.scale}
     exponents = {name: _exponents(together.variables, x) for name, x in entries.items()}
-    return Hierarchy(global_law, local, origin[:NUM_GLOBALS], exponents, tuple(together.entries))
+    return Hierarchy(prior, origin[:NUM_GLOBALS], exponents, tuple(together.entries))
 
 
 def _role(alone: _Values, origin: np.ndarray) -> int:

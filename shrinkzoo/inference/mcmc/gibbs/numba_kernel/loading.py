@@ -1,10 +1,11 @@
 """The compiled sweep, from Numba's cache or else from its compiler."""
 
+import gc
 import inspect
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -26,7 +27,8 @@ def load_sweep(arguments: tuple[Any, ...]) -> Callable[..., None]:
         advance, is_kept = _dispatcher()
         if not advance.signatures:
             # A full disk fails only when the code, by then compiled, is saved.
-            with event.install_listener("numba:compile", _Notice(is_kept)), suppress(OSError):
+            notice = event.install_listener("numba:compile", _Notice(is_kept))
+            with notice, suppress(OSError), _collecting_no_garbage():
                 advance.compile(tuple(map(numba.typeof, arguments)))
         return advance
 
@@ -42,6 +44,18 @@ def _dispatcher() -> tuple[Any, bool]:
         return numba.njit(**OPTIONS, nogil=True, cache=True)(sweep.advance), True
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
         return numba.njit(**OPTIONS, nogil=True)(sweep.advance), False
+
+
+@contextmanager
+def _collecting_no_garbage() -> Iterator[None]:
+    """The compiler makes so many objects that searching them would add a seventh to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Notice(event.Listener):

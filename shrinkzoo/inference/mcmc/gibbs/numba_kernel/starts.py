@@ -3,77 +3,125 @@
 import numpy as np
 from scipy.special import logit, logsumexp
 
-from shrinkzoo.inference.glm.fitting import Estimate, Glm
+from shrinkzoo.inference.gaussian.linalg import block_widths
+from shrinkzoo.inference.glm.fitting import Estimate, LeastSquares
+from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
-    NUM_MOVES,
+    CHAIN,
+    ENTRY,
+    MAX_MODES,
     ODDS,
     PARAMETER,
+    ROW,
     SCALE,
     SLAB,
-    LocalLaw,
+    Prior,
     State,
+    new_record,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import OFFSETS, Table
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import OFFSETS, Table, global_table
+from shrinkzoo.models.joint import Target
 
-_NODES = 128  # of the quadrature over λ
-_READINGS = 32  # estimates that stand for all
-
-
-def state_at(
-    estimate: Estimate, glm: Glm, hierarchy: Hierarchy, wide_variances: np.ndarray
-) -> State:
-    """The columns that the estimate leaves out are taken to be indistinct from zero."""
-    law = hierarchy.global_law
-    count = glm.num_shrunk
-    errors = 1 / glm.curvature(estimate.expansion).T
-    coefficients = np.zeros(errors.shape)
-    coefficients[:, estimate.columns] = estimate.weights.T
-    is_shrunk = estimate.columns < count
-    chosen = estimate.columns[is_shrunk]
-    squares = (estimate.weights**2 + estimate.variances)[is_shrunk].T
-
-    globals = hierarchy.origin.copy()
-    for parameter in estimate.expansion.parameters.values():
-        globals[PARAMETER] = np.log(parameter)
-    if law.learned[SLAB]:
-        globals[SLAB] = max(law.centres[SLAB], np.log(squares.max(initial=1e-100)) / 2)
-    if law.learned[ODDS]:
-        globals[ODDS] = logit((len(chosen) + 0.5) / (count + 1))
-    tie = law.noise_power * (globals[PARAMETER] - hierarchy.origin[PARAMETER])
-    globals[SCALE] += tie
-    log_locals, log_masses = _quadrature(hierarchy.local_law)
-    has_point_mass = np.isfinite(globals[ODDS])
-    if law.learned[SCALE]:
-        centre = law.centres[SCALE] + law.noise_power * globals[PARAMETER]
-        nulls = 0 if has_point_mass else glm.outputs * (count - len(chosen))
-        globals[SCALE] = _likeliest_scale(
-            Table(centre, law.log_densities[SCALE]),
-            (log_locals, log_masses),
-            squares.ravel(),
-            (nulls, float(np.median(errors[:, :count]))),
-        )
-
-    candidates = np.exp(2 * (globals[SCALE] + log_locals))
-    variances = np.zeros(errors.shape)
-    if not has_point_mass and count:
-        typical = np.median(errors[:, :count])
-        fit = log_masses - np.log(candidates + typical) / 2
-        variances[:] = candidates[fit.argmax()]
-    fit = log_masses - (squares[..., None] / candidates + np.log(candidates)) / 2
-    variances[:, chosen] = candidates[fit.argmax(-1)]
-    variances[:, count:] = wide_variances
-    predictor = np.ascontiguousarray((glm.matrix[:, estimate.columns] @ estimate.weights).T)
-    return State(coefficients, variances, predictor, globals, np.full(NUM_MOVES, 0.3))
+_NODES = 256  # of the quadrature over λ
+_READINGS = 12  # estimates that stand for all
+_FIRST_STEP = 0.3
 
 
-def _quadrature(law: LocalLaw) -> tuple[np.ndarray, np.ndarray]:
+class Starts:
+    """Even chains start at the best sparse fit and at the least shrunk one, and odd ones shrunk."""
+
+    def __init__(self, target: Target, hierarchy: Hierarchy, search: Search) -> None:
+        self._hierarchy = hierarchy
+        self._search = search
+        self._glm = search.glm
+        wide = [
+            np.broadcast_to(np.ravel(np.asarray(target.wide_scales[name])), width)
+            for name, width in block_widths(target).items()
+            if name in target.wide_scales
+        ]
+        self._wide_variances = np.concatenate([[], *wide]) ** 2
+        ladder = search.ladder()
+        kept = np.unique(np.linspace(0, len(ladder) - 1, MAX_MODES).round().astype(int))
+        rungs = [self._at(ladder[rung]) for rung in kept]
+        self.modes = rungs if len(rungs) > 1 else []  # if collinear predictors matter together
+        most_shrunk = rungs[-1] if self.modes else self._at(self._glm.fit(self._glm.wide))
+        least_shrunk = rungs[0] if target.point_masses or not search.full else self._at(search.full)
+        self._states = rungs[0], most_shrunk, least_shrunk, most_shrunk
+
+    def of(self, chain: int) -> State:
+        return self._states[chain % len(self._states)]
+
+    def first_tuning(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which columns are active in the best fit, and each row's curvature there."""
+        curvature = np.einsum("roo->or", self._search.best.expansion.information)
+        return 1.0 * (self.of(0).entries["value"] != 0), curvature
+
+    def _at(self, estimate: Estimate) -> State:
+        """The columns that the estimate leaves out are taken to be indistinct from zero."""
+        glm = self._glm
+        count = glm.num_shrunk
+        error = float(np.median(1 / glm.curvature(estimate.expansion)))
+        is_shrunk = estimate.columns < count
+        squares = (estimate.weights**2 + estimate.variances)[is_shrunk].T
+        globals = self._globals(estimate, squares, error)
+
+        log_locals, log_masses = _quadrature(self._hierarchy.prior)
+        candidates = np.exp(2 * (globals[SCALE] + log_locals))
+        entries = np.zeros((glm.outputs, glm.matrix.shape[1]), ENTRY)
+        entries["value"][:, estimate.columns] = estimate.weights.T
+        variances = entries["variance"]
+        if globals[ODDS] == np.inf:
+            variances[:] = candidates[np.argmax(log_masses - np.log(candidates + error) / 2)]
+        fit = log_masses - (squares[..., None] / candidates + np.log(candidates)) / 2
+        variances[:, estimate.columns[is_shrunk]] = candidates[fit.argmax(-1)]
+        variances[:, count:] = self._wide_variances
+        predictor = np.ascontiguousarray((glm.matrix[:, estimate.columns] @ estimate.weights).T)
+        chain = new_record(CHAIN, globals=globals, steps=_FIRST_STEP)
+        return State(chain, entries, self._rows(), predictor)
+
+    def _globals(self, estimate: Estimate, squares: np.ndarray, error: float) -> np.ndarray:
+        """Given the squares of the chosen coefficients, and the others' squared standard error."""
+        prior = self._hierarchy.prior
+        origin = self._hierarchy.origin
+        count = self._glm.outputs * self._glm.num_shrunk
+        globals = origin.copy()
+        for parameter in estimate.expansion.parameters.values():
+            globals[PARAMETER] = np.log(parameter)
+        globals[SCALE] += prior["noise_power"] * (globals[PARAMETER] - origin[PARAMETER])
+        if prior["learned"][SLAB]:
+            globals[SLAB] = max(prior["centres"][SLAB], np.log(squares.max(initial=1e-100)) / 2)
+        if prior["learned"][ODDS]:
+            globals[ODDS] = logit((squares.size + 0.5) / (count + 1))
+        if prior["learned"][SCALE]:
+            nulls = count - squares.size if origin[ODDS] == np.inf else 0
+            law = global_table(prior, SCALE, globals)
+            globals[SCALE] = _likeliest_scale(
+                law, _quadrature(prior), squares.ravel(), (nulls, error)
+            )
+        return globals
+
+    def _rows(self) -> np.ndarray:
+        glm = self._glm
+        rows = np.zeros((glm.outputs, len(glm.matrix)), ROW)
+        if isinstance(glm, LeastSquares):  # whose rows are weighted already, and may be fewer
+            rows["response"] = glm.response.T
+            rows["weight"] = 1
+            return rows
+        rows["response"] = glm.rows.response["y"]
+        rows["weight"] = glm.rows.weights
+        rows["offset"] = 0 if glm.rows.offset is None else glm.rows.offset
+        return rows
+
+
+def _quadrature(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
     """Values of log λ, and their log masses."""
-    if not law.varies:
+    if not prior["has_locals"]:
         return np.zeros(1), np.zeros(1)
-    every = len(OFFSETS) // _NODES // 2
+    every = len(OFFSETS) // _NODES
     offsets = OFFSETS[::every]
-    return law.centre + offsets, law.log_density[::every] + np.log(np.gradient(offsets))
+    log_masses = prior["local_log_density"][::every] + np.log(np.gradient(offsets))
+    return prior["local_centre"] + offsets, log_masses
 
 
 def _likeliest_scale(

@@ -1,6 +1,10 @@
-"""What the host and the compiled sweep hand to one another: arrays and numbers of fixed types."""
+"""What the host and the compiled sweep share: NumPy records, whose types are the same for all fits.
 
-from typing import NamedTuple
+Numba passes a record by its address and a tuple of arrays piece by piece. Records halve the time
+that the sweep takes to compile.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,88 +13,155 @@ import numpy as np
 PARAMETER, SCALE, SLAB, ODDS = range(4)
 NUM_GLOBALS = 4
 
+# The moves that have a step size. The first four are those of one global variable each.
+PINNED_SCALE, GROWTH, COLLAPSED_NOISE, COLLAPSED_SCALE, LEAPFROG = range(4, 9)
+JOINT_NOISE, JOINT_SCALE = range(9, 11)
+NUM_MOVES = 11
+
 NORMAL, STUDENT_T, LOGISTIC, NEGATIVE_BINOMIAL = range(4)
+FAMILIES = {
+    "normal": NORMAL,
+    "student-t": STUDENT_T,
+    "logistic": LOGISTIC,
+    "negative-binomial": NEGATIVE_BINOMIAL,
+}
 
 # A table has its nodes at centre + UNIT · sinh(STEP · i), for i from −HALF to HALF.
 UNIT = 0.05
 STEP = 0.004
 HALF = 2048
+NUM_NODES = 2 * HALF + 1
+NUM_GUIDES = 4096
 
-# The Metropolis moves that have a step size. The first four are of one global variable each.
-PINNED_SCALE, GROWTH, COLLAPSED_NOISE, COLLAPSED_SCALE, LEAPFROG = range(4, 9)
-NUM_MOVES = 9
+CAPACITY = 136  # of a block. Rows of a power of two would compete for the same lines of the cache
+PANEL = 512  # rows of the design that are multiplied at once
+MAX_MODES = 4
+
+# A coefficient's prior precision is 1/(τλ)² + 1/slab². The global variables are independent, except
+# that τ may be in proportion to the noise sd.
+type Prior = Any
+PRIOR = np.dtype(
+    [
+        ("learned", int, NUM_GLOBALS),
+        ("centres", float, NUM_GLOBALS),
+        ("log_densities", float, (NUM_GLOBALS, NUM_NODES)),  # τ's: of τ / noise^noise_power
+        ("noise_power", float),
+        ("has_locals", int),  # otherwise λ is 1
+        ("local_centre", float),
+        ("local_log_density", float, NUM_NODES),  # of log λ
+        ("cumulative", float, NUM_NODES),  # probabilities, at which λ² has the next quantiles
+        ("squares", float, NUM_NODES),
+        ("guide", int, NUM_GUIDES),  # where to start looking, for evenly spaced probabilities
+    ]
+)
+
+# The problem, and where a sweep spends its effort. The latter is tuned, and any value is exact.
+type Plan = Any
+PLAN = np.dtype(
+    [
+        ("num_shrunk", int),  # these columns come first, and then those under a wide prior
+        ("total_weight", float),  # of the real rows, for which fewer may stand
+        ("family", int),
+        ("df", float),  # of a Student-t
+        ("warmup", int),
+        ("sweeps", int),  # to a step
+        ("max_members", int),  # of a block
+        ("least_visits", float),  # the least chance that the scan visits an excluded column
+        ("relocations", int),  # that are proposed in a sweep
+        ("joint_period", int),  # steps between joint updates, which the host makes; 0 for none
+        ("num_modes", int),
+        ("modes", float, (MAX_MODES, NUM_GLOBALS)),
+    ]
+)
+
+type Chain = Any
+CHAIN = np.dtype(
+    [
+        ("globals", float, NUM_GLOBALS),
+        ("proposal", float, NUM_GLOBALS),
+        ("steps", float, NUM_MOVES),  # with the directions of the walks as their signs
+        ("adaptation", float),  # the rate at which those are tuned; zero after warm-up
+        ("taken", int),
+    ]
+)
+
+ENTRY = np.dtype(  # one coefficient
+    [
+        ("value", float),
+        ("variance", float),  # (τλ)², before a slab bounds it; zero if it is excluded
+        ("cut", float),  # the variance above which it is active
+        ("chance", float),  # that it joins the block while it is inactive
+        ("total_chance", float),  # the running total of those
+        ("times_active", np.int32),  # since the last tuning
+        ("role", np.int32),  # in a move of τ
+    ]
+)
+
+ROW = np.dtype(  # of one output
+    [
+        ("response", float),
+        ("weight", float),
+        ("offset", float),
+        ("successes", float),  # the likelihood as a binomial, at log odds of predictor + shift
+        ("trials", float),
+        ("shift", float),
+        ("carried", float),  # the share of the predictor that grows with τ
+        ("curvature", float),  # of the log likelihood, on average
+        ("total_curvature", float),  # since the last tuning
+    ]
+)
+
+type Block = Any
+BLOCK = np.dtype(
+    [
+        ("count", int),
+        ("num_shrunk", int),
+        ("members", int, CAPACITY),  # places in the design. All else is indexed by member
+        ("gram", float, (CAPACITY, CAPACITY)),  # the likelihood's curvature
+        ("slope", float, CAPACITY),  # and its gradient, at the origin
+        ("origin", float, CAPACITY),  # the chain's coefficients
+        ("values", float, CAPACITY),  # each one now, or its mean if it is integrated out
+        ("shift", float, CAPACITY),  # values − origin, without its rounding
+        ("size", int),  # how many are integrated out
+        ("order", int, CAPACITY),  # those members, as the columns of the root have them
+        ("root", float, (CAPACITY, CAPACITY)),
+        ("spoiled", int),  # whether rounding has hidden a column's precision
+        ("projections", float, (2, CAPACITY)),
+        ("variances", float, (2, CAPACITY)),  # now, and as proposed
+        ("affinities", float, (CAPACITY, CAPACITY)),  # running totals along each row
+        ("work", float, PANEL),
+    ]
+)
 
 
-class Data(NamedTuple):
-    columns: np.ndarray  # (columns, rows): the shrunk ones, and then those under a wide prior
-    num_shrunk: int
-    response: np.ndarray
-    weights: np.ndarray
-    offset: np.ndarray
-    total_weight: float  # of the real rows, for which fewer may stand
-    family: int
-    df: float  # of a Student-t
+class Latent(NamedTuple):
+    """A Gaussian likelihood of one output: exp(pull · predictor − precision · predictor² / 2)."""
 
-
-class GlobalLaw(NamedTuple):
-    """Independent global variables, except that τ may be in proportion to the noise sd."""
-
-    learned: np.ndarray
-    centres: np.ndarray
-    log_densities: np.ndarray  # (variables, nodes); for τ, of log τ − noise_power · log σ
-    noise_power: float
-
-
-class LocalLaw(NamedTuple):
-    """The law of log λ. A coefficient's prior precision is 1/(τλ)² + 1/slab²."""
-
-    varies: bool  # otherwise λ is 1
-    centre: float
-    log_density: np.ndarray
-    cumulative: np.ndarray  # probabilities, at which λ² has the quantiles `squares`
-    squares: np.ndarray
-    guide: np.ndarray  # where to start looking in `cumulative`, for evenly spaced probabilities
+    precision: np.ndarray
+    pull: np.ndarray
 
 
 class State(NamedTuple):
-    """One chain. Arrays lead with an axis of outputs, and the sweep changes them in place."""
+    """One chain, which the sweep changes in place. The arrays lead with an axis of outputs."""
 
-    coefficients: np.ndarray
-    variances: np.ndarray  # (τλ)², before any slab bounds them; zero if excluded
+    chain: Chain
+    entries: np.ndarray
+    rows: np.ndarray
     predictor: np.ndarray  # without the offset
-    globals: np.ndarray
-    steps: np.ndarray  # of the Metropolis moves, with their directions as signs
-
-
-class Tally(NamedTuple):
-    """Sums over a chain's sweeps in warm-up."""
-
-    active: np.ndarray  # (outputs, columns)
-    curvature: np.ndarray  # (outputs, rows), of the log likelihood
-
-
-class Tuning(NamedTuple):
-    """Where a sweep spends its effort. It is fixed after warm-up, and any value is exact."""
-
-    cuts: np.ndarray  # (outputs, columns): the variance above which a column is active
-    chances: np.ndarray  # likewise: that an inactive column joins the block
-    active_chance: float  # that an active one does
-    least_visits: float  # the least chance that the scan visits an excluded column
-    curvature: np.ndarray  # (outputs, rows)
-    rounds: int  # of updates within the block
-
-
-class Modes(NamedTuple):
-    """Places between which a chain may jump. There may be none."""
-
-    globals: np.ndarray  # (modes, variables)
-    variances: np.ndarray  # (modes, outputs, columns); NaN where a jump leaves λ alone
 
 
 class Record(NamedTuple):
-    """What a chunk of steps leaves, with a leading axis of steps."""
+    """What some steps leave, with a leading axis of steps."""
 
     coefficients: np.ndarray
     sds: np.ndarray  # the prior's, of the shrunk coefficients
     globals: np.ndarray
-    spoiled: np.ndarray  # whether rounding prevented an update
+    spoiled: np.ndarray
+
+
+def new_record(dtype: np.dtype, **fields: Any) -> Any:
+    """With zeros in the other fields."""
+    record = np.zeros(1, dtype)[0]
+    for name, value in fields.items():
+        record[name] = value
+    return record

@@ -4,13 +4,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import HALF, STEP, UNIT, LocalLaw
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    HALF,
+    NUM_GUIDES,
+    PARAMETER,
+    SCALE,
+    STEP,
+    UNIT,
+    Prior,
+)
 
 OFFSETS = UNIT * np.sinh(STEP * np.arange(-HALF, HALF + 1))
 FARTHEST = 45.0  # a log scale beyond this is as good as zero or infinity
 _IMPOSSIBLE = -1e30  # a log density that can still be interpolated
 _SPACING = 0.025  # of the grid on which two densities are convolved
-_GUIDES = 4096
 
 
 class Table(NamedTuple):
@@ -33,7 +40,7 @@ class Table(NamedTuple):
         return self.centre + OFFSETS
 
     def at(self, places: np.ndarray) -> np.ndarray:
-        return np.interp(places, self.nodes, self.log_density, _IMPOSSIBLE, _IMPOSSIBLE)
+        return np.interp(places - self.centre, OFFSETS, self.log_density, _IMPOSSIBLE, _IMPOSSIBLE)
 
     def masses(self) -> np.ndarray:
         """Between neighbouring nodes."""
@@ -72,19 +79,22 @@ class Table(NamedTuple):
         return values
 
 
-NO_TABLE = Table(0.0, np.zeros_like(OFFSETS))
+def global_table(prior: Prior, index: int, globals: np.ndarray) -> Table:
+    """Of one global variable, given the others."""
+    tie = prior["noise_power"] * globals[PARAMETER] if index == SCALE else 0.0
+    return Table(prior["centres"][index] + tie, prior["log_densities"][index])
 
 
-def local_law(table: Table | None) -> LocalLaw:
-    """Of log λ; by None, λ is 1. What lies below the table is kept at its lowest node."""
-    if table is None:
-        return LocalLaw(False, *NO_TABLE, np.ones(1), np.ones(1), np.zeros(1, np.int64))
+def set_locals(prior: Prior, table: Table) -> None:
+    """From the table of log λ. What lies below it is kept at its lowest node."""
     masses = table.masses()
     first, below = table.lowest()
     masses[first] += below
     cumulative = np.concatenate([[0.0], masses.cumsum()])
-    total = cumulative[-1]
-    cumulative /= total
-    guide = np.searchsorted(cumulative, np.arange(_GUIDES) / _GUIDES, side="right") - 1
-    log_density = table.log_density - np.log(total)
-    return LocalLaw(True, table.centre, log_density, cumulative, np.exp(2 * table.nodes), guide)
+    prior["has_locals"] = True
+    prior["local_centre"] = table.centre
+    prior["local_log_density"] = table.log_density - np.log(cumulative[-1])
+    prior["cumulative"] = cumulative / cumulative[-1]
+    prior["squares"] = np.exp(2 * table.nodes)
+    evenly = np.arange(NUM_GUIDES) / NUM_GUIDES
+    prior["guide"] = np.searchsorted(prior["cumulative"], evenly, side="right") - 1

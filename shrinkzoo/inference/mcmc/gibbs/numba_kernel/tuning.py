@@ -4,53 +4,94 @@ import os
 
 import numpy as np
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Data, Tuning
+from shrinkzoo.inference.glm.fitting import Glm
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import NORMAL, STUDENT_T, Plan, State
 
 K = lambda name, default: float(os.environ.get(name, default))
-_CUT = K("CUT", 4.0)  # a column is active above this many times its squared standard error
-_SPARE = K("SPARE", 40)  # inactive columns in a block, besides one for each active one
-_MAX_ACTIVE = K("MAXACTIVE", 100)  # in a block, on average
+_CUT = 8.0  # a column is active above this many times its squared standard error
+_SPARE = 16  # inactive columns in a block, besides one for each active one
+_MOST_MEMBERS = 128
 _LEADERS = 64  # the most active columns, whose correlated rivals are sought
+_RIVALRY = 0.3  # a perfect rival's claim to a place in the block, against its leader's
 _VISITS = 2000  # to excluded columns, in one scan
 
 
+def sweep_cost(rows: int, columns: int, outputs: int, has_noise: bool) -> float:
+    """Roughly, in nanoseconds, if these columns are all visited."""
+    latent = 0 if has_noise else rows * (300 + min(columns, _MOST_MEMBERS) ** 2 / 8)
+    return outputs * (columns * (200 + rows) + latent + 40_000)
+
+
+def retune(plan: Plan, states: list[State], glm: Glm, required: np.ndarray, steps: int) -> None:
+    """From what the chains have counted in this many steps. Their counts start anew."""
+    shares = sum(state.entries["times_active"] for state in states) / (steps * len(states))
+    readings = steps * plan["sweeps"] + (
+        steps // plan["joint_period"] if plan["joint_period"] else 0
+    )
+    curvature = sum(state.rows["total_curvature"] for state in states) / (readings * len(states))
+    for state in states:
+        state.entries["times_active"] = 0
+        state.rows["total_curvature"] = 0
+    tune(plan, states, glm, required, np.asarray(shares), np.asarray(curvature))
+
+
 def tune(
-    data: Data,
+    plan: Plan,
+    states: list[State],
+    glm: Glm,
+    required: np.ndarray,
     shares: np.ndarray,
     curvature: np.ndarray,
-    required: np.ndarray,
-    scale_information: bool = False,
-) -> Tuning:
-    """Given how often each column was active, and each row's mean curvature, by output.
+) -> None:
+    """Given how often each column is active, and each row's mean curvature, by output.
 
-    The `required` columns are in every block, unless very many are active.
+    The `required` columns are called to every block.
     """
-    count = data.num_shrunk
-    information = np.einsum("cr,cr,or->oc", data.columns, data.columns, curvature) + 1e-100
-    cuts = _CUT / information
+    count = glm.num_shrunk
+    rows, columns = glm.matrix.shape
+    information = glm.squared_products(curvature.T).T + 1e-100
+    cuts = K("CUT", _CUT) / information
     cuts[:, count:] = 0
     chances = np.ones(shares.shape)
-    num_active = shares[:, :count].sum(1).max()
-    active_chance = min(1.0, _MAX_ACTIVE / max(num_active, 1))
     for output, own in enumerate(shares[:, :count]):
-        room = _SPARE + min(own.sum(), _MAX_ACTIVE)
-        if count > room:
-            rivalry = _rivalry(data, own, curvature[output], information[output, :count])
-            claims = own + K("RIV", 0.3) * rivalry + K("FLOOR", 0.5) / count
+        room = K("SPARE", _SPARE) + min(own.sum(), _SPARE)
+        if count > room + own.sum():
+            rivalry = _rivalry(glm, own, curvature[output], information[output, :count])
+            claims = own + K("RIV", _RIVALRY) * rivalry + K("FLOOR", 0.5) / count
             chances[output, :count] = _share_out(claims, 1 - own, room)
     chances[:, required] = 1
-    chances[:, :count] *= active_chance
-    least_visits = min(1.0, _VISITS / max(count, 1))
-    return Tuning(cuts, chances, active_chance, least_visits, curvature, int(K("ROUNDS", 2)))
+    for state in states:
+        state.entries["cut"] = cuts
+        state.entries["chance"] = chances
+        state.entries["total_chance"] = chances.cumsum(1)
+        state.rows["curvature"] = curvature
+
+    has_noise = plan["family"] in (NORMAL, STUDENT_T)
+    # Integrating out more columns than there are rows costs much and gains little.
+    plan["max_members"] = np.clip(max(rows * K("CAP", 0.75), len(required)), 48, _MOST_MEMBERS)
+    plan["least_visits"] = min(1.0, _VISITS / columns)
+    is_wide = rows < 2 * count and count > 1
+    plan["relocations"] = (
+        count * min(1 / K("REL", 12), 5 / rows) + 8 if is_wide and not has_noise else 0
+    )
+    plan["joint_period"] = 0
+    loudness = np.array([state.entries["variance"] * information for state in states])
+    density = np.sum(loudness / (1 + loudness)) / len(states) / rows  # roughly, of the fit's freedom
+    if has_noise and columns > plan["max_members"] and density > K("DENSE", 0.7):
+        joint_cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
+        step_cost = plan["sweeps"] * sweep_cost(rows, columns, 1, has_noise)
+        plan["joint_period"] = np.ceil(joint_cost / step_cost / (K("EFFORT", 2) * min(density, 2)))
+        if density > 1:
+            plan["max_members"] = K("DM", 24)
 
 
 def _rivalry(
-    data: Data, shares: np.ndarray, curvature: np.ndarray, information: np.ndarray
+    glm: Glm, shares: np.ndarray, curvature: np.ndarray, information: np.ndarray
 ) -> np.ndarray:
     """How well each column could stand in for those that are often active."""
     leaders = np.argsort(-shares, kind="stable")[:_LEADERS]
     leaders = leaders[shares[leaders] > 0.05]
-    products = (data.columns[leaders] * curvature) @ data.columns[: len(shares)].T
+    products = (glm.matrix.T[leaders] * curvature) @ glm.matrix[:, : len(shares)]
     shared = products**2 / information / information[leaders, None]
     return shares[leaders] @ np.square(np.square(shared))
 
@@ -61,5 +102,4 @@ def _share_out(claims: np.ndarray, costs: np.ndarray, room: float) -> np.ndarray
     certain = np.cumsum(costs[order]) - costs[order]
     rest = np.cumsum((costs * claims)[order][::-1])[::-1]
     factors = (room - certain) / (rest + 1e-300)
-    fitting = factors * claims[order] <= 1
-    return np.minimum(1, claims * factors[fitting.argmax()]) if fitting.any() else 1 + 0 * claims
+    return np.minimum(1, claims * factors[np.argmax(factors * claims[order] <= 1)])

@@ -1,38 +1,41 @@
-"""Moves of the global variables, and jumps between modes, with a block integrated out."""
+"""Moves of the global variables, and jumps between modes, with a block integrated out.
+
+The columns outside the block keep their coefficients and their local scales.
+"""
 
 import math
 
 import numpy as np
 from numpy.random import Generator
 
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
+    accepts,
+    any_below,
+    learn,
+    propose,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import (
-    Block,
+    FIRST,
     draw,
     integrate,
     place,
     project,
     reset,
-    write_back,
+    slope_of,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import allocating, compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import Latent, has_noise
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import has_noise
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import (
-    accepts,
+    FOLLOWING,
+    INTEGRATED,
+    Level,
     bounded,
+    coefficient_log_prior,
+    count_included,
     draw_local,
     global_log_density,
     level_of,
     local_log_density,
-)
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.vectors import copy, dot
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.walk import (
-    FOLLOWING,
-    INTEGRATED,
-    coefficient_log_prior,
-    count_included,
-    inclusion_log_prior,
-    learn,
-    propose,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     COLLAPSED_NOISE,
@@ -41,246 +44,219 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     PARAMETER,
     SCALE,
     SLAB,
-    Data,
-    GlobalLaw,
-    LocalLaw,
-    Modes,
-    State,
-    Tuning,
+    Block,
+    Chain,
+    Plan,
+    Prior,
 )
 
 _JUMP = COLLAPSED_SCALE + 1
 
 
-@allocating
+@compiled
 def update_collapsed(
-    data: Data,
-    law: GlobalLaw,
-    local: LocalLaw,
-    tuning: Tuning,
-    modes: Modes,
-    state: State,
-    output: int,
-    latent: Latent,
     block: Block,
-    adaptation: float,
+    plan: Plan,
+    prior: Prior,
+    modes: np.ndarray,
+    chain: Chain,
+    entries: np.ndarray,
+    output: int,
+    misfit: float,
+    is_complete: bool,
     rng: Generator,
 ) -> None:
     """Step along the noise, and along τ if the coefficients have no scales of their own; then jump.
 
-    All the columns outside the block keep their coefficients and their local scales.
+    `modes` has the variances by mode and output, with NaN where a jump leaves λ alone. The misfit
+    is the residuals' weighted sum of squares. A move that changes the variances needs a block that
+    `is_complete`, with all the columns that were called.
     """
-    count = len(block.members)
-    both_globals = np.empty((2, NUM_GLOBALS))  # now, and as proposed
-    both_variances = np.empty((2, count))  # likewise, of the members
-    roles = np.empty((len(state.variances), data.num_shrunk), np.int8)
-    projection = np.empty(count)
+    now = chain.globals[:]
+    proposal = chain.proposal[:]
     for move in range(COLLAPSED_NOISE, _JUMP + 1):
-        if move == COLLAPSED_NOISE and not (has_noise(data) and law.learned[PARAMETER]):
+        if not _applies(move, plan, prior):
             continue
-        if move == COLLAPSED_SCALE and (local.varies or not law.learned[SCALE]):
+        start = any_below(plan.num_modes, rng)
+        end = (start + 1 + any_below(plan.num_modes - 1, rng)) % max(plan.num_modes, 1)
+        _propose_globals(move, plan, prior, chain, start, end, rng)
+        growth = math.exp(2 * (proposal[SCALE] - now[SCALE]))
+        is_whole = move != COLLAPSED_NOISE or growth != 1
+        if is_whole and not is_complete:
             continue
-        if move == _JUMP and len(modes.globals) == 0:
-            continue
-        first = int(rng.random() * len(modes.globals))
-        second = (first + 1 + int(rng.random() * (len(modes.globals) - 1))) % max(
-            len(modes.globals), 1
-        )
-        moved = both_globals[1]
-        copy(both_globals[0], state.globals)
-        copy(moved, state.globals)
-        if move == _JUMP:
-            _shift_globals(data, law, modes.globals[first], modes.globals[second], moved, rng)
-        else:
-            moved[PARAMETER if move == COLLAPSED_NOISE else SCALE] += propose(
-                state.steps, move, rng
-            )
-        if not law.learned[SCALE]:
-            moved[SCALE] += law.noise_power * (moved[PARAMETER] - state.globals[PARAMETER])
-        log_growth = moved[SCALE] - state.globals[SCALE]
-        growth = math.exp(2 * log_growth)
-        for member, j in enumerate(block.members):
-            variance = both_variances[0, member] = state.variances[output, j]
-            both_variances[1, member] = variance * growth if j < data.num_shrunk else variance
+        log_ratio = 0.0
+        for member in range(block.count):
+            j = block.members[member]
+            old = new = entries[output, j].variance
+            if member < block.num_shrunk:
+                new *= growth
+                if move == _JUMP:
+                    ends = modes[start, output, j], modes[end, output, j]
+                    new, change = _jump_variance(prior, chain, ends, old, new, rng)
+                    log_ratio += change
+            block.variances[0, member] = old
+            block.variances[1, member] = new
+        log_ratio += _log_prior_ratio(block, plan, prior, chain, entries, output, is_whole)
 
-        log_ratio = global_log_density(law, moved) - global_log_density(law, state.globals)
-        if move == _JUMP:
-            ends = modes.variances[first, output], modes.variances[second, output]
-            log_ratio += _shift_variances(local, block, ends, both_globals, both_variances, rng)
-        is_whole = move != COLLAPSED_NOISE or log_growth != 0
-        if is_whole:
-            log_ratio += _outside_log_ratio(
-                data, tuning, state, output, block, roles, moved, both_variances[1]
-            )
-        noise_change = moved[PARAMETER] - state.globals[PARAMETER]
-        precision_growth = math.exp(-2 * noise_change)
-        if noise_change != 0:
-            misfit = _misfit(data, latent, state.predictor[output])
-            log_ratio -= data.total_weight * noise_change + misfit * (precision_growth - 1) / 2
-        for end in range(2):
-            log_ratio += (2 * end - 1) * _log_evidence(
-                block,
-                data.num_shrunk,
-                tuning.cuts[output],
-                is_whole,
-                both_globals[end],
-                both_variances[end],
-                precision_growth if end else 1.0,
-                projection,
-            )
-
+        noise_change = proposal[PARAMETER] - now[PARAMETER]
+        sharpening = math.exp(-2 * noise_change)
+        log_ratio -= plan.total_weight * noise_change + misfit * (sharpening - 1) / 2
+        for side in range(2):
+            level = level_of(proposal if side else now)
+            factor = sharpening if side else 1.0
+            evidence = _log_evidence(block, entries[output], side, is_whole, level, factor)
+            log_ratio += evidence if side else -evidence
         accepted = accepts(log_ratio, rng)
         if move != _JUMP:
-            learn(state.steps, move, accepted, adaptation)
+            learn(chain, move, accepted)
         if accepted:
             draw(block, math.exp(noise_change), rng)
-            write_back(block, data.columns, state, output)
-            copy(state.globals, moved)
-            if growth != 1:
-                for variances in state.variances:
-                    _scale(variances[: data.num_shrunk], growth)
-            for member, j in enumerate(block.members):
-                state.variances[output, j] = both_variances[1, member]
-                _scale(block.gram[member], precision_growth)
-            _scale(block.slope, precision_growth)
-            _scale(latent.precision, precision_growth)
-        reset(block)
+            misfit = sharpening * (misfit - 2 * _gain(block))
+            _accept(block, plan, chain, entries, output, growth, sharpening)
 
 
 @compiled
-def _scale(values: np.ndarray, factor: float) -> None:
-    for i in range(len(values)):
-        values[i] *= factor
+def _applies(move: int, plan: Plan, prior: Prior) -> bool:
+    if move == COLLAPSED_NOISE:
+        return has_noise(plan) and prior.learned[PARAMETER] != 0
+    if move == COLLAPSED_SCALE:
+        return not prior.has_locals and prior.learned[SCALE] != 0
+    return plan.num_modes > 0
 
 
 @compiled
-def _shift_globals(
-    data: Data,
-    law: GlobalLaw,
-    start: np.ndarray,
-    end: np.ndarray,
-    globals: np.ndarray,
-    rng: Generator,
+def _propose_globals(
+    move: int, plan: Plan, prior: Prior, chain: Chain, start: int, end: int, rng: Generator
 ) -> None:
-    """By the difference of two modes. Half the jumps leave τ, which many coefficients may hold."""
+    """A jump is by the difference of two modes. Half leave τ, which many coefficients may hold."""
+    proposal = chain.proposal
     for index in range(NUM_GLOBALS):
-        is_held = (index == PARAMETER and not has_noise(data)) or (
-            index == SCALE and rng.random() < 0.5
-        )
-        if law.learned[index] and not is_held:
-            globals[index] += end[index] - start[index]
+        proposal[index] = chain.globals[index]
+        if move != _JUMP or not prior.learned[index]:
+            continue
+        if rng.random() < 0.5 if index == SCALE else index != PARAMETER or has_noise(plan):
+            proposal[index] += plan.modes[end, index] - plan.modes[start, index]
+    if move != _JUMP:
+        proposal[PARAMETER if move == COLLAPSED_NOISE else SCALE] += propose(chain, move, rng)
+    if not prior.learned[SCALE]:
+        proposal[SCALE] += prior.noise_power * (proposal[PARAMETER] - chain.globals[PARAMETER])
 
 
 @compiled
-def _shift_variances(
-    local: LocalLaw,
+def _jump_variance(
+    prior: Prior, chain: Chain, ends: tuple[float, float], old: float, new: float, rng: Generator
+) -> tuple[float, float]:
+    """Likewise, or a switch if only one mode includes the column; and λ's log prior ratio."""
+    new_scale = math.exp(2 * chain.proposal[SCALE])
+    if (ends[0] == 0) != (ends[1] == 0):
+        return (0.0 if old > 0 else new_scale * draw_local(prior, rng)), 0.0
+    if not (ends[0] > 0 and old > 0 and prior.has_locals):
+        return new, 0.0
+    new = old * ends[1] / ends[0]
+    before = local_log_density(prior, old * math.exp(-2 * chain.globals[SCALE]))
+    return new, local_log_density(prior, new / new_scale) - before
+
+
+@compiled
+def _log_prior_ratio(
     block: Block,
-    ends: tuple[np.ndarray, np.ndarray],
-    both_globals: np.ndarray,
-    both_variances: np.ndarray,
-    rng: Generator,
-) -> float:
-    """Likewise, with a switch where only one mode includes a column. Gives λ's log prior ratio."""
-    old_scale = math.exp(2 * both_globals[0, SCALE])
-    new_scale = math.exp(2 * both_globals[1, SCALE])
-    log_ratio = 0.0
-    for member, j in enumerate(block.members):
-        start = ends[0][j]
-        end = ends[1][j]
-        variance = both_variances[0, member]
-        if (start == 0) != (end == 0):
-            both_variances[1, member] = 0.0 if variance > 0 else new_scale * draw_local(local, rng)
-        elif start > 0 and variance > 0 and local.varies:
-            both_variances[1, member] = variance * end / start
-            log_ratio += local_log_density(local, both_variances[1, member] / new_scale)
-            log_ratio -= local_log_density(local, variance / old_scale)
-    return log_ratio
-
-
-@compiled
-def _outside_log_ratio(
-    data: Data,
-    tuning: Tuning,
-    state: State,
+    plan: Plan,
+    prior: Prior,
+    chain: Chain,
+    entries: np.ndarray,
     output: int,
-    block: Block,
-    roles: np.ndarray,
-    moved: np.ndarray,
-    proposed: np.ndarray,
+    is_whole: bool,
 ) -> float:
-    """Of the other coefficients' prior, the indicators', and the chance of this very block."""
-    for row in roles:
-        for j in range(len(row)):
-            row[j] = FOLLOWING
-    log_growth = moved[SCALE] - state.globals[SCALE]
+    """Of the global variables, the indicators and the other coefficients, and of this very block."""
+    now = chain.globals[:]
+    proposal = chain.proposal[:]
+    log_growth = proposal[SCALE] - now[SCALE]
     growth = math.exp(2 * log_growth)
-    included = count_included(state.variances, data.num_shrunk)
-    log_ratio = -inclusion_log_prior(included, roles.size, state.globals)
-    member = 0
-    for j in range(data.num_shrunk):
-        old = state.variances[output, j]
-        new = old * growth
-        is_member = member < len(proposed) and block.members[member] == j
-        if is_member:
-            roles[output, j] = INTEGRATED
-            new = proposed[member]
-            member += 1
-            included += int(new > 0) - int(old > 0)
-        turn = int(new > tuning.cuts[output, j]) - int(old > tuning.cuts[output, j])
-        if turn:
-            active = tuning.active_chance
-            inactive = tuning.chances[output, j]
-            odds = active / inactive if is_member else (1 - active) / (1 - inactive)
-            log_ratio += turn * math.log(odds)
-    log_ratio += inclusion_log_prior(included, roles.size, moved)
-    if log_growth != 0 or moved[SLAB] != state.globals[SLAB]:
-        log_ratio += coefficient_log_prior(state, roles, log_growth, moved)
-        log_ratio -= coefficient_log_prior(state, roles, 0.0, state.globals)
-    return log_ratio
-
-
-@compiled
-def _misfit(data: Data, latent: Latent, predictor: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(predictor)):
-        total += latent.precision[i] * (data.response[i] - predictor[i]) ** 2
-    return total
+    log_ratio = 0.0
+    before = after = 0
+    if is_whole:
+        before = after = count_included(plan, entries)
+        member = 0
+        for other in range(len(entries)):
+            for j in range(plan.num_shrunk):
+                entry = entries[other, j]
+                entry.role = FOLLOWING
+                if other != output:
+                    continue
+                if member < block.num_shrunk and block.members[member] == j:
+                    entry.role = INTEGRATED
+                    new = block.variances[1, member]
+                    after += int(new > 0) - int(entry.variance > 0)
+                    turn = int(new > entry.cut) - int(entry.variance > entry.cut)
+                    log_ratio -= turn * math.log(entry.chance)
+                    member += 1
+                elif entry.variance * growth > entry.cut:
+                    return -math.inf
+        log_ratio += coefficient_log_prior(plan, entries, log_growth, proposal[SLAB])
+        log_ratio -= coefficient_log_prior(plan, entries, 0.0, now[SLAB])
+    count = len(entries) * plan.num_shrunk
+    log_ratio += global_log_density(prior, proposal, after, count)
+    return log_ratio - global_log_density(prior, now, before, count)
 
 
 @compiled
 def _log_evidence(
-    block: Block,
-    num_shrunk: int,
-    cuts: np.ndarray,
-    is_whole: bool,
-    globals: np.ndarray,
-    variances: np.ndarray,
-    precision_growth: float,
-    projection: np.ndarray,
+    block: Block, entries: np.ndarray, side: int, is_whole: bool, level: Level, sharpening: float
 ) -> float:
     """Against the likelihood at the origin, for the whole block or for its active columns.
 
     A likelihood that is more precise by some factor has the means of a prior that is wider by it.
     """
-    level = level_of(globals)
     reset(block)
-    for member in range(len(variances)):
-        if variances[member] == 0:
-            place(block, member, projection, 0.0)
+    for member in range(block.count):
+        if block.variances[side, member] == 0:
+            place(block, member, FIRST, 0.0)
     total = 0.0
     for stage in range(2):  # the means are known once all are integrated out
-        for member, j in enumerate(block.members):
-            variance = variances[member]
-            if variance > (0.0 if is_whole else cuts[j]):
-                prior = bounded(variance, level) if j < num_shrunk else variance
-                if stage:
-                    total -= block.values[member] ** 2 / prior
-                else:
-                    precision = project(block, member, projection)
-                    integrate(block, member, projection, precision, prior * precision_growth)
-                    total -= math.log(1 + prior * precision_growth * precision)
-    for member, shift in enumerate(block.shift):
-        if shift != 0:
-            gain = 2 * block.slope[member] - dot(block.gram[member], block.shift)
-            total += precision_growth * shift * gain
-    return total / 2
+        for member in range(block.count):
+            variance = block.variances[side, member]
+            if variance <= (0.0 if is_whole else entries[block.members[member]].cut):
+                continue
+            variance = bounded(variance, level) if member < block.num_shrunk else variance
+            if stage:
+                total -= block.values[member] ** 2 / variance
+            else:
+                precision = project(block, member, FIRST)
+                integrate(block, member, FIRST, precision, variance * sharpening)
+                total -= math.log(1 + variance * sharpening * precision)
+    return math.nan if block.spoiled else total / 2 + sharpening * _gain(block)
+
+
+@compiled
+def _gain(block: Block) -> float:
+    """In the log likelihood, from the origin to the values."""
+    total = 0.0
+    for member in range(block.count):
+        if block.shift[member] != 0:
+            total += block.shift[member] * (block.slope[member] + slope_of(block, member)) / 2
+    return total
+
+
+@compiled
+def _accept(
+    block: Block,
+    plan: Plan,
+    chain: Chain,
+    entries: np.ndarray,
+    output: int,
+    growth: float,
+    sharpening: float,
+) -> None:
+    """The proposal becomes the chain's, and the values the block's origin."""
+    for index in range(NUM_GLOBALS):
+        chain.globals[index] = chain.proposal[index]
+    for other in range(len(entries) if growth != 1 else 0):
+        for j in range(plan.num_shrunk):
+            entries[other, j].variance *= growth
+    gram = block.gram
+    for member in range(block.count):
+        entries[output, block.members[member]].variance = block.variances[1, member]
+        block.origin[member] = block.values[member]
+        block.slope[member] = sharpening * slope_of(block, member)
+        for other in range(block.count):
+            gram[member, other] *= sharpening

@@ -1,30 +1,36 @@
-"""Moves of the global variables under the likelihood itself, free of any latent variables."""
+"""Moves of the global variables under the likelihood itself, free of any latent variables.
+
+With τ, the coefficients that the data hardly see are carried along, and the others are held. Each
+draws its role at random, with odds that follow its variance. `GROWTH` carries them all, and the
+slab too, which leaves separable classes separated.
+"""
 
 import math
 
 import numpy as np
 from numpy.random import Generator
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import allocating, compiled
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
+    accepts,
+    add_column,
+    learn,
+    log_of,
+    multiply,
+    propose,
+)
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import (
     has_noise,
     log_likelihood,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import (
-    accepts,
-    global_log_density,
-    local_log_density,
-)
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.vectors import add, copy
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.walk import (
     CARRIED,
     FOLLOWING,
     PINNED,
     coefficient_log_prior,
     count_included,
-    inclusion_log_prior,
-    learn,
-    propose,
+    global_log_density,
+    local_log_density,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     GROWTH,
@@ -34,172 +40,155 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     PINNED_SCALE,
     SCALE,
     SLAB,
-    Data,
-    GlobalLaw,
-    LocalLaw,
+    Chain,
+    Plan,
+    Prior,
     State,
-    Tuning,
 )
 
 _TRIALS = 3
-_HOLDING = 4.0  # the odds that a coefficient at its cut is held rather than carried
-
-
-@allocating
-def update_globals(
-    data: Data,
-    law: GlobalLaw,
-    local: LocalLaw,
-    tuning: Tuning,
-    state: State,
-    adaptation: float,
-    rng: Generator,
-) -> None:
-    """Walk along one line after another.
-
-    With τ, the coefficients that the data hardly see are carried along, and the others are held.
-    Each draws its role at random, with odds in proportion to its variance. `GROWTH` carries them
-    all, with the slab, which leaves separable classes separated.
-    """
-    outputs, rows = state.predictor.shape
-    roles = np.empty((outputs, data.num_shrunk), np.int8)
-    carried = np.empty((outputs, rows))  # their share of the predictor
-    predictor = np.empty((outputs, rows))
-    direction = np.empty(NUM_GLOBALS)
-    moved = np.empty(NUM_GLOBALS)
-    included = count_included(state.variances, data.num_shrunk)
-    for move in range(GROWTH + 1):
-        if not _aim(move, data, law, local, direction):
-            continue
-        reaches_coefficients = direction[SCALE] != 0 or direction[SLAB] != 0
-        carries = move in (SCALE, PINNED_SCALE, GROWTH)
-        if reaches_coefficients:
-            _cast(move, data, tuning, state, roles, carried, rng)
-        position = 0.0
-        current = 0.0
-        for trial in range(_TRIALS + 1):
-            proposal = position + propose(state.steps, move, rng) if trial else 0.0
-            copy(moved, state.globals)
-            add(moved, proposal, direction)
-            density = global_log_density(law, moved)
-            density += inclusion_log_prior(included, roles.size, moved)
-            if reaches_coefficients:
-                density += coefficient_log_prior(state, roles, proposal * direction[SCALE], moved)
-            if move == GROWTH:
-                density += _wide_log_prior(state, data.num_shrunk, proposal)
-            elif carries:
-                density += _role_log_density(local, tuning, state, roles, proposal)
-            if carries or move == PARAMETER:
-                for output in range(outputs):
-                    copy(predictor[output], state.predictor[output])
-                    if carries:
-                        add(predictor[output], math.expm1(proposal), carried[output])
-                density += log_likelihood(data, predictor, moved[PARAMETER])
-            accepted = trial == 0 or accepts(density - current, rng)
-            if trial:
-                learn(state.steps, move, accepted, adaptation)
-            if accepted:
-                position = proposal
-                current = density
-        add(state.globals, position, direction)
-        if position * direction[SCALE] != 0:
-            _grow(move, state, roles, carried, position * direction[SCALE], carries)
+_HOLDING = 8.0  # the odds that a coefficient at its cut is held rather than carried
 
 
 @compiled
-def _aim(move: int, data: Data, law: GlobalLaw, local: LocalLaw, direction: np.ndarray) -> bool:
-    """Set the move's direction among the global variables. False if this model has no such move."""
-    variable = move if move <= ODDS else SCALE
-    for index in range(NUM_GLOBALS):
-        direction[index] = index == variable
-    if move == PARAMETER and not law.learned[SCALE]:
-        direction[SCALE] = law.noise_power
-    if move == GROWTH:
-        direction[SLAB] = law.learned[SLAB]
-    if (move == GROWTH and has_noise(data)) or (move == PINNED_SCALE and not local.varies):
+def update_globals(
+    columns: np.ndarray, plan: Plan, prior: Prior, state: State, work: np.ndarray, rng: Generator
+) -> None:
+    """Walk along one line after another."""
+    chain, entries, rows, predictor = state
+    included = count_included(plan, entries)
+    count = len(entries) * plan.num_shrunk
+    fit = log_likelihood(plan, rows, predictor, 0.0, chain.globals[PARAMETER])
+    for move in range(GROWTH + 1):
+        if not _applies(move, plan, prior):
+            continue
+        carries = move == SCALE or move > ODDS
+        is_tied = move == PARAMETER and prior.noise_power != 0 and not prior.learned[SCALE]
+        reaches_coefficients = carries or is_tied or move == SLAB
+        if reaches_coefficients:
+            _cast(move, columns, plan, state, work, rng)
+        position = current = 0.0
+        for trial in range(_TRIALS + 1):
+            proposal = position + propose(chain, move, rng) if trial else 0.0
+            log_growth = _aim(move, prior, chain, proposal)
+            density = global_log_density(prior, chain.proposal[:], included, count)
+            if reaches_coefficients:
+                density += coefficient_log_prior(plan, entries, log_growth, chain.proposal[SLAB])
+            if carries:
+                density += _role_log_density(move, plan, prior, chain, entries, log_growth)
+            new_fit = fit
+            if trial and (carries or move == PARAMETER):
+                growth = math.expm1(log_growth) if carries else 0.0
+                new_fit = log_likelihood(plan, rows, predictor, growth, chain.proposal[PARAMETER])
+            accepted = trial == 0 or accepts(density + new_fit - current - fit, rng)
+            if trial:
+                learn(chain, move, accepted)
+            if accepted:
+                position = proposal
+                current = density
+                fit = new_fit
+        log_growth = _aim(move, prior, chain, position)
+        for index in range(NUM_GLOBALS):
+            chain.globals[index] = chain.proposal[index]
+        if log_growth != 0:
+            _grow(state, log_growth, carries)
+
+
+@compiled
+def _applies(move: int, plan: Plan, prior: Prior) -> bool:
+    if (move == GROWTH and has_noise(plan)) or (move == PINNED_SCALE and not prior.has_locals):
         return False
-    return law.learned[variable]
+    return prior.learned[move if move <= ODDS else SCALE] != 0
+
+
+@compiled
+def _aim(move: int, prior: Prior, chain: Chain, distance: float) -> float:
+    """Set the proposal this far along the move's line. Gives the log of τ's growth."""
+    proposal = chain.proposal
+    for index in range(NUM_GLOBALS):
+        proposal[index] = chain.globals[index]
+    proposal[move if move <= ODDS else SCALE] += distance
+    if move == PARAMETER and not prior.learned[SCALE]:
+        proposal[SCALE] += prior.noise_power * distance
+    if move == GROWTH and prior.learned[SLAB]:
+        proposal[SLAB] += distance
+    return proposal[SCALE] - chain.globals[SCALE]
+
+
+@compiled
+def _odds(move: int, variance: float, cut: float, slab_precision: float) -> tuple[float, float]:
+    """Of being pinned and of following, against being carried. Following is free at the slab."""
+    held = _HOLDING * variance / cut
+    return (held, held * variance * slab_precision) if move == PINNED_SCALE else (0.0, held)
 
 
 @compiled
 def _cast(
-    move: int,
-    data: Data,
-    tuning: Tuning,
-    state: State,
-    roles: np.ndarray,
-    carried: np.ndarray,
-    rng: Generator,
+    move: int, columns: np.ndarray, plan: Plan, state: State, work: np.ndarray, rng: Generator
 ) -> None:
-    """Give each shrunk coefficient its role, and find the predictor of those that are carried."""
-    is_random = move in (SCALE, PINNED_SCALE)
-    for output in range(len(roles)):
-        copy(carried[output], state.predictor[output])
-        for j, variance in enumerate(state.variances[output]):
-            is_held = move != GROWTH
-            if j < data.num_shrunk:
-                if is_random and variance > 0:
-                    odds = _HOLDING * variance / tuning.cuts[output, j]
-                    is_held = rng.random() * (1 + odds) < odds
-                held = PINNED if move == PINNED_SCALE else FOLLOWING
-                roles[output, j] = held if is_held else CARRIED
-            if is_held and is_random and variance > 0:
-                add(carried[output], -state.coefficients[output, j], data.columns[j])
+    """Give each coefficient its role, and find the predictor of those that are carried."""
+    chain, entries, rows, predictor = state
+    slab_precision = math.exp(-2 * chain.globals[SLAB])
+    is_random = move == SCALE or move == PINNED_SCALE
+    for output in range(len(entries)):
+        for i in range(len(work)):
+            work[i] = predictor[output, i]
+        for j in range(entries.shape[1]):
+            entry = entries[output, j]
+            if move == GROWTH or entry.variance == 0:
+                entry.role = CARRIED
+            elif move == SLAB or j >= plan.num_shrunk:
+                entry.role = PINNED
+            elif is_random:
+                pinned, following = _odds(move, entry.variance, entry.cut, slab_precision)
+                lot = rng.random() * (1 + pinned + following)
+                entry.role = CARRIED if lot < 1 else PINNED if lot < 1 + pinned else FOLLOWING
+            else:
+                entry.role = FOLLOWING
+            if is_random and entry.role != CARRIED:
+                add_column(work, -entry.value, columns, j)
+        for i in range(len(work)):
+            rows[output, i].carried = work[i]
 
 
 @compiled
 def _role_log_density(
-    local: LocalLaw, tuning: Tuning, state: State, roles: np.ndarray, log_growth: float
+    move: int, plan: Plan, prior: Prior, chain: Chain, entries: np.ndarray, log_growth: float
 ) -> float:
-    """The chance of these roles once τ has grown, and the prior of the λ that are not held."""
+    """The chance of these roles, and the priors of the λ and the wide coefficients that change."""
     growth = math.exp(2 * log_growth)
-    scale_variance = growth * math.exp(2 * state.globals[SCALE])
+    scale_variance = math.exp(2 * chain.proposal[SCALE])
+    slab_precision = math.exp(-2 * chain.globals[SLAB])
     total = 0.0
-    product = 1.0
-    for output in range(len(roles)):
-        for j, role in enumerate(roles[output]):
-            variance = state.variances[output, j]
-            if variance == 0:
-                continue
-            if role == PINNED:
-                total += local_log_density(local, variance / scale_variance)
-                continue
-            total += 2 * log_growth * (role == FOLLOWING)
-            product *= 1 + _HOLDING * growth * variance / tuning.cuts[output, j]
-            if product > 1e100:
-                total -= math.log(product)
-                product = 1.0
-    return total - math.log(product)
-
-
-@compiled
-def _wide_log_prior(state: State, num_shrunk: int, log_growth: float) -> float:
-    total = 0.0
-    for output in range(len(state.variances)):
-        for j in range(num_shrunk, state.variances.shape[1]):
-            square = state.coefficients[output, j] ** 2 * math.exp(2 * log_growth)
-            total += log_growth - square / state.variances[output, j] / 2
-    return total
-
-
-@compiled
-def _grow(
-    move: int,
-    state: State,
-    roles: np.ndarray,
-    carried: np.ndarray,
-    log_growth: float,
-    carries: bool,
-) -> None:
-    growth = math.exp(log_growth)
-    for output in range(len(roles)):
-        if carries:
-            add(state.predictor[output], math.expm1(log_growth), carried[output])
-        for j, role in enumerate(roles[output]):
-            if role != PINNED:
-                state.variances[output, j] *= growth**2
-            if role == CARRIED:
-                state.coefficients[output, j] *= growth
+    product = 0.0, 1.0
+    for output in range(len(entries)):
         if move == GROWTH:
-            for j in range(roles.shape[1], state.variances.shape[1]):
-                state.coefficients[output, j] *= growth
+            for j in range(plan.num_shrunk, entries.shape[1]):
+                entry = entries[output, j]
+                total += log_growth - growth * entry.value**2 / entry.variance / 2
+            continue
+        for j in range(plan.num_shrunk):
+            entry = entries[output, j]
+            if entry.role == PINNED:
+                total += local_log_density(prior, entry.variance / scale_variance)
+            elif entry.variance > 0:
+                pinned, following = _odds(move, entry.variance * growth, entry.cut, slab_precision)
+                product = multiply(product, 1 + pinned + following)
+                if entry.role == FOLLOWING:
+                    total += log_growth * (4 if move == PINNED_SCALE else 2)
+    return total - log_of(product)
+
+
+@compiled
+def _grow(state: State, log_growth: float, carries: bool) -> None:
+    _, entries, rows, predictor = state
+    growth = math.exp(log_growth)
+    for output in range(len(entries)):
+        for i in range(predictor.shape[1] if carries else 0):
+            predictor[output, i] += (growth - 1) * rows[output, i].carried
+        for j in range(entries.shape[1]):
+            entry = entries[output, j]
+            if entry.role != PINNED and entry.cut > 0:  # a wide prior has no cut, and stays
+                entry.variance *= growth**2
+            if entry.role == CARRIED:
+                entry.value *= growth

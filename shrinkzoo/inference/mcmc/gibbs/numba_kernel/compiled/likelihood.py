@@ -1,148 +1,141 @@
 """Each family's log likelihood, and the latent variables that make it Gaussian."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
+    log_of,
+    multiply,
+    softplus,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import softplus
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     LOGISTIC,
     NEGATIVE_BINOMIAL,
     NORMAL,
+    PARAMETER,
     STUDENT_T,
-    Data,
+    Latent,
+    Plan,
+    State,
 )
 
-_TERMS = 4  # of a Pólya-Gamma variable's series, as in `polya_gamma`
-
-
-class Binomial(NamedTuple):
-    """One output's likelihood as successes in trials, at log odds of predictor + shift."""
-
-    successes: np.ndarray
-    trials: np.ndarray
-    shift: np.ndarray
-
-
-class Latent(NamedTuple):
-    """A Gaussian likelihood of one output: exp(pull · predictor − precision · predictor² / 2)."""
-
-    precision: np.ndarray
-    pull: np.ndarray
+_TERMS = 4  # of a Pólya-Gamma variable's series, as in `likelihoods.polya_gamma`
 
 
 @compiled
-def has_noise(data: Data) -> bool:
+def has_noise(plan: Plan) -> bool:
     """If so, its log sd is the likelihood's parameter. The other families are binomial."""
-    return data.family == NORMAL or data.family == STUDENT_T
+    return plan.family == NORMAL or plan.family == STUDENT_T
 
 
 @compiled
-def log_likelihood(data: Data, predictor: np.ndarray, parameter: float) -> float:
-    """Up to a constant."""
-    y = data.response
+def log_likelihood(
+    plan: Plan, rows: np.ndarray, predictor: np.ndarray, growth: float, parameter: float
+) -> float:
+    """Up to a constant, once `growth` times the carried share is added to the predictor."""
+    size = math.exp(-parameter)  # 1/σ, or the failures that end a count
     total = 0.0
-    if data.family == NORMAL:
-        for i in range(len(y)):
-            total -= data.weights[i] * (y[i] - predictor[0, i]) ** 2 / 2
-        return total * math.exp(-2 * parameter) - data.total_weight * parameter
-    if data.family == STUDENT_T:
-        factor = math.exp(-2 * parameter) / data.df
-        for i in range(len(y)):
-            total -= data.weights[i] * math.log(1 + factor * (y[i] - predictor[0, i]) ** 2)
-        return total * (data.df + 1) / 2 - data.total_weight * parameter
-    if data.family == NEGATIVE_BINOMIAL:
-        size = math.exp(-parameter)
-        for i in range(len(y)):
-            logit = predictor[0, i] + data.offset[i] + parameter
-            ways = math.lgamma(y[i] + size) if y[i] else math.lgamma(size)
-            total += data.weights[i] * (ways + y[i] * logit - (y[i] + size) * softplus(logit))
-        return total - data.total_weight * math.lgamma(size)
-    for i in range(len(y)):
-        if len(predictor) == 1:
-            against = (1 - 2 * y[i]) * (predictor[0, i] + data.offset[i])
+    product = 0.0, 1.0
+    for i in range(rows.shape[1]):
+        row = rows[0, i]
+        y = row.response
+        first = predictor[0, i] + growth * row.carried + row.offset
+        if plan.family == NORMAL:
+            total -= row.weight * (size * (y - first)) ** 2 / 2
+        elif plan.family == STUDENT_T:
+            square = (size * (y - first)) ** 2
+            total -= row.weight * (plan.df + 1) / 2 * math.log(1 + square / plan.df)
+        elif plan.family == NEGATIVE_BINOMIAL:
+            logit = first + parameter
+            total += row.weight * (math.lgamma(y + size) + y * logit - (y + size) * softplus(logit))
         else:
-            label = int(y[i])
-            against = _log_rest(predictor, label, i) - predictor[label, i]
-        total -= data.weights[i] * softplus(against)
-    return total
+            if len(rows) == 1:
+                against = 1 + math.exp((1 - 2 * y) * first)
+            else:
+                own = predictor[int(y), i] + growth * rows[int(y), i].carried
+                against = 1.0
+                for other in range(len(rows)):
+                    if other != y:
+                        theirs = predictor[other, i] + growth * rows[other, i].carried
+                        against += math.exp(theirs - own)
+            if row.weight == 1 and against < 1e100:
+                product = multiply(product, against)
+            elif row.weight > 0:
+                total -= row.weight * math.log(against)
+    if plan.family == NEGATIVE_BINOMIAL:
+        return total - plan.total_weight * math.lgamma(size)
+    return total - plan.total_weight * parameter - log_of(product)
 
 
 @compiled
-def as_binomial(
-    data: Data, predictor: np.ndarray, output: int, parameter: float, form: Binomial
-) -> None:
-    """A softmax's class stands against the rest, whose predictors are held (Holmes & Held 2006)."""
+def binomial_log_likelihood(rows: np.ndarray, predictor: np.ndarray) -> float:
+    """Of one output, as `augment` has left its rows."""
+    total = 0.0
+    product = 0.0, 1.0
+    for i in range(len(rows)):
+        row = rows[i]
+        logit = predictor[i] + row.shift
+        total += row.successes * logit - row.trials * max(logit, 0.0)
+        if row.trials == 1:
+            product = multiply(product, 1 + math.exp(-abs(logit)))
+        else:
+            total -= row.trials * softplus(-abs(logit))
+    return total - log_of(product)
+
+
+@compiled
+def augment(plan: Plan, state: State, output: int, latent: Latent, rng: Generator) -> None:
+    """Draw one output's latent variables, and add up each row's curvature.
+
+    A Student-t has a scale for each row, as (1 + x)^−a ∝ ∫ λ^(a − 1) exp(−λ(1 + x)) dλ. A class
+    stands against the rest, whose predictors are held (Holmes & Held 2006).
+    """
+    predictor = state.predictor
+    parameter = state.chain.globals[PARAMETER]
     size = math.exp(-parameter)
-    for i in range(len(data.response)):
-        y = data.response[i]
-        weight = data.weights[i]
-        if len(predictor) > 1:
-            form.successes[i] = weight * (y == output)
-            form.trials[i] = weight
-            form.shift[i] = -_log_rest(predictor, output, i)
+    for i in range(predictor.shape[1]):
+        row = state.rows[output, i]
+        y = row.response
+        if has_noise(plan):
+            precision = row.weight * size**2
+            if plan.family == STUDENT_T:
+                scale = 2 * rng.standard_gamma(row.weight * (plan.df + 1) / 2)
+                precision = scale * size**2 / (plan.df + (size * (y - predictor[0, i])) ** 2)
+            pull = precision * y
+            row.total_curvature += precision
         else:
-            form.successes[i] = weight * y
-            form.trials[i] = weight if data.family == LOGISTIC else weight * (y + size)
-            form.shift[i] = data.offset[i] + parameter
+            is_softmax = len(predictor) > 1
+            row.successes = row.weight * ((y == output) if is_softmax else y)
+            row.trials = row.weight * (1 if plan.family == LOGISTIC else y + size)
+            row.shift = -_log_rest(predictor, output, i) if is_softmax else row.offset + parameter
+            half = max(abs(predictor[output, i] + row.shift) / 2, 1e-3)
+            tanh = 2 / (1 + math.exp(-2 * half)) - 1 if half > 0.1 else math.tanh(half)
+            precision = _polya_gamma(row.trials, half, tanh, rng)
+            pull = row.successes - row.trials / 2 - precision * row.shift
+            row.total_curvature += row.trials * (1 - tanh**2) / 4
+        latent.precision[i] = precision
+        latent.pull[i] = pull
 
 
 @compiled
-def binomial_log_likelihood(form: Binomial, predictor: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(predictor)):
-        logit = predictor[i] + form.shift[i]
-        total += form.successes[i] * logit - form.trials[i] * softplus(logit)
+def _log_rest(predictor: np.ndarray, output: int, i: int) -> float:
+    """The log of the sum of exp(predictor) over all other outputs."""
+    total = -math.inf
+    for other in range(len(predictor)):
+        if other != output:
+            value = predictor[other, i]
+            total = value + softplus(total - value) if total > -math.inf else value
     return total
 
 
 @compiled
-def augment_binomial(form: Binomial, predictor: np.ndarray, latent: Latent, rng: Generator) -> None:
-    for i in range(len(predictor)):
-        precision = _polya_gamma(form.trials[i], predictor[i] + form.shift[i], rng)
-        latent.precision[i] = precision
-        latent.pull[i] = form.successes[i] - form.trials[i] / 2 - precision * form.shift[i]
-
-
-@compiled
-def augment_noise(
-    data: Data, predictor: np.ndarray, log_sd: float, latent: Latent, rng: Generator
-) -> None:
-    """A Student-t has a scale for each row, as (1 + x)^−a ∝ ∫ λ^(a − 1) exp(−λ(1 + x)) dλ."""
-    noise_precision = math.exp(-2 * log_sd)
-    for i in range(len(predictor)):
-        weight = data.weights[i]
-        if data.family == STUDENT_T:
-            square = (data.response[i] - predictor[i]) ** 2 * noise_precision
-            weight = 2 * rng.standard_gamma(weight * (data.df + 1) / 2) / (data.df + square)
-        latent.precision[i] = weight * noise_precision
-        latent.pull[i] = latent.precision[i] * data.response[i]
-
-
-@compiled
-def _log_rest(predictor: np.ndarray, output: int, row: int) -> float:
-    """The log of the sum of exp(predictor) over all other outputs."""
-    largest = -math.inf
-    for other in range(len(predictor)):
-        if other != output:
-            largest = max(largest, predictor[other, row])
-    total = 0.0
-    for other in range(len(predictor)):
-        if other != output:
-            total += math.exp(predictor[other, row] - largest)
-    return largest + math.log(total)
-
-
-@compiled
-def _polya_gamma(count: float, tilt: float, rng: Generator) -> float:
-    """The first terms of the series, and an inverse Gaussian with the moments of the rest."""
+def _polya_gamma(count: float, half: float, tanh: float, rng: Generator) -> float:
+    """PG(count, 2·half): its first terms, and an inverse Gaussian with the moments of the rest."""
     if count == 0:
         return 0.0
-    half = max(abs(tilt) / 2, 1e-3)
-    tanh = 2 / (1 + math.exp(-2 * half)) - 1 if half > 0.5 else math.tanh(half)
     mean = tanh / (4 * half)
     variance = (tanh - half * (1 - tanh**2)) / (16 * half**3)
     head = 0.0

@@ -9,171 +9,133 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import accepts, any_below
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import (
-    SIZE,
-    Block,
+    FIRST,
     integrate,
     place,
     project,
     release,
+    reset,
     slope_of,
-    slot_of,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import (
-    Level,
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import Level, bounded
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.variance import (
     Reading,
-    accepts,
-    bounded,
+    draw_coefficient,
     update_variance,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.vectors import dot
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import LocalLaw, Tuning
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Block, Prior
 
-_HOPS = 4  # that are proposed each time a variance is lifted
+_HOPS = 6  # that are proposed each time a variance is lifted
+
+
+@compiled
+def integrate_active(block: Block, level: Level, entries: np.ndarray) -> None:
+    """Their prior variances are kept in the block."""
+    reset(block)
+    for member in range(block.count):
+        entry = entries[block.members[member]]
+        if entry.variance > entry.cut:
+            is_shrunk = member < block.num_shrunk
+            variance = bounded(entry.variance, level) if is_shrunk else entry.variance
+            integrate(block, member, FIRST, project(block, member, FIRST), variance)
+            block.variances[0, member] = variance
 
 
 @compiled
 def update_variances(
-    block: Block,
-    num_shrunk: int,
-    law: LocalLaw,
-    level: Level,
-    tuning: Tuning,
-    variances: np.ndarray,
-    output: int,
-    projection: np.ndarray,
-    rng: Generator,
+    block: Block, prior: Prior, level: Level, entries: np.ndarray, rng: Generator
 ) -> None:
-    """Of the block's first `num_shrunk` members, one after another."""
-    for member in range(num_shrunk):
-        j = block.members[member]
-        cut = tuning.cuts[output, j]
-        if variances[j] > cut:
-            release(block, slot_of(block, member))
-        precision = project(block, member, projection)
+    for member in range(block.num_shrunk):
+        entry = entries[block.members[member]]
+        if entry.variance > entry.cut:
+            release(block, member)
+        precision = project(block, member, FIRST)
         pull = slope_of(block, member) + precision * block.values[member]
-        log_chance = math.log(tuning.chances[output, j] / tuning.active_chance)
-        reading = Reading(precision, pull, cut, log_chance)
-        variances[j] = update_variance(law, level, reading, variances[j], rng)
-        prior = bounded(variances[j], level)
-        if variances[j] > cut:
-            integrate(block, member, projection, precision, prior)
-        else:
-            _redraw(block, member, projection, precision, pull, prior, rng)
+        reading = Reading(precision, pull, entry.cut, math.log(entry.chance))
+        entry.variance = update_variance(prior, level, reading, entry.variance, rng)
+        variance = bounded(entry.variance, level)
+        if entry.variance > entry.cut:
+            integrate(block, member, FIRST, precision, variance)
+        elif variance > 0 or block.values[member] != 0:
+            place(block, member, FIRST, draw_coefficient(precision, pull, variance, rng))
 
 
 @compiled
-def find_affinities(block: Block, totals: np.ndarray, inverses: np.ndarray) -> None:
-    """For each shrunk member, running totals of how readily it proposes a swap to each other."""
-    for member in range(len(totals)):
-        inverses[member] = 1 / (block.gram[member, member] + 1e-150)
-    for member in range(len(totals)):
-        row = totals[member]
-        for other in range(len(row)):
-            shared = block.gram[member, other] ** 2 * inverses[member] * inverses[other]
-            row[other] = shared**2 / (1.05 - shared) + 1e-9
-        row[member] = 0.0
-        for other in range(1, len(row)):
-            row[other] += row[other - 1]
+def find_affinities(block: Block) -> None:
+    """How readily each shrunk member proposes a swap to each other one, from their correlation."""
+    gram = block.gram
+    totals = block.affinities
+    for member in range(block.num_shrunk):
+        block.work[member] = 1 / (gram[member, member] + 1e-150)
+    for member in range(block.num_shrunk):
+        total = 0.0
+        for other in range(block.num_shrunk):
+            shared = gram[member, other] ** 2 * block.work[member] * block.work[other]
+            total += 0.0 if other == member else shared**2 / (1.05 - shared) + 1e-9
+            totals[member, other] = total
 
 
 @compiled
-def swap_variances(
-    block: Block,
-    totals: np.ndarray,
-    level: Level,
-    tuning: Tuning,
-    variances: np.ndarray,
-    output: int,
-    projections: np.ndarray,
-    rng: Generator,
-) -> None:
+def swap_variances(block: Block, level: Level, entries: np.ndarray, rng: Generator) -> None:
     """Lift an active column's variance, and let it hop among inactive columns that are like it.
 
     A hop exchanges two variances, with both coefficients integrated out. The prior treats all
     columns alike, so it has no say.
     """
-    slot = int(rng.random() * block.status[SIZE])
-    holder = block.order[slot]
-    if holder >= len(totals):
+    totals = block.affinities
+    last = block.num_shrunk - 1
+    holder = block.order[any_below(block.size, rng)]
+    if holder > last:
         return
-    release(block, slot)
-    cuts = tuning.cuts[output]
-    chances = tuning.chances[output]
-    large = variances[block.members[holder]]
-    size = block.status[SIZE]
-    own = projections[0, :size]
-    other = projections[1, :size]
-    own_precision = project(block, holder, own)
-    own_slope = slope_of(block, holder)
+    release(block, holder)
+    side = FIRST
+    precision = project(block, holder, side)
     for _ in range(_HOPS):
-        rival = _choose(totals[holder], rng)
-        j = block.members[holder]
-        k = block.members[rival]
-        small = variances[k]
-        if small > min(cuts[j], cuts[k]) or large <= cuts[k]:
+        threshold = rng.random() * totals[holder, last]
+        rival = 0
+        for other in range(last):
+            rival += totals[holder, other] <= threshold
+        own = entries[block.members[holder]]
+        theirs = entries[block.members[rival]]
+        if theirs.variance > min(own.cut, theirs.cut) or own.variance <= theirs.cut:
             continue
-        other_precision = project(block, rival, other)
-        cross = block.gram[holder, rival] - dot(own, other)
-        own_value = block.values[holder]
-        other_value = block.values[rival]
-        own_pull = own_slope + own_precision * own_value + cross * other_value
-        other_pull = slope_of(block, rival) + other_precision * other_value + cross * own_value
-        priors = bounded(large, level), bounded(small, level)
-        before = _pair(own_precision, own_pull, other_precision, other_pull, cross, priors)
-        after = _pair(other_precision, other_pull, own_precision, own_pull, cross, priors)
-        hastings = totals[holder, -1] * chances[j] / (totals[rival, -1] * chances[k])
+        their_precision = project(block, rival, 1 - side)
+        cross = block.gram[holder, rival]
+        for row in range(block.size):
+            cross -= block.projections[0, row] * block.projections[1, row]
+        value = block.values[holder]
+        their_value = block.values[rival]
+        pull = slope_of(block, holder) + precision * value + cross * their_value
+        their_pull = slope_of(block, rival) + their_precision * their_value + cross * value
+        variances = bounded(own.variance, level), bounded(theirs.variance, level)
+        before = _pair((precision, pull), (their_precision, their_pull), cross, variances)
+        after = _pair((their_precision, their_pull), (precision, pull), cross, variances)
+        hastings = totals[holder, last] * own.chance / (totals[rival, last] * theirs.chance)
         if accepts(after[0] - before[0] + math.log(hastings), rng):
-            _redraw(block, holder, own, after[1], after[2], priors[1], rng)
-            variances[j] = small
-            variances[k] = large
+            place(block, holder, side, draw_coefficient(after[1], after[2], variances[1], rng))
+            own.variance, theirs.variance = theirs.variance, own.variance
             holder = rival
-            own, other = other, own
-            own_precision = other_precision
-            own_slope = slope_of(block, holder)
-    integrate(block, holder, own, own_precision, bounded(large, level))
-
-
-@compiled
-def _choose(totals: np.ndarray, rng: Generator) -> int:
-    threshold = rng.random() * totals[-1]
-    chosen = 0
-    for index in range(len(totals) - 1):
-        chosen += totals[index] <= threshold
-    return chosen
+            side = 1 - side
+            precision = their_precision
+    variance = bounded(entries[block.members[holder]].variance, level)
+    integrate(block, holder, side, precision, variance)
 
 
 @compiled
 def _pair(
-    precision: float,
-    pull: float,
-    second_precision: float,
-    second_pull: float,
+    first: tuple[float, float],
+    second: tuple[float, float],
     cross: float,
-    priors: tuple[float, float],
+    variances: tuple[float, float],
 ) -> tuple[float, float, float]:
-    """Two columns' log evidence; and the second's precision and pull, with the first integrated."""
-    inflation = 1 + priors[0] * precision
-    posterior = priors[0] / inflation
-    second_precision = max(second_precision - posterior * cross**2, 0.0)
-    second_pull -= posterior * cross * pull
-    second_inflation = 1 + priors[1] * second_precision
-    fit = posterior * pull**2 + priors[1] / second_inflation * second_pull**2
-    return (fit - math.log(inflation * second_inflation)) / 2, second_precision, second_pull
-
-
-@compiled
-def _redraw(
-    block: Block,
-    member: int,
-    projection: np.ndarray,
-    precision: float,
-    pull: float,
-    prior: float,
-    rng: Generator,
-) -> None:
-    posterior = prior / (1 + prior * precision)
-    drawn = posterior * pull + math.sqrt(posterior) * rng.standard_normal() if prior else 0.0
-    if drawn != block.values[member]:
-        place(block, member, projection, drawn)
+    """From two columns' precisions and pulls: their log evidence, and the second's given the first."""
+    inflation = 1 + variances[0] * first[0]
+    posterior = variances[0] / inflation
+    precision = max(second[0] - posterior * cross**2, 0.0)
+    pull = second[1] - posterior * cross * first[1]
+    second_inflation = 1 + variances[1] * precision
+    fit = posterior * first[1] ** 2 + variances[1] / second_inflation * pull**2
+    return (fit - math.log(inflation * second_inflation)) / 2, precision, pull

@@ -1,8 +1,4 @@
-"""The prior, from its tables, and the update of one coefficient's variance.
-
-With its coefficient integrated out, a column has a precision S and a pull Q. The evidence for its
-prior variance d is then (1 + dS)^−½ · exp(Q²d / 2(1 + dS)).
-"""
+"""The prior's densities and draws, from its tables."""
 
 import math
 from typing import NamedTuple
@@ -10,38 +6,39 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
+    log_of,
+    multiply,
+    softplus,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     HALF,
     NUM_GLOBALS,
+    NUM_GUIDES,
     ODDS,
     PARAMETER,
     SCALE,
     SLAB,
     STEP,
     UNIT,
-    GlobalLaw,
-    LocalLaw,
+    Plan,
+    Prior,
 )
 
-_PROPOSALS = 2
+# The roles: what becomes of a shrunk coefficient θ and its local scale λ when τ grows.
+FOLLOWING = 0  # both are held
+PINNED = 1  # θ and τλ are held
+CARRIED = 2  # λ is held, and θ grows with τ
+INTEGRATED = 3
 
 
 class Level(NamedTuple):
-    """The global variables, as a local update needs them."""
+    """The global variables, as one coefficient sees them."""
 
     variance: float  # τ²
     slab_precision: float
     log_odds: float  # infinite without a point mass
-
-
-class Reading(NamedTuple):
-    """What the data say of one coefficient, and how its being selected depends on its variance."""
-
-    precision: float
-    pull: float
-    cut: float
-    log_chance: float  # of being selected at or below the cut, against above it
 
 
 @compiled
@@ -51,12 +48,77 @@ def level_of(globals: np.ndarray) -> Level:
 
 @compiled
 def bounded(variance: float, level: Level) -> float:
-    """The coefficient's prior variance, under the slab."""
+    """A shrunk coefficient's prior variance, under the slab."""
     return variance / (1 + variance * level.slab_precision)
 
 
 @compiled
-def look_up(log_density: np.ndarray, distance: float) -> float:
+def global_log_density(prior: Prior, globals: np.ndarray, included: int, count: int) -> float:
+    """With that of the indicators, if this many of `count` coefficients are included."""
+    total = 0.0
+    for index in range(NUM_GLOBALS):
+        if prior.learned[index]:
+            tie = prior.noise_power * globals[PARAMETER] if index == SCALE else 0.0
+            distance = globals[index] - tie - prior.centres[index]
+            total += _look_up(prior.log_densities[index], distance)
+    if globals[ODDS] < math.inf:
+        total += included * globals[ODDS] - count * softplus(globals[ODDS])
+    return total
+
+
+@compiled
+def count_included(plan: Plan, entries: np.ndarray) -> int:
+    included = 0
+    for output in range(len(entries)):
+        for j in range(plan.num_shrunk):
+            included += entries[output, j].variance > 0
+    return included
+
+
+@compiled
+def local_log_density(prior: Prior, square: float) -> float:
+    """Of log λ, given λ²."""
+    return _look_up(prior.local_log_density[:], math.log(square) / 2 - prior.local_centre)
+
+
+@compiled
+def draw_local(prior: Prior, rng: Generator) -> float:
+    """λ²."""
+    if not prior.has_locals:
+        return 1.0
+    cumulative = prior.cumulative
+    squares = prior.squares
+    uniform = rng.random()
+    node = prior.guide[int(uniform * NUM_GUIDES)]
+    while cumulative[node + 1] <= uniform:
+        node += 1
+    share = (uniform - cumulative[node]) / (cumulative[node + 1] - cumulative[node])
+    return squares[node] + share * (squares[node + 1] - squares[node])
+
+
+@compiled
+def coefficient_log_prior(plan: Plan, entries: np.ndarray, log_growth: float, slab: float) -> float:
+    """Once τ has grown, with the Jacobian of those carried. Terms that never change are left out."""
+    growth = math.exp(2 * log_growth)
+    slab_precision = math.exp(-2 * slab)
+    total = 0.0
+    product = 0.0, 1.0
+    for output in range(len(entries)):
+        for j in range(plan.num_shrunk):
+            entry = entries[output, j]
+            if entry.variance == 0 or entry.role == INTEGRATED:
+                continue
+            square = entry.value**2
+            variance = entry.variance if entry.role == PINNED else entry.variance * growth
+            if entry.role == FOLLOWING:
+                total -= square / variance + 2 * log_growth
+            total -= slab_precision * (square * growth if entry.role == CARRIED else square)
+            product = multiply(product, 1 + variance * slab_precision)
+    return (total + log_of(product)) / 2
+
+
+@compiled
+def _look_up(log_density: np.ndarray, distance: float) -> float:
     """A table's value at this distance from its centre."""
     size = abs(distance) / UNIT
     place = HALF + math.copysign(math.log(size + math.sqrt(1 + size * size)), distance) / STEP
@@ -64,96 +126,3 @@ def look_up(log_density: np.ndarray, distance: float) -> float:
         return -math.inf
     node = int(place)
     return log_density[node] + (place - node) * (log_density[node + 1] - log_density[node])
-
-
-@compiled
-def global_log_density(law: GlobalLaw, globals: np.ndarray) -> float:
-    total = 0.0
-    for index in range(NUM_GLOBALS):
-        if law.learned[index]:
-            tie = law.noise_power * globals[PARAMETER] if index == SCALE else 0.0
-            total += look_up(law.log_densities[index], globals[index] - tie - law.centres[index])
-    return total
-
-
-@compiled
-def local_log_density(law: LocalLaw, square: float) -> float:
-    """Of log λ, given λ²."""
-    return look_up(law.log_density, math.log(square) / 2 - law.centre)
-
-
-@compiled
-def draw_local(law: LocalLaw, rng: Generator) -> float:
-    """λ², from the prior."""
-    if not law.varies:
-        return 1.0
-    uniform = rng.random()
-    node = law.guide[int(uniform * len(law.guide))]
-    while law.cumulative[node + 1] <= uniform:
-        node += 1
-    share = (uniform - law.cumulative[node]) / (law.cumulative[node + 1] - law.cumulative[node])
-    return law.squares[node] + share * (law.squares[node + 1] - law.squares[node])
-
-
-@compiled
-def softplus(value: float) -> float:
-    return max(value, 0.0) + math.log(1 + math.exp(-abs(value)))
-
-
-@compiled
-def accepts(log_ratio: float, rng: Generator) -> bool:
-    return log_ratio > -rng.standard_exponential()
-
-
-@compiled
-def log_evidence(reading: Reading, level: Level, variance: float) -> float:
-    selection = reading.log_chance if variance <= reading.cut else 0.0
-    prior = bounded(variance, level)
-    inflation = 1 + prior * reading.precision
-    return selection + (reading.pull**2 * prior / inflation - math.log(inflation)) / 2
-
-
-@compiled
-def update_variance(
-    law: LocalLaw, level: Level, reading: Reading, variance: float, rng: Generator
-) -> float:
-    if level.log_odds < math.inf:
-        slab = variance if variance > 0 else level.variance * draw_local(law, rng)
-        log_odds = level.log_odds + log_evidence(reading, level, slab) - reading.log_chance
-        variance = slab if rng.random() * (1 + math.exp(-log_odds)) < 1 else 0.0
-    if variance == 0 or not law.varies:
-        return variance
-
-    # Independent proposals, from the prior or from a half-Cauchy of the size that the data suggest.
-    # A random walk follows, for where the prior and the data are at odds.
-    suggested = max(reading.pull**2, reading.precision) / reading.precision**2
-    evidence = log_evidence(reading, level, variance)
-    prior = local_log_density(law, variance / level.variance)
-    excess = _log_excess(variance / suggested, prior)
-    for trial in range(_PROPOSALS + 1):
-        is_walk = trial == _PROPOSALS
-        if is_walk:
-            proposal = variance * math.exp(6 * rng.random() ** 2 * rng.standard_normal())
-        elif rng.random() < 0.5:
-            proposal = level.variance * draw_local(law, rng)
-        else:
-            proposal = suggested * (rng.standard_normal() / rng.standard_normal()) ** 2
-        new_evidence = log_evidence(reading, level, proposal)
-        new_prior = local_log_density(law, proposal / level.variance)
-        new_excess = 0.0 if is_walk else _log_excess(proposal / suggested, new_prior)
-        correction = new_prior - prior if is_walk else excess - new_excess
-        if accepts(new_evidence - evidence + correction, rng):
-            variance = proposal
-            evidence = new_evidence
-            prior = new_prior
-            excess = new_excess
-    return variance
-
-
-@compiled
-def _log_excess(relative: float, log_prior: float) -> float:
-    """The log of the mixed proposal's density over the prior's, up to a constant."""
-    half_cauchy = 2 / math.pi * math.sqrt(relative) / (1 + relative)
-    if log_prior < -500:
-        return math.log(half_cauchy) - log_prior
-    return math.log(1 + half_cauchy * math.exp(-log_prior))

@@ -5,48 +5,59 @@ They leave the predictor as it is, and so off by such a shift.
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import accepts, any_below
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import accepts, bounded, level_of
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import State, Tuning
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import Level, bounded
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Plan
 
 
 @compiled
-def shift_classes(num_shrunk: int, tuning: Tuning, state: State, rng: Generator) -> None:
-    level = level_of(state.globals)
-    classes, count = state.variances.shape
-    for j in range(count):
-        variances = state.variances[:, j]
-        values = state.coefficients[:, j]
+def shift_classes(plan: Plan, level: Level, entries: np.ndarray, rng: Generator) -> None:
+    """For each column that is active in some class."""
+    for j in range(entries.shape[1]):
         largest = 0.0
-        for variance in variances:
-            largest = max(largest, variance)
-        if largest <= tuning.cuts[0, j]:
+        for output in range(len(entries)):
+            largest = max(largest, entries[output, j].variance)
+        if largest <= entries[0, j].cut:
             continue
+        is_shrunk = j < plan.num_shrunk
+        if is_shrunk and rng.random() < 0.5:
+            _exchange(level, entries, j, rng)
+        precision = pull = 0.0
+        for output in range(len(entries)):
+            entry = entries[output, j]
+            variance = bounded(entry.variance, level) if is_shrunk else entry.variance
+            precision += 1 / variance
+            pull -= entry.value / variance
+        if precision < 1e20 / largest:  # or else some class is at zero, or as good as there
+            _shift(entries, j, pull / precision + rng.standard_normal() / math.sqrt(precision))
 
-        # Which class is the shrunk one: two exchange their variances and, negated, their values.
-        first = int(rng.random() * classes)
-        second = (first + 1 + int(rng.random() * (classes - 1))) % classes
-        shift = -values[first] - values[second]
-        log_ratio = 0.0
-        for other in range(classes):
-            if other != first and other != second:
-                log_ratio -= shift * (values[other] + shift / 2) / bounded(variances[other], level)
-        if j < num_shrunk and rng.random() < 0.5 and accepts(log_ratio, rng):
-            exchanged = -values[second], -values[first]
-            for other in range(classes):
-                values[other] += shift
-            values[first], values[second] = exchanged
-            variances[first], variances[second] = variances[second], variances[first]
 
-        precision = 0.0
-        pull = 0.0
-        for other in range(classes):
-            prior = bounded(variances[other], level) if j < num_shrunk else variances[other]
-            precision += 1 / prior
-            pull -= values[other] / prior
-        if precision < math.inf:
-            shift = pull / precision + rng.standard_normal() / math.sqrt(precision)
-            for other in range(classes):
-                values[other] += shift
+@compiled
+def _exchange(level: Level, entries: np.ndarray, j: int, rng: Generator) -> None:
+    """Change which class is the shrunk one: two swap their variances and, negated, their values."""
+    classes = len(entries)
+    one = any_below(classes, rng)
+    other = (one + 1 + any_below(classes - 1, rng)) % classes
+    first = entries[one, j]
+    second = entries[other, j]
+    values = -second.value, -first.value
+    shift = values[0] + values[1]
+    log_ratio = 0.0
+    for output in range(classes):
+        if output != one and output != other:
+            entry = entries[output, j]
+            log_ratio -= shift * (entry.value + shift / 2) / bounded(entry.variance, level)
+    if accepts(log_ratio, rng):
+        _shift(entries, j, shift)
+        first.value, second.value = values
+        first.variance, second.variance = second.variance, first.variance
+
+
+@compiled
+def _shift(entries: np.ndarray, j: int, shift: float) -> None:
+    for output in range(len(entries)):
+        entries[output, j].value += shift

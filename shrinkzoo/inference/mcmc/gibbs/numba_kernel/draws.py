@@ -1,0 +1,44 @@
+"""From the sweep's records to the model's draws."""
+
+from functools import partial
+
+import numpy as np
+
+from shrinkzoo.inference.gaussian.linalg import block_widths
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import PARAMETER, Record
+from shrinkzoo.models.joint import Draw, Target
+
+
+class Translator:
+    def __init__(self, target: Target, hierarchy: Hierarchy) -> None:
+        self._hierarchy = hierarchy
+        self._parameters = target.likelihood.parameter_names * int(
+            hierarchy.prior["learned"][PARAMETER]
+        )
+        # The terms assemble the coefficients' numbers once, which says where each one belongs.
+        widths = list(block_widths(target).values())
+        numbers = np.arange(target.layout.num_outputs * sum(widths)).reshape(-1, sum(widths)).T
+        blocks = zip(target.shapes.items(), np.split(numbers, np.cumsum(widths)[:-1]), strict=True)
+        parts = {name: part.reshape(*shape[:-1], -1) for (name, shape), part in blocks}
+        self._places = {
+            term.name: np.asarray(term.assemble(parts, target.layout)).astype(int)
+            for term in target.model.terms
+        }
+
+    def draws(self, record: Record) -> Draw:
+        """The record leads with axes (chain, step)."""
+        count = record.sds.shape[-1]
+        coefficients = record.coefficients
+        if coefficients.shape[2] > 1:  # wide blocks sum to zero over the classes
+            coefficients = coefficients.copy()
+            coefficients[..., count:] -= coefficients[..., count:].mean(2, keepdims=True)
+        flat = coefficients.reshape(*record.spoiled.shape, -1)
+        entry = partial(self._hierarchy.entry, globals=record.globals)
+        local_scales = record.sds.swapaxes(2, 3) / entry("scale")[..., None, None]
+        return Draw(
+            weights={name: flat.take(places, axis=2) for name, places in self._places.items()},
+            local_scales={"weight": local_scales} if count else {},
+            shared={name: entry(name) for name in self._hierarchy.reported},
+            parameters={name: np.exp(record.globals[..., PARAMETER]) for name in self._parameters},
+        )
