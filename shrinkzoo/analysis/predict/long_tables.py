@@ -1,6 +1,7 @@
 """Predictions for very many rows under a Gaussian linear model, to about 1e-6 of an sd."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -15,9 +16,10 @@ _BLOCK = 4096
 
 
 def is_long_and_gaussian(predictive: Predictive, rows: Rows) -> bool:
-    num_weights = sum(draws[0].size for draws in predictive.weights.values())
+    num_weights = sum(prod(draws.shape[1:]) for draws in predictive.weights.values())
     return (
         bool(predictive.model.terms and predictive.likelihood.gaussian)
+        and all(isinstance(draws, np.ndarray) for draws in predictive.weights.values())
         and len(rows) * predictive.num_draws >= _LEAST_CELLS
         and num_weights <= min(_MOST_WEIGHTS, predictive.num_draws // 2)
     )
