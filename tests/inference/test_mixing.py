@@ -87,6 +87,7 @@ def test_a_run_stops_once_all_have_mixed_but_seldom_measures_all(most_unpacked, 
 
 def test_thinning_leaves_enough_draws_of_the_same_chains(monkeypatch):
     monkeypatch.setattr(sampler, "_MAX_KEPT", 1)
+    monkeypatch.setattr(trace, "_MAX_LOOSE", 20_000)
     thinned = fit(Scripted(script=one_slow_coefficient))
     kept = thinned.to_arviz(pointwise=False).posterior["weight"]
     assert thinned.diagnostics.converged

@@ -11,8 +11,10 @@ from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.packed import PackedDraws, count_stored, one_after_another
 
 MAX_UNPACKED = 10_000_000  # coefficients × draws
-_SINGLE_BYTES = 16  # for one draw of one coefficient: as KEPT_BYTES, in float32
-_SPARSE_BYTES = 60  # for one that is not zero
+# Small pieces are joined as they come, since the allocator would not give their memory back.
+_MAX_LOOSE = 10_000_000  # values
+_SINGLE_BYTES = 4  # for one draw of one coefficient
+_SPARSE_BYTES = 60  # for one that is not zero, with all its copies
 
 
 class Trace:
@@ -30,6 +32,8 @@ class Trace:
         self._structure: Any = None
         self._pieces: list[list[Any]] = []  # for each array
         self._seen = 0  # pieces
+        self._joined = 0  # likewise
+        self._loose_values = 0  # of the largest array, in the pieces after those
 
     @property
     def stored_per_draw(self) -> float:
@@ -53,21 +57,26 @@ class Trace:
         self._pieces = self._pieces or [[] for _ in arrays]
         for pieces, array in zip(self._pieces, arrays, strict=True):
             pieces.append(array.copy())
+        self._loose_values += max(map(count_stored, arrays))
+        if self._loose_values > _MAX_LOOSE:
+            self._join(self._joined)
 
     def latest(self) -> Draw | None:
         """The draws that were kept since this or `whole` was last called."""
         if self._seen == len(self._pieces[0]):
             return None
         self._join(self._seen)
+        self._seen = self._joined
         return jax.tree.unflatten(self._structure, [pieces[-1] for pieces in self._pieces])[0]
 
     def whole(self) -> tuple[Draw, Arrays]:
         self._join(0)
+        self._seen = 1
         return jax.tree.unflatten(self._structure, [pieces[0] for pieces in self._pieces])
 
     def halve(self) -> None:
         """Keep every other draw, of those so far and of those to come."""
-        self._join(0)
+        self.whole()
         for pieces in self._pieces:
             pieces[0] = pieces[0][:, ::2].copy()
         self.thin *= 2
@@ -75,7 +84,8 @@ class Trace:
     def _join(self, start: int) -> None:
         for pieces in self._pieces:  # in turn, so that only one array is ever held twice
             pieces[start:] = [one_after_another(pieces[start:])]
-        self._seen = start + 1
+        self._joined = start + 1
+        self._loose_values = 0
 
     def _packed(self, arrays: dict[str, Any]) -> dict[str, Any]:
         if "weight" not in arrays:
@@ -89,7 +99,9 @@ def trace_memory(target: Target, first_draws: int, most_draws: int) -> float:
     if not _packs(target, first_draws):
         return KEPT_BYTES * target.num_weights * first_draws
     if not target.point_masses:
-        return _SINGLE_BYTES * target.num_weights * most_draws
+        # The coefficients in two units, and the local scales: twice, if they must be rearranged.
+        copies = 4 if target.layout.unshrunk or target.layout.num_outputs > 1 else 3
+        return copies * _SINGLE_BYTES * target.num_weights * most_draws
     # The rows can hardly call for more predictors than there are rows, but a fixed prior can.
     expected = (getattr(target.prior, "inclusion", None) or 0) * target.num_weights
     included = max(expected, len(target.rows) / 2 * target.layout.num_outputs)
