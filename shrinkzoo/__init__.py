@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shrinkzoo.errors import ConvergenceWarning, InputError
+from shrinkzoo.runtime.garbage import collecting_no_garbage
 from shrinkzoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ def __getattr__(name: str) -> Any:
     if name in ("models", "inference"):
         return import_module(f"shrinkzoo.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"shrinkzoo.{_HOMES[name]}"), name)
+        with collecting_no_garbage():
+            return getattr(import_module(f"shrinkzoo.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'shrinkzoo' has no attribute {name!r}")
 
 

@@ -34,6 +34,7 @@ def fit(
 ) -> None:
     require_new(out, task.data)
     job = Job.check(task.pose(prior_for(method, prior), method), method, task.seed, task.device)
+    task.forget_table()
     announce([job.problem])
     _finish(Fit(job.run(progress, checkpoint)), out)
 

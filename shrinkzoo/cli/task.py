@@ -61,6 +61,10 @@ class Task:
         origin = replace(problem.setup.origin, offset_column=modelling.offset, reading=reading)
         return problem.changed(origin=origin)
 
+    def forget_table(self) -> None:
+        """Free its memory, once nothing more will be posed."""
+        vars(self).pop("_table", None)
+
     @cached_property
     def _table(self) -> NamedTable:
         table = NamedTable.read(self.data, self.dialect)

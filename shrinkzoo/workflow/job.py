@@ -44,14 +44,14 @@ class Job:
         cls, problem: Problem, method: object, seed: int, device: Any, refit: int | None = None
     ) -> Self:
         """Raises `InputError` unless the method can serve the problem, there and in this memory."""
-        if is_auto(method):
-            method, notice = choose_method(problem.target)
-            problem = problem.noting(notice)
-        resolved = METHODS.resolve(method)
-        resolved.validate(problem.target)
-        require_room(resolved, problem.target)
         device = name_of(device) if isinstance(device, jax.Device) else device
-        find_device(device)
+        with computing_on(device):
+            if is_auto(method):
+                method, notice = choose_method(problem.target)
+                problem = problem.noting(notice)
+            resolved = METHODS.resolve(method)
+            resolved.validate(problem.target)
+            require_room(resolved, problem.target)
         shareable = resolved.takes_batches and not problem.target.model.bagged
         if find_mesh(device) is not None and not shareable:
             raise InputError(

@@ -5,7 +5,6 @@ Along such a direction the likelihood never falls, so only the prior can bound t
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 _ROWS_AT_ONCE = 500
 _TOLERANCE = 1e-6
@@ -13,6 +12,8 @@ _TOLERANCE = 1e-6
 
 def is_separable(inputs: np.ndarray, labels: np.ndarray, num_labels: int) -> bool:
     """Complete or partial separation, by a linear program that takes in rows as it needs them."""
+    from scipy.optimize import linprog
+
     num_rows, num_columns = inputs.shape
     if num_columns >= num_rows and np.linalg.matrix_rank(inputs @ inputs.T) >= num_rows - 1:
         return True

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from shrinkzoo.analysis.predict.new_rows import encode_to_learn
 from shrinkzoo.choices import is_auto
@@ -146,7 +146,7 @@ def _drift(y: np.ndarray, chunks: int) -> list[str]:
     """From a sample in the file's order: a caveat if y drifts, and an error if it is sorted."""
     parts = np.array_split(y, min(chunks, len(y) // 100 + 1))
     share = np.var([part.mean() for part in parts]) / (y.var() + 1e-300)
-    if len(parts) < 2 or chi2.sf(share * len(y), len(parts) - 1) > _BY_CHANCE:
+    if len(parts) < 2 or chdtrc(len(parts) - 1, share * len(y)) > _BY_CHANCE:
         return []
     if share > _SORTED or not all(map(np.ptp, parts)):
         raise InputError(_DRIFTS)

@@ -12,7 +12,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from shrinkzoo.runtime.parallel import one_blas_thread
 
@@ -79,6 +78,8 @@ class Imputer:
 
     def fill(self, values: np.ndarray) -> np.ndarray:
         """With each NaN replaced by its mean given the rest of its row."""
+        from scipy.sparse.linalg import spsolve
+
         count = len(self.columns)
         sds = np.sqrt(self.variances)
         ends = np.cumsum([0, *map(len, self.parents)])

@@ -109,7 +109,7 @@ class Nuts(Sampler):
         higher = 1 - (1 - (self.target_accept or TARGET_ACCEPTS[1])) / 10
         return [f"raise target_accept toward 1, as in nuts(target_accept={higher:.10g})"]
 
-    def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
+    def spent(self, statistics: Arrays) -> np.ndarray:
         return statistics["n_steps"].sum(1) / MAX_GRADIENTS
 
     def inspect(self, statistics: Arrays) -> None:

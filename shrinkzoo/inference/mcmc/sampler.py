@@ -42,10 +42,6 @@ class Sampler(Method):
         self.check(whole, "draws", least=4)
 
     @abstractmethod
-    def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
-        """The share of each chain's budget that a chunk of draws took."""
-
-    @abstractmethod
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
@@ -71,6 +67,10 @@ class Sampler(Method):
         first = self.chains * (self.draws or FIRST_DRAWS)
         return trace_memory(target, first, first if self.draws else 2 * first)
 
+    def spent(self, statistics: Arrays) -> np.ndarray:
+        """The share of each chain's budget that a chunk of draws took, if its steps vary in cost."""
+        return np.zeros(self.chains)
+
     def inspect(self, statistics: Arrays) -> None:
         """Raise if a chunk shows that there is no use in going on."""
 
@@ -81,10 +81,12 @@ class Sampler(Method):
         observer: Observer,
         has_fallback: bool = False,
         has_modes: bool = False,
+        affordable: float = np.inf,
     ) -> Posterior:
         """With a fallback, a run that diverges often is not extended.
 
-        Nor is one whose chains keep to different modes, where it `has_modes` to jump between.
+        Nor is one whose chains keep to different modes, where it `has_modes` to jump between,
+        nor one that has as many draws as are `affordable`.
         """
         for done, (_, statistics) in runner.run(self.warmup):
             self.inspect(statistics)
@@ -98,10 +100,10 @@ class Sampler(Method):
             for _, (draws, statistics) in runner.run(want - trace.length):
                 self.inspect(statistics)
                 divergences += int(statistics["diverging"].sum())
-                spent += self.spent(statistics, target)
+                spent += self.spent(statistics)
                 trace.append(draws, statistics)
                 observer.progress("sampling", trace.length, want)
-            is_last = self.draws or want >= self.max_draws or spent.max() >= 1
+            is_last = self.draws or want >= min(self.max_draws, affordable) or spent.max() >= 1
             if is_last or (has_fallback and too_divergent(divergences, self.chains * want)):
                 names, mixing = watch.measure(trace)
                 break

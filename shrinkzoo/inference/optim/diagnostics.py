@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.stats import genpareto
 
 from shrinkzoo.inference.base import Checks, Posterior, Run
 from shrinkzoo.models.joint import Draw
@@ -80,6 +79,8 @@ def pareto_k(log_ratios: np.ndarray) -> float:
 
     SciPy fits the tail, since fitting must work where ArviZ is not installed.
     """
+    from scipy.stats import genpareto
+
     if not np.isfinite(log_ratios.max()):
         return np.inf
     size = int(min(len(log_ratios) / 5, 3 * np.sqrt(len(log_ratios))))

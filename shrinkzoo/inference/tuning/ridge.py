@@ -7,7 +7,6 @@ best value at that penalty.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.gaussian.evidence import Spectrum, noise_law
@@ -108,6 +107,8 @@ def choose_precision(target: Target, rule: str) -> tuple[float, str]:
 
 
 def _best_evidence(spectrum: Spectrum, noise: SdLaw, logs: np.ndarray) -> tuple[float, str]:
+    from scipy.optimize import minimize_scalar
+
     def loss(log_precision: float) -> float:
         return -spectrum.log_evidence(np.exp(-log_precision / 2), noise)
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from scipy.optimize import brentq
 from scipy.special import entr, expit
 
 from shrinkzoo.errors import InputError
@@ -176,6 +175,8 @@ class BernoulliLikelihood(ClassLikelihood):
         return augment_logistic(key, predictor[:, 0], successes, rows.weights)
 
     def null_bias(self, rows: Rows, num_outputs: int) -> np.ndarray | None:
+        from scipy.optimize import brentq
+
         counts = _smoothed_counts(rows, 2)
         if rows.offset is None:
             return np.diff(np.log(counts))

@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from scipy import special, stats
+from scipy import special
 
 from shrinkzoo.data.checks import as_counts
 from shrinkzoo.errors import InputError, positive
@@ -80,6 +80,8 @@ class CountLikelihood(LogLinkLikelihood):
 
     def null_loss(self, training: Rows, rows: Rows) -> float:
         """That of a negative binomial with the training rate and variance."""
+        from scipy import stats
+
         log_rate = _log_rate(training)
         means = np.exp(log_rate + log_exposures(training))
         excess = training.weights @ ((training.response["y"] - means) ** 2 - means)

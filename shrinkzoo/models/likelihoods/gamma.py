@@ -9,7 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from shrinkzoo.data.checks import as_numbers, refuse
 from shrinkzoo.data.design.encoder import locate
@@ -151,6 +151,8 @@ class GammaLikelihood(LogLinkLikelihood):
 
     def null_loss(self, training: Rows, rows: Rows) -> float:
         """That of a Gamma with the training mean and variance."""
+        from scipy import stats
+
         log_mean = _log_mean_rate(training)
         errors = np.expm1(_log_rates(training) - log_mean)
         dispersion = max(np.average(errors**2, weights=training.weights), _LEAST_DISPERSION)

@@ -9,7 +9,6 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
-from scipy.stats import norm
 
 from shrinkzoo.data.checks import as_numbers
 from shrinkzoo.data.design.encoder import locate
@@ -170,6 +169,8 @@ class LocationLikelihood(ScalarLikelihood):
 
     def null_loss(self, training: Rows, rows: Rows) -> float:
         """That of a Gaussian with the training mean and variance."""
+        from scipy.stats import norm
+
         seen = self._to_explain(training)
         mean = np.average(seen, weights=training.weights)
         sd = np.sqrt(np.average((seen - mean) ** 2, weights=training.weights))

@@ -1,8 +1,8 @@
 """Gibbs sampling for linear models, which are Gaussian given their scales."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
@@ -12,31 +12,33 @@ from shrinkzoo.inference.engine.sites import site_shapes
 from shrinkzoo.inference.gaussian.linalg import require_linear
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
-from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel, sweep_cost
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
 from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
-from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior
 from shrinkzoo.runtime.devices import find_device
+from shrinkzoo.runtime.garbage import collecting_no_garbage
 
-MAX_WORK = 4e12  # multiplications of a chain, after which it does not ask for more draws
+# After so much work, a chain does not ask for more draws.
+_MAX_NANOSECONDS = 4e11  # by the Numba kernel's estimate, which follows no clock
+_MAX_MULTIPLICATIONS = 4e12  # in the JAX kernel
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gibbs(Sampler):
     """A collapsed Gibbs sampler: the fast reference posterior for linear models.
 
-    Latent variables make the likelihood Gaussian, with precisions Ω and a response z. The scales
-    D = diag(α²τ²) are updated with θ integrated out, from z ~ N(0, Ω⁻¹ + XDXᵀ). Then
-    θ ~ N(ΣXᵀΩz, Σ), where Σ⁻¹ = XᵀΩX + D⁻¹.
+    Latent variables make the likelihood Gaussian. A column then has a precision S and a pull Q, and
+    its prior variance d = α²τ² is updated from p(d) · (1 + dS)^−½ · exp(Q²d / 2(1 + dS)), with its
+    own coefficient and the other large ones integrated out.
 
     Args:
         chains: how many to run.
-        warmup: the sweeps of each chain that tune its steps, and are discarded.
+        warmup: the steps of each chain that tune it, and are discarded.
         draws: per chain. By default 1,000, extended until R-hat and the ESS are good, up to 32,000.
 
     Examples:
@@ -93,15 +95,24 @@ class Gibbs(Sampler):
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
-        hierarchy = None if runs_vectorized(find_device()) else tabulate(target)
-        if hierarchy and search:
-            from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
+        if search and _may_tabulate(target):
+            # Numba is slow to import, and so is imported late, while XLA compiles for the tables.
+            with ThreadPoolExecutor(1) as pool, collecting_no_garbage():
+                tabulated = pool.submit(tabulate, target, find_device())
+                from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
 
-            compiled = NumbaRunner(target, hierarchy, search, key, self.chains, self.warmup)
-            return self.sample(compiled, target, observer, has_modes=compiled.has_modes)
+            tables = tabulated.result()
+            if tables:
+                chains = NumbaRunner(target, tables, search, key, self.chains, self.warmup)
+                affordable = _MAX_NANOSECONDS / chains.step_cost
+                return self.sample(chains, target, observer, False, chains.has_modes, affordable)
         kernel, inputs = self.prepare(target, key, search)
         runner = JaxRunner(kernel, inputs, key, self.chains)
-        return self.sample(runner, target, observer, has_modes=has_modes(inputs.landmarks))
+        affordable = _MAX_MULTIPLICATIONS / sweep_cost(target)
+        return self.sample(runner, target, observer, False, has_modes(inputs.landmarks), affordable)
+
+    def runs_in_numba(self, target: Target) -> bool:
+        return _may_tabulate(target) and tabulate(target, find_device()) is not None
 
     def under_gaussian_prior(self) -> Method:
         return Nuts(chains=self.chains, warmup=self.warmup, draws=self.draws)
@@ -110,8 +121,11 @@ class Gibbs(Sampler):
         rows = len(target.rows)
         columns = target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
+        if _may_tabulate(target):
+            chain = target.layout.num_outputs * (12 * columns + 20 * (columns if once else rows))
+            return super().memory(target) + 8 * self.chains * chain
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
-        return super().memory(target) + 8 * self.chains * chain
+        return super().memory(target) + 8 * (self.chains * chain + 3 * rows * columns)
 
     def divergence_remedies(self) -> list[str]:
         return [
@@ -120,17 +134,11 @@ class Gibbs(Sampler):
             "use nuts",
         ]
 
-    def spent(self, statistics: Arrays, target: Target) -> np.ndarray:
-        return np.array(0.0)
 
-
-def sweep_cost(target: Target) -> float:
-    """Roughly, in multiplications."""
-    rows = len(target.rows)
-    columns = target.layout.num_inputs + 1
-    side = min(rows, columns)
-    latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
-    return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
+def _may_tabulate(target: Target) -> bool:
+    """On a CPU, with an independent scale for each shrunk coefficient. Computes nothing."""
+    is_plain = not target.prior.tied and target.scale_shapes == target.shrunk_shapes
+    return not runs_vectorized(find_device()) and (is_plain or not target.shrunk_shapes)
 
 
 def _has_scalar_sites(target: Target) -> bool:

@@ -159,6 +159,15 @@ class GibbsKernel:
         return rows
 
 
+def sweep_cost(target: Target) -> float:
+    """Roughly, in multiplications."""
+    rows = len(target.rows)
+    columns = target.layout.num_inputs + 1
+    side = min(rows, columns)
+    latent = 0 if target.likelihood.gaussian else rows * (side * columns + 20_000)
+    return target.layout.num_outputs * (columns * (6 * side**2 + 20_000) + latent)
+
+
 def _predictor(inputs: GibbsInputs, weights: Array) -> Array:
     assert inputs.columns is not None
     return inputs.target.rows.with_offset((weights.T @ inputs.columns).T)

@@ -38,7 +38,7 @@ class Walker:
         outputs, columns = self.state.entries.shape
         record = Record(
             coefficients=np.empty((steps, outputs, columns)),
-            sds=np.empty((steps, outputs, common.plan["num_shrunk"])),
+            local_scales=np.empty((steps, outputs, common.plan["num_shrunk"])),
             globals=np.empty((steps, NUM_GLOBALS)),
             spoiled=np.zeros(steps, bool),
         )

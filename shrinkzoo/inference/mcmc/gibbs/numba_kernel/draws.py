@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from shrinkzoo.inference.gaussian.linalg import block_widths
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import COMMON, Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import PARAMETER, Record
 from shrinkzoo.models.joint import Draw, Target
 
 
 class Translator:
-    def __init__(self, target: Target, hierarchy: Hierarchy) -> None:
+    def __init__(self, target: Target, hierarchy: Tables) -> None:
         self._hierarchy = hierarchy
         self._parameters = target.likelihood.parameter_names * int(
             hierarchy.prior["learned"][PARAMETER]
@@ -28,14 +28,14 @@ class Translator:
 
     def draws(self, record: Record) -> Draw:
         """The record leads with axes (chain, step)."""
-        count = record.sds.shape[-1]
+        count = record.local_scales.shape[-1]
         coefficients = record.coefficients
         if coefficients.shape[2] > 1:  # wide blocks sum to zero over the classes
             coefficients = coefficients.copy()
             coefficients[..., count:] -= coefficients[..., count:].mean(2, keepdims=True)
         flat = coefficients.reshape(*record.spoiled.shape, -1)
         entry = partial(self._hierarchy.entry, globals=record.globals)
-        local_scales = record.sds.swapaxes(2, 3) / entry("scale")[..., None, None]
+        local_scales = record.local_scales.swapaxes(2, 3) * entry(COMMON)[..., None, None]
         return Draw(
             weights={name: flat.take(places, axis=2) for name, places in self._places.items()},
             local_scales={"weight": local_scales} if count else {},

@@ -32,13 +32,15 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import OFFSETS, Table, set_locals
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target, sample_shared
+from shrinkzoo.runtime.devices import Device, computing_on
 
+COMMON = "common factor"  # of all α, as where ridge keeps its τ in them
 _PREFIX = "weight."
 _LOCAL = NUM_GLOBALS  # the place of log λ, after the global variables
 _REACH = 6  # a site's grid is this much wider than a table, as a variance is a scale's square
 
 
-class Hierarchy(NamedTuple):
+class Tables(NamedTuple):
     prior: Prior
     origin: np.ndarray  # the global variables where all sites are zero, and so any fixed ones
     exponents: Arrays  # by entry of the prior's `shared`: its log is linear in `_features`
@@ -55,7 +57,7 @@ class _Values(NamedTuple):
     log_sd: Any
     log_densities: Any  # by site
     entries: Any  # those of `shared` that are arrays
-    scale: Any  # its entry of that name, or 1
+    log_scale: Any  # of its entry "scale", or zero
 
 
 class _Unlike(Exception):
@@ -65,13 +67,9 @@ class _Unlike(Exception):
 type _Probe = Callable[[np.ndarray], _Values]  # of (points, sites), on the real line
 
 
-def tabulate(target: Target) -> Hierarchy | None:
-    outputs = target.layout.num_outputs
+def tabulate(target: Target, device: Device) -> Tables | None:
+    """Its prior must give each coefficient a scale of its own, and not tie them together."""
     shapes = site_shapes(target)
-    if target.shrunk_shapes and (
-        target.prior.tied or target.scale_shapes["weight"] != (len(target.layout.shrunk), outputs)
-    ):
-        return None
     if any(shape for name, shape in shapes.items() if not name.startswith(_PREFIX)):
         return None
     names = tuple(shapes)
@@ -84,7 +82,7 @@ def tabulate(target: Target) -> Hierarchy | None:
         return jax.tree.map(lambda array: np.asarray(array)[: len(points)], values)
 
     try:
-        with np.errstate(all="ignore"):
+        with computing_on(device), np.errstate(all="ignore"):
             return _tabulate(probe, names)
     except _Unlike:
         return None
@@ -116,12 +114,12 @@ def _evaluate(target: Target, names: tuple[str, ...], points: Array) -> _Values:
         )
         actual, own = log_sd(shared, local)
         entries = {name: x for name, x in shared.items() if isinstance(x, Array)}
-        return _Values(jnp.stack(variables), actual, densities | own, entries, scale)
+        return _Values(jnp.stack(variables), actual, densities | own, entries, jnp.log(scale))
 
     return jax.vmap(at)(points)
 
 
-def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Hierarchy:
+def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Tables:
     points = 3 * np.random.default_rng(0).standard_normal((32, len(names)))
     together = probe(points)
     _require(set(together.log_densities) == set(names))
@@ -167,9 +165,11 @@ def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Hierarchy:
     if factors:
         set_locals(prior, reduce(_plus, factors))
         _require(np.isfinite(prior["cumulative"]).all())
-    entries = together.entries | {"scale": together.scale}
-    exponents = {name: _exponents(together.variables, x) for name, x in entries.items()}
-    return Hierarchy(prior, origin[:NUM_GLOBALS], exponents, tuple(together.entries))
+    _require(all(entry.ndim == 1 for entry in together.entries.values()))
+    logs = {name: np.log(entry) for name, entry in together.entries.items()}
+    logs[COMMON] = together.variables[:, SCALE] - together.log_scale
+    exponents = {name: _exponents(together.variables, x) for name, x in logs.items()}
+    return Tables(prior, origin[:NUM_GLOBALS], exponents, tuple(together.entries))
 
 
 def _role(alone: _Values, origin: np.ndarray) -> int:
@@ -217,11 +217,11 @@ def _features(globals: np.ndarray) -> np.ndarray:
     return np.concatenate([logs, log_inclusion, np.ones_like(log_inclusion)], axis=-1)
 
 
-def _exponents(variables: np.ndarray, entry: np.ndarray) -> np.ndarray:
-    _require(entry.ndim == 1 and np.all(entry > 0))
+def _exponents(variables: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    _require(np.isfinite(logs).all() and not np.isnan(variables).any())
     features = _features(variables)
-    exponents = np.linalg.lstsq(features, np.log(entry))[0]
-    _require_equal(features @ exponents, np.log(entry))
+    exponents = np.linalg.lstsq(features, logs)[0]
+    _require_equal(features @ exponents, logs)
     return exponents
 
 

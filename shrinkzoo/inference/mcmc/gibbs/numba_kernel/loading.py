@@ -1,11 +1,10 @@
 """The compiled sweep, from Numba's cache or else from its compiler."""
 
-import gc
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -16,6 +15,7 @@ from numba.core import event
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel import structures
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled import sweep
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import OPTIONS
+from shrinkzoo.runtime.garbage import collecting_no_garbage
 from shrinkzoo.runtime.progress import notify
 
 _lock = threading.Lock()
@@ -28,7 +28,7 @@ def load_sweep(arguments: tuple[Any, ...]) -> Callable[..., None]:
         if not advance.signatures:
             # A full disk fails only when the code, by then compiled, is saved.
             notice = event.install_listener("numba:compile", _Notice(is_kept))
-            with notice, suppress(OSError), _collecting_no_garbage():
+            with notice, suppress(OSError), collecting_no_garbage():
                 advance.compile(tuple(map(numba.typeof, arguments)))
         return advance
 
@@ -44,18 +44,6 @@ def _dispatcher() -> tuple[Any, bool]:
         return numba.njit(**OPTIONS, nogil=True, cache=True)(sweep.advance), True
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
         return numba.njit(**OPTIONS, nogil=True)(sweep.advance), False
-
-
-@contextmanager
-def _collecting_no_garbage() -> Iterator[None]:
-    """The compiler makes so many objects that searching them would add a seventh to its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Notice(event.Listener):

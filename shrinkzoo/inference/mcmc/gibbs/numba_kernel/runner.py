@@ -14,7 +14,7 @@ from shrinkzoo.inference.engine.loop import CHUNK_SECONDS
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.chains import Common, Walker
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.draws import Translator
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.starts import Starts
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     FAMILIES,
@@ -43,7 +43,7 @@ class NumbaRunner:
     def __init__(
         self,
         target: Target,
-        hierarchy: Hierarchy,
+        hierarchy: Tables,
         search: Search,
         key: Array,
         chains: int,
@@ -129,7 +129,10 @@ class NumbaRunner:
         return record
 
     def _saved(self) -> list[np.ndarray]:
-        return [np.array(self._common.plan.copy()), *(x for own in self._walkers for x in own.save())]
+        return [
+            np.array(self._common.plan.copy()),
+            *(x for own in self._walkers for x in own.save()),
+        ]
 
     def _locate_modes(self, pilots: list[Walker], columns: np.ndarray) -> None:
         """At the medians of a short run from each. A jump shifts these columns' variances."""

@@ -6,7 +6,7 @@ from scipy.special import logit, logsumexp
 from shrinkzoo.inference.gaussian.linalg import block_widths
 from shrinkzoo.inference.glm.fitting import Estimate, LeastSquares
 from shrinkzoo.inference.glm.search import Search
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Hierarchy
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     CHAIN,
     ENTRY,
@@ -31,7 +31,7 @@ _FIRST_STEP = 0.3
 class Starts:
     """Even chains start at the best sparse fit and at the least shrunk one, and odd ones shrunk."""
 
-    def __init__(self, target: Target, hierarchy: Hierarchy, search: Search) -> None:
+    def __init__(self, target: Target, hierarchy: Tables, search: Search) -> None:
         self._hierarchy = hierarchy
         self._search = search
         self._glm = search.glm

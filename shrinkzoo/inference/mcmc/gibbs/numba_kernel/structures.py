@@ -154,7 +154,7 @@ class Record(NamedTuple):
     """What some steps leave, with a leading axis of steps."""
 
     coefficients: np.ndarray
-    sds: np.ndarray  # the prior's, of the shrunk coefficients
+    local_scales: np.ndarray  # the shrunk coefficients' prior sds, over τ
     globals: np.ndarray
     spoiled: np.ndarray
 

@@ -76,7 +76,9 @@ def tune(
     )
     plan["joint_period"] = 0
     loudness = np.array([state.entries["variance"] * information for state in states])
-    density = np.sum(loudness / (1 + loudness)) / len(states) / rows  # roughly, of the fit's freedom
+    density = (
+        np.sum(loudness / (1 + loudness)) / len(states) / rows
+    )  # roughly, of the fit's freedom
     if has_noise and columns > plan["max_members"] and density > K("DENSE", 0.7):
         joint_cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
         step_cost = plan["sweeps"] * sweep_cost(rows, columns, 1, has_noise)

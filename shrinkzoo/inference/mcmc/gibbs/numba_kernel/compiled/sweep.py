@@ -24,7 +24,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.members import (
     select,
     write_back,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import bounded, level_of
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import level_of
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.scan import scan
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.softmax import shift_classes
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
@@ -106,7 +106,7 @@ def advance(
             if len(state.entries) > 1:
                 shift_classes(plan, level_of(globals), state.entries, rng)
             update_globals(columns, plan, prior, state, latent.pull, rng)
-        _write(state, record, step)
+        _write(state, record, step, prior.has_locals)
         chain.taken += 1
         if plan.joint_period and chain.taken % plan.joint_period == 0:
             augment(plan, state, len(state.entries) - 1, latent, rng)
@@ -132,7 +132,7 @@ def _misfit(rows: np.ndarray, predictor: np.ndarray, precision: np.ndarray) -> f
 
 
 @compiled
-def _write(state: State, record: Record, step: int) -> None:
+def _write(state: State, record: Record, step: int, has_locals: int) -> None:
     globals = state.chain.globals[:]
     level = level_of(globals)
     for index in range(NUM_GLOBALS):
@@ -142,5 +142,7 @@ def _write(state: State, record: Record, step: int) -> None:
             entry = state.entries[output, j]
             entry.times_active += entry.variance > entry.cut
             record.coefficients[step, output, j] = entry.value
-            if j < record.sds.shape[2]:
-                record.sds[step, output, j] = math.sqrt(bounded(entry.variance, level))
+            if j < record.local_scales.shape[2]:
+                square = entry.variance / level.variance if has_locals else entry.variance > 0
+                square /= 1 + entry.variance * level.slab_precision
+                record.local_scales[step, output, j] = math.sqrt(square)
