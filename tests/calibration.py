@@ -24,15 +24,16 @@ _OBSERVER = Observer(
 
 
 @jax.jit
-def _simulate(target, key):
-    draw = handlers.seed(joint, key)(target)
+def simulate(target, key):
+    prior_key, outcome_key = jax.random.split(key)
+    draw = handlers.seed(joint, prior_key)(target)
     law = target.likelihood.distribution(target.apply(draw.weights), draw.parameters)
-    y = law.sample(jax.random.fold_in(key, 1)).astype(target.rows.response["y"].dtype)
+    y = law.sample(outcome_key).astype(target.rows.response["y"].dtype)
     return draw, replace(target, rows=replace(target.rows, response={"y": y}))
 
 
 @jax.jit
-def _quantities(target, draws):
+def quantities(target, draws):
     """The log likelihood is among them, since draws from the prior would pass on the others."""
 
     def one(draw):
@@ -60,13 +61,13 @@ def calibrate(
     target = replace(target, wide_scales={"intercept": np.array(1.0)})
     with computing_on():
         for run in range(runs):
-            truth, posed = _simulate(target, jax.random.key(run))
+            truth, posed = simulate(target, jax.random.key(run))
             key = jax.random.key(runs + run)
             draws = METHODS.resolve(method).run(posed, key, _OBSERVER).draws
             both = jax.tree.map(
                 lambda true, x: np.concatenate([np.array([true]), x[0, ::10]]), truth, draws
             )
-            values = jax.device_get(_quantities(posed, both))
+            values = jax.device_get(quantities(posed, both))
             ranks.append([_rank(x, rng) for x in values.values()])
     return {name: _p_value(x) for name, x in zip(values, np.transpose(ranks), strict=True)}
 
