@@ -10,7 +10,7 @@ $(VENV)/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || { python="$$(sh scripts/find-python)" && "$$python" -m venv $(VENV); }
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
 	@# Pip would compile on one core, and the dependencies' own tests too. What fails is never imported.
-	-$(BIN)/python -m compileall -qq -j 0 -x '/(tests|mypyc)/' $(VENV)/lib
+	-$(BIN)/python -m compileall -qq -j 0 -x '/(tests|mypyc)/' $(VENV)/lib shrinkzoo
 	touch $@
 
 demo: $(VENV)/.test

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collecting_no_garbage() -> Iterator[None]:
-    """For imports and compilers, which make many objects that last. It saves a seventh of their time."""
+    """For imports and compilers, whose many objects last. It saves a seventh of their time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

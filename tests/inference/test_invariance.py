@@ -1,4 +1,4 @@
-"""The Numba kernel leaves the NumPyro model's joint law as it is (Geweke 2004), however it is tuned.
+"""The Numba kernel keeps the NumPyro model's joint law (Geweke 2004), however it is tuned.
 
 A draw from the prior is an exact draw from the posterior of the outcome that it simulates. So it
 still is after some sweeps, whether or not they mix.
@@ -75,6 +75,7 @@ def any_tuning(target, rng):
         max_members=8,
         least_visits=0.3,
         relocations=0 if has_noise else 5,
+        dense_scale=-1,
         joint_period=2 * has_noise,
         num_modes=2,
         modes=0.3 * rng.normal(size=(structures.MAX_MODES, structures.NUM_GLOBALS)),
@@ -104,10 +105,16 @@ def state_at(draw, y, target, tables, entries, rows, rng):
     if "inclusion" in draw.shared:
         globals[structures.ODDS] = special.logit(draw.shared["inclusion"])
     if "scale" in draw.shared or "precision" in draw.shared:
-        globals[structures.SCALE] = np.log(draw.shared.get("scale") or draw.shared["precision"] ** -0.5)
+        globals[structures.SCALE] = np.log(
+            draw.shared.get("scale") or draw.shared["precision"] ** -0.5
+        )
         if "scale" in draw.shared:
             globals[structures.SCALE] += np.log(tables.entry(COMMON, globals))
-    sds = draw.local_scales["weight"].T * np.exp(globals[structures.SCALE]) / tables.entry(COMMON, globals)
+    sds = (
+        draw.local_scales["weight"].T
+        * np.exp(globals[structures.SCALE])
+        / tables.entry(COMMON, globals)
+    )
     intercept = draw.weights["intercept"]
     if len(intercept) > 1:  # the kernel also samples their mean, which the model leaves out
         intercept = intercept + rng.normal() / len(intercept) ** 0.5
@@ -139,7 +146,9 @@ def z_scores(prior, likelihood, runs, seed=0):
         for run, y in enumerate(posed.rows.response["y"]):
             draw = jax.tree.map(lambda array, run=run: array[run], before)
             state = state_at(draw, y, target, tables, entries, rows, rng)
-            records.append(Walker(state, np.random.SeedSequence([seed, run])).advance(common, STEPS))
+            records.append(
+                Walker(state, np.random.SeedSequence([seed, run])).advance(common, STEPS)
+            )
         last = Record(*(np.stack(x)[:, -1:] for x in zip(*records, strict=True)))
         after = Translator(target, tables).draws(last)
         both = jax.tree.map(lambda old, new: np.concatenate([old[:, None], new], 1), before, after)

@@ -68,7 +68,7 @@ class Sampler(Method):
         return trace_memory(target, first, first if self.draws else 2 * first)
 
     def spent(self, statistics: Arrays) -> np.ndarray:
-        """The share of each chain's budget that a chunk of draws took, if its steps vary in cost."""
+        """The share of each chain's budget that a chunk took, if steps vary in cost."""
         return np.zeros(self.chains)
 
     def inspect(self, statistics: Arrays) -> None:

@@ -17,21 +17,15 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.draws import Translator
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.starts import Starts
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
-    FAMILIES,
-    NORMAL,
-    PLAN,
-    STUDENT_T,
     Record,
-    new_record,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tuning import K, retune, sweep_cost, tune
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tuning import Tuner
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.runtime.parallel import one_blas_thread
 
 _CHUNK_CELLS = 2_000_000  # coefficients in one chunk of all chains
 _FIRST_TUNING = 20  # steps. The next comes after twice as many, and the last when warm-up ends
-_CHEAP = 1e6  # nanoseconds for a sweep, below which keeping each one would cost more than it gives
 _ALL_JUMP = 100  # coefficients, up to which a jump integrates them all out
 _PILOT_STEPS = 20
 
@@ -43,14 +37,14 @@ class NumbaRunner:
     def __init__(
         self,
         target: Target,
-        hierarchy: Tables,
+        tables: Tables,
         search: Search,
         key: Array,
         chains: int,
         warmup: int,
     ) -> None:
-        glm = self._glm = search.glm
-        self._translator = Translator(target, hierarchy)
+        glm = search.glm
+        self._translator = Translator(target, tables)
         self._journal = replay.current.get()
         self._taken = 0
         self._count = 1  # of the steps in the next chunk
@@ -59,33 +53,22 @@ class NumbaRunner:
         tunings = [0, *(x for x in doublings if 2 * x <= warmup), warmup]
         self._windows = {end: end - start for start, end in pairwise(tunings) if end}
 
+        starts = Starts(target, tables, search)
+        self.has_modes = bool(starts.modes)
+        required = search.best.columns if self.has_modes else np.zeros(0, int)
+        if self.has_modes and target.num_weights <= _ALL_JUMP:
+            required = np.arange(glm.matrix.shape[1])
         family = glm.likelihood.family(search.best.expansion.parameters)
-        has_noise = FAMILIES[family.name] in (NORMAL, STUDENT_T)
-        cost = sweep_cost(*glm.matrix.shape, glm.outputs, has_noise)
-        is_easy = has_noise and len(glm.matrix) >= glm.matrix.shape[1]
-        plan = new_record(
-            PLAN,
-            num_shrunk=glm.num_shrunk,
-            total_weight=glm.rows.weights.sum(),
-            family=FAMILIES[family.name],
-            df=family.df,
-            warmup=warmup,
-            sweeps=K("SWEEPS", 2 if cost < _CHEAP and not is_easy else 1),
-        )
-        self.step_cost = cost * plan["sweeps"]
-        modes = np.zeros((0, glm.outputs, glm.matrix.shape[1]))
-        self._common = Common(np.require(glm.matrix.T, float, "CW"), plan, hierarchy.prior, modes)
+        self._tuner = Tuner(glm, family, tables.prior, warmup, required)
+        self.step_cost = self._tuner.step_cost(bool(target.point_masses))
+        columns = np.require(glm.matrix.T, float, ["C", "W"])
+        no_modes = np.zeros((0, glm.outputs, len(columns)))
+        self._common = Common(columns, self._tuner.plan, tables.prior, no_modes)
 
-        starts = Starts(target, hierarchy, search)
         seeds = np.random.SeedSequence(np.asarray(jax.random.key_data(key)).tolist())
         self._walkers = [Walker(starts.of(x), seed) for x, seed in enumerate(seeds.spawn(chains))]
         pilots = [Walker(state, seeds.spawn(1)[0]) for state in starts.modes]
-        self.has_modes = bool(pilots)
-        self._required = search.best.columns if pilots else np.zeros(0, int)
-        if pilots and target.num_weights <= _ALL_JUMP:
-            self._required = np.arange(glm.matrix.shape[1])
-        states = [walker.state for walker in (*self._walkers, *pilots)]
-        tune(plan, states, glm, self._required, *starts.first_tuning())
+        self._tuner.tune([x.state for x in (*self._walkers, *pilots)], *starts.first_tuning())
         self._walkers[0].advance(self._common, 0)  # which compiles here, where Ctrl-C is heard
         if pilots:
             self._locate_modes(pilots, search.best.columns)
@@ -103,7 +86,8 @@ class NumbaRunner:
             return None
         if entry.states:
             plan, *saved = entry.states
-            self._common = self._common._replace(plan=plan.copy()[()])
+            self._tuner.plan = plan.copy()[()]
+            self._common = self._common._replace(plan=self._tuner.plan)
             each = batched(saved, len(saved) // len(self._walkers))
             for walker, own in zip(self._walkers, each, strict=True):
                 walker.restore(list(own))
@@ -121,7 +105,7 @@ class NumbaRunner:
         self._taken += count
         if self._taken in self._windows:
             states = [walker.state for walker in self._walkers]
-            retune(self._common.plan, states, self._glm, self._required, self._windows[self._taken])
+            self._tuner.retune(states, self._windows[self._taken])
         record = Record(*map(np.stack, zip(*records, strict=True)))
         if self._journal:
             saved = self._saved() if count == left or self._journal.is_due() else []
@@ -137,7 +121,7 @@ class NumbaRunner:
     def _locate_modes(self, pilots: list[Walker], columns: np.ndarray) -> None:
         """At the medians of a short run from each. A jump shifts these columns' variances."""
         plan = self._common.plan
-        columns = columns[columns < self._glm.num_shrunk]
+        columns = columns[columns < plan["num_shrunk"]]
         modes = np.full((len(pilots), *pilots[0].state.entries.shape), np.nan)
         for number, pilot in enumerate(pilots):
             globals = []

@@ -31,8 +31,8 @@ _FIRST_STEP = 0.3
 class Starts:
     """Even chains start at the best sparse fit and at the least shrunk one, and odd ones shrunk."""
 
-    def __init__(self, target: Target, hierarchy: Tables, search: Search) -> None:
-        self._hierarchy = hierarchy
+    def __init__(self, target: Target, tables: Tables, search: Search) -> None:
+        self._tables = tables
         self._search = search
         self._glm = search.glm
         wide = [
@@ -66,7 +66,7 @@ class Starts:
         squares = (estimate.weights**2 + estimate.variances)[is_shrunk].T
         globals = self._globals(estimate, squares, error)
 
-        log_locals, log_masses = _quadrature(self._hierarchy.prior)
+        log_locals, log_masses = _quadrature(self._tables.prior)
         candidates = np.exp(2 * (globals[SCALE] + log_locals))
         entries = np.zeros((glm.outputs, glm.matrix.shape[1]), ENTRY)
         entries["value"][:, estimate.columns] = estimate.weights.T
@@ -82,8 +82,8 @@ class Starts:
 
     def _globals(self, estimate: Estimate, squares: np.ndarray, error: float) -> np.ndarray:
         """Given the squares of the chosen coefficients, and the others' squared standard error."""
-        prior = self._hierarchy.prior
-        origin = self._hierarchy.origin
+        prior = self._tables.prior
+        origin = self._tables.origin
         count = self._glm.outputs * self._glm.num_shrunk
         globals = origin.copy()
         for parameter in estimate.expansion.parameters.values():

@@ -68,6 +68,7 @@ PLAN = np.dtype(
         ("max_members", int),  # of a block
         ("least_visits", float),  # the least chance that the scan visits an excluded column
         ("relocations", int),  # that are proposed in a sweep
+        ("dense_scale", float),  # the log τ above which all coefficients are stretched with it
         ("joint_period", int),  # steps between joint updates, which the host makes; 0 for none
         ("num_modes", int),
         ("modes", float, (MAX_MODES, NUM_GLOBALS)),

@@ -64,7 +64,7 @@ class Table(NamedTuple):
             if abs(_SPACING * np.exp(table.at(grid)).sum() - expected) > 1e-3 * expected:
                 return None
             densities.append(np.where(density > 1e-150, density, 0.0))
-        total = _SPACING * np.convolve(*densities)
+        total = _SPACING * np.convolve(densities[0], densities[1])
         places = 2 * grid[0] + _SPACING * np.arange(len(total))
         return Table.of(places[total > 0], np.log(total[total > 0]))
 

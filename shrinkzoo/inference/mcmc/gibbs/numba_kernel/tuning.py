@@ -1,90 +1,123 @@
 """Where a sweep spends its effort, as learned from all chains in warm-up."""
 
-import os
-
 import numpy as np
 
 from shrinkzoo.inference.glm.fitting import Glm
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import NORMAL, STUDENT_T, Plan, State
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    FAMILIES,
+    NORMAL,
+    PLAN,
+    STUDENT_T,
+    Plan,
+    Prior,
+    State,
+    new_record,
+)
+from shrinkzoo.models.likelihoods.law import Family
 
-K = lambda name, default: float(os.environ.get(name, default))
 _CUT = 8.0  # a column is active above this many times its squared standard error
-_SPARE = 16  # inactive columns in a block, besides one for each active one
-_MOST_MEMBERS = 128
+_SPARE = 16  # inactive columns in a block, and up to as many again if so many are active
+_MEMBERS = 48, 128  # the bounds on a block's room, which otherwise follows the rows
+_DENSE_MEMBERS = 24  # where the joint update does the block's work
 _LEADERS = 64  # the most active columns, whose correlated rivals are sought
 _RIVALRY = 0.3  # a perfect rival's claim to a place in the block, against its leader's
 _VISITS = 2000  # to excluded columns, in one scan
+_DENSE = 0.7  # degrees of freedom for each row, above which joint updates pay
+_CHEAP = 1e6  # nanoseconds for a sweep, below which keeping each one costs more than it gives
 
 
-def sweep_cost(rows: int, columns: int, outputs: int, has_noise: bool) -> float:
-    """Roughly, in nanoseconds, if these columns are all visited."""
-    latent = 0 if has_noise else rows * (300 + min(columns, _MOST_MEMBERS) ** 2 / 8)
-    return outputs * (columns * (200 + rows) + latent + 40_000)
+class Tuner:
+    """It writes to its plan and to the chains' states. Costs are estimates, and follow no clock."""
 
+    def __init__(
+        self, glm: Glm, family: Family, prior: Prior, warmup: int, required: np.ndarray
+    ) -> None:
+        """The `required` columns are called to every block."""
+        self._glm = glm
+        self._prior = prior
+        self._required = required
+        self._has_noise = FAMILIES[family.name] in (NORMAL, STUDENT_T)
+        rows, columns = glm.matrix.shape
+        is_easy = self._has_noise and rows >= columns
+        is_wide = 1 < glm.num_shrunk > rows / 2
+        relocations = glm.num_shrunk * min(1 / 24, 3 / rows) + 8
+        self.plan: Plan = new_record(
+            PLAN,
+            num_shrunk=glm.num_shrunk,
+            total_weight=glm.rows.weights.sum(),
+            family=FAMILIES[family.name],
+            df=family.df,
+            warmup=warmup,
+            sweeps=1 if is_easy or self._sweep_cost(columns) > _CHEAP else 2,
+            least_visits=min(1.0, _VISITS / columns),
+            relocations=relocations if is_wide and not self._has_noise else 0,
+        )
 
-def retune(plan: Plan, states: list[State], glm: Glm, required: np.ndarray, steps: int) -> None:
-    """From what the chains have counted in this many steps. Their counts start anew."""
-    shares = sum(state.entries["times_active"] for state in states) / (steps * len(states))
-    readings = steps * plan["sweeps"] + (
-        steps // plan["joint_period"] if plan["joint_period"] else 0
-    )
-    curvature = sum(state.rows["total_curvature"] for state in states) / (readings * len(states))
-    for state in states:
-        state.entries["times_active"] = 0
-        state.rows["total_curvature"] = 0
-    tune(plan, states, glm, required, np.asarray(shares), np.asarray(curvature))
+    def step_cost(self, has_point_mass: bool) -> float:
+        """In nanoseconds."""
+        columns = self._glm.matrix.shape[1]
+        visited = min(columns, _VISITS) if has_point_mass else columns
+        return self.plan["sweeps"] * self._sweep_cost(visited)
 
+    def retune(self, states: list[State], steps: int) -> None:
+        """From what the chains have counted in this many steps. Their counts start anew."""
+        period = self.plan["joint_period"]
+        readings = steps * self.plan["sweeps"] + (steps // period if period else 0)
+        shares = np.mean([state.entries["times_active"] for state in states], 0) / steps
+        curvature = np.mean([state.rows["total_curvature"] for state in states], 0) / readings
+        for state in states:
+            state.entries["times_active"] = 0
+            state.rows["total_curvature"] = 0
+        self.tune(states, shares, curvature)
 
-def tune(
-    plan: Plan,
-    states: list[State],
-    glm: Glm,
-    required: np.ndarray,
-    shares: np.ndarray,
-    curvature: np.ndarray,
-) -> None:
-    """Given how often each column is active, and each row's mean curvature, by output.
+    def tune(self, states: list[State], shares: np.ndarray, curvature: np.ndarray) -> None:
+        """Given how often each column is active, and each row's mean curvature, by output."""
+        count = self._glm.num_shrunk
+        rows = len(self._glm.matrix)
+        information = self._glm.squared_products(curvature.T).T + 1e-100
+        cuts = _CUT / information
+        cuts[:, count:] = 0
+        chances = np.ones(shares.shape)
+        for output, own in enumerate(shares[:, :count]):
+            room = _SPARE + min(own.sum(), _SPARE)
+            if count > room + own.sum():
+                rivalry = _rivalry(self._glm, own, curvature[output], information[output, :count])
+                claims = own + _RIVALRY * rivalry + 0.5 / count
+                chances[output, :count] = _share_out(claims, 1 - own, room)
+        chances[:, self._required] = 1
+        for state in states:
+            state.entries["cut"] = cuts
+            state.entries["chance"] = chances
+            state.entries["total_chance"] = chances.cumsum(1)
+            state.rows["curvature"] = curvature
 
-    The `required` columns are called to every block.
-    """
-    count = glm.num_shrunk
-    rows, columns = glm.matrix.shape
-    information = glm.squared_products(curvature.T).T + 1e-100
-    cuts = K("CUT", _CUT) / information
-    cuts[:, count:] = 0
-    chances = np.ones(shares.shape)
-    for output, own in enumerate(shares[:, :count]):
-        room = K("SPARE", _SPARE) + min(own.sum(), _SPARE)
-        if count > room + own.sum():
-            rivalry = _rivalry(glm, own, curvature[output], information[output, :count])
-            claims = own + K("RIV", _RIVALRY) * rivalry + K("FLOOR", 0.5) / count
-            chances[output, :count] = _share_out(claims, 1 - own, room)
-    chances[:, required] = 1
-    for state in states:
-        state.entries["cut"] = cuts
-        state.entries["chance"] = chances
-        state.entries["total_chance"] = chances.cumsum(1)
-        state.rows["curvature"] = curvature
+        # Integrating out more columns than there are rows costs much and gains little.
+        self.plan["max_members"] = np.clip(max(0.75 * rows, 2 * len(self._required)), *_MEMBERS)
+        if self.plan["relocations"]:
+            self.plan["dense_scale"] = self._dense_scale(float(np.median(cuts[:, :count])))
+        loudness = np.array([state.entries["variance"] * information for state in states])
+        self._plan_joint_updates(np.sum(loudness / (1 + loudness)) / len(states) / rows)
 
-    has_noise = plan["family"] in (NORMAL, STUDENT_T)
-    # Integrating out more columns than there are rows costs much and gains little.
-    plan["max_members"] = np.clip(max(rows * K("CAP", 0.75), len(required)), 48, _MOST_MEMBERS)
-    plan["least_visits"] = min(1.0, _VISITS / columns)
-    is_wide = rows < 2 * count and count > 1
-    plan["relocations"] = (
-        count * min(1 / K("REL", 12), 5 / rows) + 8 if is_wide and not has_noise else 0
-    )
-    plan["joint_period"] = 0
-    loudness = np.array([state.entries["variance"] * information for state in states])
-    density = (
-        np.sum(loudness / (1 + loudness)) / len(states) / rows
-    )  # roughly, of the fit's freedom
-    if has_noise and columns > plan["max_members"] and density > K("DENSE", 0.7):
-        joint_cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
-        step_cost = plan["sweeps"] * sweep_cost(rows, columns, 1, has_noise)
-        plan["joint_period"] = np.ceil(joint_cost / step_cost / (K("EFFORT", 2) * min(density, 2)))
-        if density > 1:
-            plan["max_members"] = K("DM", 24)
+    def _dense_scale(self, cut: float) -> float:
+        """The log τ at which the prior expects a fifth as many active columns as there are rows."""
+        share = len(self._glm.matrix) / 5 / self._glm.num_shrunk
+        square = np.interp(1 - share, self._prior["cumulative"], self._prior["squares"])
+        return np.log(cut / (square if self._prior["has_locals"] else 1)) / 2
+
+    def _plan_joint_updates(self, density: float) -> None:
+        """Given the fit's degrees of freedom for each row. They may take most of the time."""
+        rows, columns = self._glm.matrix.shape
+        self.plan["joint_period"] = 0
+        if self._has_noise and columns > self.plan["max_members"] and density > _DENSE:
+            cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
+            self.plan["joint_period"] = np.ceil(cost / self.step_cost(False) / 2 / min(density, 2))
+            if density > 1 and not len(self._required):
+                self.plan["max_members"] = _DENSE_MEMBERS
+
+    def _sweep_cost(self, visited: int) -> float:
+        rows, columns = self._glm.matrix.shape
+        latent = 0 if self._glm.likelihood.gaussian else 300 + min(columns, _MEMBERS[1]) ** 2 / 8
+        return self._glm.outputs * (40_000 + 100 * columns + visited * (100 + rows) + rows * latent)
 
 
 def _rivalry(

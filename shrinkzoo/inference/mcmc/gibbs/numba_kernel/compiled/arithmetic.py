@@ -67,4 +67,4 @@ def propose(chain: Chain, move: int, rng: Generator) -> float:
 @compiled
 def learn(chain: Chain, move: int, accepted: bool) -> None:
     step = chain.steps[move] * math.exp(chain.adaptation * (accepted - _ACCEPTANCE))
-    chain.steps[move] = max(-5.0, min(step, 5.0)) * (1 if accepted else -1)
+    chain.steps[move] = max(-10.0, min(step, 10.0)) * (1 if accepted else -1)

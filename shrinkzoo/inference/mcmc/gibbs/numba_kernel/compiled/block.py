@@ -5,6 +5,7 @@ in O(k²), and a square root loses half as many digits to collinear columns as t
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +14,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compi
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Block
 
 _RESOLUTION = 1e-13  # of a column's own precision, below which what is left of it is rounding
-FIRST = np.int64(0)  # a side. Numba would compile each function anew for a literal 0
+FIRST: Any = np.int64(0)  # a side. Numba would compile each function anew for a literal 0
 
 
 @compiled

@@ -167,7 +167,7 @@ def _log_prior_ratio(
     output: int,
     is_whole: bool,
 ) -> float:
-    """Of the global variables, the indicators and the other coefficients, and of this very block."""
+    """Of the global variables, the indicators, the other coefficients, and this block's call."""
     now = chain.globals[:]
     proposal = chain.proposal[:]
     log_growth = proposal[SCALE] - now[SCALE]

@@ -65,11 +65,14 @@ def update_globals(
         carries = move == SCALE or move > ODDS
         is_tied = move == PARAMETER and prior.noise_power != 0 and not prior.learned[SCALE]
         reaches_coefficients = carries or is_tied or move == SLAB
+        held = included if move == ODDS else 0  # each of which shortens the steps
         if reaches_coefficients:
-            _cast(move, columns, plan, state, work, rng)
+            held = _cast(move, columns, plan, state, work, rng)
         position = current = 0.0
         for trial in range(_TRIALS + 1):
-            proposal = position + propose(chain, move, rng) if trial else 0.0
+            proposal = (
+                position + propose(chain, move, rng) / math.sqrt(1 + held / 4) if trial else 0.0
+            )
             log_growth = _aim(move, prior, chain, proposal)
             density = global_log_density(prior, chain.proposal[:], included, count)
             if reaches_coefficients:
@@ -125,11 +128,15 @@ def _odds(move: int, variance: float, cut: float, slab_precision: float) -> tupl
 @compiled
 def _cast(
     move: int, columns: np.ndarray, plan: Plan, state: State, work: np.ndarray, rng: Generator
-) -> None:
-    """Give each coefficient its role, and find the predictor of those that are carried."""
+) -> int:
+    """Give each coefficient its role, and find the predictor of those that are carried.
+
+    Gives the number of the others, or for the slab's move of those that are active.
+    """
     chain, entries, rows, predictor = state
     slab_precision = math.exp(-2 * chain.globals[SLAB])
-    is_random = move == SCALE or move == PINNED_SCALE
+    is_random = move in (SCALE, PINNED_SCALE)
+    held = 0
     for output in range(len(entries)):
         for i in range(len(work)):
             work[i] = predictor[output, i]
@@ -147,8 +154,12 @@ def _cast(
                 entry.role = FOLLOWING
             if is_random and entry.role != CARRIED:
                 add_column(work, -entry.value, columns, j)
+                held += 1
+            elif move == SLAB:
+                held += entry.variance > entry.cut
         for i in range(len(work)):
             rows[output, i].carried = work[i]
+    return held
 
 
 @compiled

@@ -131,7 +131,7 @@ def _pair(
     cross: float,
     variances: tuple[float, float],
 ) -> tuple[float, float, float]:
-    """From two columns' precisions and pulls: their log evidence, and the second's given the first."""
+    """From two precisions and pulls: their log evidence, and the second's given the first."""
     inflation = 1 + variances[0] * first[0]
     posterior = variances[0] / inflation
     precision = max(second[0] - posterior * cross**2, 0.0)

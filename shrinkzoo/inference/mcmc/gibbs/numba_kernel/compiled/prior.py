@@ -98,7 +98,7 @@ def draw_local(prior: Prior, rng: Generator) -> float:
 
 @compiled
 def coefficient_log_prior(plan: Plan, entries: np.ndarray, log_growth: float, slab: float) -> float:
-    """Once τ has grown, with the Jacobian of those carried. Terms that never change are left out."""
+    """Once τ has grown, with the Jacobian of those carried. Constant terms are left out."""
     growth = math.exp(2 * log_growth)
     slab_precision = math.exp(-2 * slab)
     total = 0.0

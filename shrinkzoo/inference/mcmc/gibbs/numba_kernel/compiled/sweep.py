@@ -1,4 +1,4 @@
-"""One sweep: for each output its latent variables, a scan and a block; then the global variables."""
+"""A sweep: each output's latent variables, scan and block; then the global variables."""
 
 import math
 
@@ -24,11 +24,13 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.members import (
     select,
     write_back,
 )
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.noncentred import stretch
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import level_of
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.scan import scan
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.softmax import shift_classes
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     NUM_GLOBALS,
+    SCALE,
     Block,
     Latent,
     Plan,
@@ -51,7 +53,7 @@ def advance(
     record: Record,
     rng: Generator,
 ) -> None:
-    """Fill the record with steps. If a joint update is due, the latent variables are fresh for it."""
+    """Fill the record with steps. A joint update that is due gets fresh latent variables."""
     chain = state.chain
     globals = chain.globals[:]
     for step in range(len(record.spoiled)):
@@ -105,6 +107,8 @@ def advance(
                         relocate(block, columns, plan, entries, rows, predictor, latent.pull, rng)
             if len(state.entries) > 1:
                 shift_classes(plan, level_of(globals), state.entries, rng)
+            if plan.relocations and prior.learned[SCALE]:
+                stretch(columns, plan, prior, state, latent.pull, rng)
             update_globals(columns, plan, prior, state, latent.pull, rng)
         _write(state, record, step, prior.has_locals)
         chain.taken += 1
