@@ -16,6 +16,33 @@ from shrinkzoo.models.joint import joint
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import correlated, pose
 
+TALL, WIDE = (30, 4), (10, 60)
+# Each prior and each likelihood at least once. Heavy-tailed global scales are kept moderate, or
+# some simulated counts would be astronomical. Those with per="unit", and r2d2, run in JAX.
+QUICK = [
+    ("regularized-horseshoe", "bernoulli", *WIDE),
+    ("horseshoe", "normal", *WIDE),
+    ("spike-and-slab(inclusion=0.05)", "normal", *WIDE),
+]
+CASES = [
+    *QUICK,
+    ("regularized-horseshoe(slab_scale=0.5)", "negative-binomial", *TALL),
+    ("horseshoe(global_scale=0.3)", "categorical", *TALL),
+    ("horseshoe-plus", "student-t", *TALL),
+    ("spike-and-slab", "normal", *TALL),
+    ("spike-and-slab(scale=1)", "categorical", *TALL),
+    ("laplace(global_scale=0.3)", "normal", *WIDE),
+    ("student-t(global_scale=0.3)", "student-t", *WIDE),
+    ("normal-gamma(global_scale=0.3)", "bernoulli", *TALL),
+    ("dirichlet-laplace", "normal", *TALL),
+    ("ard(shape=1, rate=0.3)", "bernoulli", *TALL),
+    ("ridge(shape=2, rate=1)", "normal(precision_prior=(3, 2))", *WIDE),
+    ("normal(global_scale=0.3)", "categorical", *WIDE),
+    ("r2d2", "normal", 10, 20),
+    ("regularized-horseshoe(per=unit)", "categorical", *TALL),
+    ("spike-and-slab(scale=1, per=unit)", "categorical", *TALL),
+]
+
 _OBSERVER = Observer(
     progress=lambda *_: None,
     quantities=lambda draws: Quantities(["intercept"], draws.weights["intercept"][..., :1]),

@@ -147,8 +147,9 @@ numpyro.factor("factor", 0.0)
         ((20, 3), {"likelihood": "normal"}, "gibbs"),
         ((20, 3), {"likelihood": "normal(noise=1)", "prior": "flat"}, "exact"),
         ((20, 3), {"likelihood": "poisson"}, "nuts"),
-        ((20, 3), {}, "nuts"),
-        ((20, 900), {}, "gibbs"),
+        ((20, 3), {}, "gibbs"),
+        ((20, 3), {"prior": "r2d2"}, "nuts"),
+        ((20, 900), {"prior": "r2d2"}, "gibbs"),
         ((20, 3), {"model": "mlp"}, "vadam"),
     ],
 )

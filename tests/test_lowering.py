@@ -46,7 +46,7 @@ def quick_once_per_method():
 
 @pytest.mark.parametrize("case", quick_once_per_method(), ids=str)
 def test_a_method_lowers_for_cuda_without_host_calls(case):
-    wide = case.method == "gibbs" and case.prior != "r2d2"  # which has kernels of its own
+    wide = case.method == "gibbs" and case.prior != "r2d2"  # which has a form of its own
     assert_lowers(case.arguments(50, 60) if wide else case.arguments())
 
 

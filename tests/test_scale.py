@@ -15,6 +15,7 @@ from joblib.parallel import ThreadingBackend
 import shrinkzoo as sz
 from shrinkzoo.data.io.disk import Mapped, Parquet
 from shrinkzoo.inference.engine.loop import Loop
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
 from shrinkzoo.runtime.parallel import run_all
 from shrinkzoo.workflow import checkpoint, streaming
 from tests.marks import slow
@@ -120,15 +121,17 @@ def test_a_checkpoint_knows_its_schedule(regression, tmp_path, monkeypatch):
 def test_a_resumed_fit_equals_one_that_ran_through(
     method, request, regression, tmp_path, monkeypatch
 ):
-    whole, compute, steps = request.getfixturevalue(f"{method}_fit"), Loop._compute, []
+    runner = NumbaRunner if method == "gibbs" else Loop
+    whole, compute, steps = request.getfixturevalue(f"{method}_fit"), runner._compute, []
 
     def dying(loop, *arguments):
         if sum(steps) > whole.diagnostics.steps / 2 and not resumed:
             raise KeyboardInterrupt
-        steps.append((chunk := compute(loop, *arguments))[0])
+        chunk = compute(loop, *arguments)
+        steps.append(chunk.spoiled.shape[1] if method == "gibbs" else chunk[0])
         return chunk
 
-    monkeypatch.setattr(Loop, "_compute", dying)
+    monkeypatch.setattr(runner, "_compute", dying)
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     choices, resumed = {"prior": "horseshoe", "method": method, "checkpoint": tmp_path}, False
     with pytest.raises(KeyboardInterrupt):

@@ -13,30 +13,26 @@ from scipy.special import softmax
 
 import shrinkzoo as sz
 from shrinkzoo.inference.gaussian.linalg import Tall, Wide
-from shrinkzoo.inference.mcmc import gibbs
-from shrinkzoo.inference.mcmc.gibbs.scan import Menu, scan
-from shrinkzoo.inference.mcmc.gibbs.sparse import Sparse
+from shrinkzoo.inference.mcmc.gibbs.jax_kernel.scan import Menu, scan
 from shrinkzoo.models.likelihoods.law import Augmented
 from shrinkzoo.models.priors.horseshoe import Horseshoe
 from shrinkzoo.runtime.devices import computing_on
-from tests.calibration import calibrate
+from tests.calibration import CASES, QUICK, calibrate
 from tests.marks import slow
 from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
 
 
 @jax.jit
-def _three_ways(X, y, variances, noise, menu):
+def _both_ways(X, y, variances, noise, menu):
     rows = Augmented(np.ones(len(y)), y)
-    wide, tall = Wide.of(X.T, rows), Tall.of(X.T, rows, np.ones(len(variances)))
-    forms = wide, tall, Sparse(wide, 21), Sparse(tall, 21)
-    choices = [scan(form, variances, noise, menu, False) for form in forms[:2]]
-    choices += [form.scan(variances, noise, menu)[0] for form in forms[2:]]
+    forms = Wide.of(X.T, rows), Tall.of(X.T, rows, np.ones(len(variances)))
+    choices = [scan(form, variances, noise, menu, False) for form in forms]
     return [form.evidence(form.kernel(variances), variances, noise) for form in forms], choices
 
 
 @settings(max_examples=20)
 @given(st.integers(0, 10**6), st.floats(0.1, 3))
-def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
+def test_both_forms_in_jax_make_the_choices_that_the_evidence_calls_for(seed, noise):
     (X, y), rng = correlated(12, 21, 0.5, seed), np.random.default_rng(seed)
     candidates = np.column_stack([np.zeros(20), rng.lognormal(size=20)])
     menu = Menu(candidates, rng.normal(size=(20, 2)), rng.integers(0, 2, 20), rng.random(20))
@@ -46,7 +42,7 @@ def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
         return stats.multivariate_normal(cov=X * variances @ X.T + noise**2 * np.eye(12)).logpdf(y)
 
     with computing_on():
-        evidences, choices = jax.device_get(_three_ways(X, y, variances, noise, menu))
+        evidences, choices = jax.device_get(_both_ways(X, y, variances, noise, menu))
     np.testing.assert_allclose(evidences, evidence(variances) + 6 * np.log(2 * np.pi * noise**2))
     for index in range(20):
         off, on = (
@@ -55,22 +51,14 @@ def test_every_form_makes_the_choices_that_the_evidence_calls_for(seed, noise):
         odds = on - off + np.diff(menu.log_prior[index])[0]
         choice = int(stats.logistic.cdf(-odds) <= menu.uniform[index])
         variances[index] = candidates[index, choice]
-        assert [found[index] for found in choices] == [choice] * 4
+        assert [found[index] for found in choices] == [choice] * 2
 
 
-@pytest.mark.parametrize(
-    ("prior", "likelihood", "shape"),
-    [
-        ("regularized-horseshoe", "bernoulli", (8, 12)),
-        slow("r2d2", "normal", (8, 12)),
-        slow("laplace(scale=0.7, per=unit)", "categorical", (20, 3)),
-        slow("student-t(global_scale=0.3)", "student-t", (20, 3)),
-        slow("ridge(shape=3, rate=0.5)", "negative-binomial", (20, 3)),
-    ],
-)
-def test_ranks_of_simulated_truths_are_uniform(prior, likelihood, shape):
-    method = "gibbs(chains=1, warmup=60, draws=90)"
-    assert min(calibrate(prior, likelihood, *shape, 100, method).values()) > 0.001
+@pytest.mark.parametrize("case", [x if x in QUICK else slow(x) for x in CASES], ids=str)
+def test_ranks_of_simulated_truths_are_uniform(case):
+    """With Bonferroni's correction, at 5% for all cases and quantities."""
+    found = calibrate(*case, runs=100, method="gibbs(chains=1, warmup=60, draws=90)")
+    assert min(found.values()) > 0.05 / len(CASES) / len(found)
 
 
 def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):
@@ -104,19 +92,6 @@ def test_on_wide_data_the_chain_crosses_between_collinear_predictors():
     np.testing.assert_allclose(np.mean(weights[:, :, 3] > 1.5, axis=1), 0.5, atol=0.08)
 
 
-@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
-@pytest.mark.slow
-def test_a_point_mass_that_outgrows_its_room_starts_again_with_more(monkeypatch):
-    X = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 9)))[0] * 3
-    y = X @ np.linspace(0, 1.5, 9)
-    exact = stats.logistic.cdf((X.T @ y) ** 2 / 20 - np.log(10) / 2)
-    monkeypatch.setattr(gibbs, "_FIRST_CAPACITY", 3)
-    choices = CONJUGATE | {"prior": "spike-and-slab(inclusion=0.5, scale=1)"}
-    summary = sz.fit(X, y, method="gibbs", **choices).summary()
-    np.testing.assert_allclose(summary["inclusion"], exact, atol=0.03)
-
-
-@pytest.mark.slow
 def test_a_nearly_perfect_fit_keeps_its_precision():
     X = sparse_regression()[0]
     y = X @ [3, -0.2, 0.01, 5] + 1e-7 * np.random.default_rng(1).normal(size=120)
@@ -142,8 +117,7 @@ def test_what_cannot_work_is_refused(choices, message):
         sz.fit(np.arange(9), np.arange(9) % 4, **choices)
 
 
-@pytest.mark.slow
-def test_a_slab_too_wide_for_the_dense_sweep_still_gives_exact_inclusion():
+def test_a_slab_thousands_of_times_the_noise_still_gives_exact_inclusion():
     X = np.random.default_rng(0).normal(size=(6, 8))
     y, scale = X[:, 0] + 0.5 * X[:, 1], 3000.0
     models = np.array(list(product([0, 1], repeat=8)))

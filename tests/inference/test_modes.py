@@ -84,7 +84,7 @@ def test_it_finds_a_sum_whose_parts_are_not_alike():
     assert_found(sz.fit(X, outcome(z)), X, outcome(z), columns=(0, 1, 2))
 
 
-@pytest.mark.parametrize("prior", [None, slow("spike-and-slab")])
+@pytest.mark.parametrize("prior", [None, "spike-and-slab"])
 def test_it_finds_a_pair_among_more_columns_than_rows(prior):
     X, z = hidden(50, 60, apart=0.02)
     assert_found(sz.fit(X, outcome(z, noise=0.1), prior=prior), X, outcome(z, noise=0.1))
@@ -144,8 +144,7 @@ def test_chains_share_their_time_between_two_modes_by_their_mass(method):
     assert matches or (method.startswith("nuts") and not fit.diagnostics.trusted)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["gibbs(draws=4000)", "nuts(draws=4000)"])
+@pytest.mark.parametrize("method", ["gibbs(draws=4000)", slow("nuts(draws=4000)")])
 @UNCONVERGED
 def test_a_logistic_pair_is_included_as_often_as_quadrature_says(method):
     X, z = hidden(150, 2, apart=0.02)

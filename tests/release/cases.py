@@ -60,7 +60,9 @@ class Case:
     def seeded_since(self):
         """The first format version whose seeded results it still gives."""
         # Since 4, the chains of a linear model start from a barely shrunk fit too.
-        is_sampled = self.choices.get("method", "").startswith(("gibbs", "nuts"))
+        if self.choices.get("method", "").startswith("gibbs"):
+            return 5  # since when it has a kernel in Numba
+        is_sampled = self.choices.get("method", "").startswith("nuts")
         return 4 if is_sampled and "model" not in self.choices else 1
 
     def rows(self, seed):

@@ -27,7 +27,7 @@ from shrinkzoo.runtime.parallel import one_blas_thread
 _CHUNK_CELLS = 2_000_000  # coefficients in one chunk of all chains
 _FIRST_TUNING = 20  # steps. The next comes after twice as many, and the last when warm-up ends
 _ALL_JUMP = 100  # coefficients, up to which a jump integrates them all out
-_PILOT_STEPS = 20
+_PILOT_STEPS = 9  # so few that a pilot seldom leaves its mode
 
 
 class NumbaRunner:
@@ -60,6 +60,7 @@ class NumbaRunner:
             required = np.arange(glm.matrix.shape[1])
         family = glm.likelihood.family(search.best.expansion.parameters)
         self._tuner = Tuner(glm, family, tables.prior, warmup, required)
+        self.sweeps_per_step = int(self._tuner.plan["sweeps"])
         self.step_cost = self._tuner.step_cost(bool(target.point_masses))
         columns = np.require(glm.matrix.T, float, ["C", "W"])
         no_modes = np.zeros((0, glm.outputs, len(columns)))
@@ -126,10 +127,12 @@ class NumbaRunner:
         for number, pilot in enumerate(pilots):
             globals = []
             variances = []
+            first = pilot.state.entries["variance"][:, columns]
             for _ in range(_PILOT_STEPS):
                 globals.append(pilot.advance(self._common, 1).globals[0])
                 variances.append(pilot.state.entries["variance"][:, columns])
-            plan["modes"][number] = np.sort(globals, axis=0)[_PILOT_STEPS // 2]
-            modes[number][:, columns] = np.sort(variances, axis=0)[_PILOT_STEPS // 2]
+            plan["modes"][number] = np.median(globals, axis=0)
+            median = np.median(variances, axis=0)  # but it includes the columns that its start does
+            modes[number][:, columns] = np.where(first * median > 0, median, first)
         plan["num_modes"] = len(pilots)
         self._common = self._common._replace(modes=modes)

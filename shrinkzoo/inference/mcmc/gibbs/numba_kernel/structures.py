@@ -27,8 +27,8 @@ FAMILIES = {
 }
 
 # A table has its nodes at centre + UNIT · sinh(STEP · i), for i from −HALF to HALF.
-UNIT = 0.05
-STEP = 0.004
+UNIT = 0.02
+STEP = 0.0045
 HALF = 2048
 NUM_NODES = 2 * HALF + 1
 NUM_GUIDES = 4096

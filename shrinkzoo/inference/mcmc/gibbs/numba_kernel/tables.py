@@ -31,7 +31,7 @@ class Table(NamedTuple):
         places = places[usable]
         log_density = np.maximum(log_density[usable], _IMPOSSIBLE)
         # A density that is flat on one side, as ard's is, has its centre where it turns.
-        nearly_highest = places[log_density > log_density.max() - 1e-3]
+        nearly_highest = places[log_density >= log_density.max() - 1e-4]
         centre = float(nearly_highest[np.abs(nearly_highest).argmin()])
         return cls(centre, np.interp(centre + OFFSETS, places, log_density, *[_IMPOSSIBLE] * 2))
 

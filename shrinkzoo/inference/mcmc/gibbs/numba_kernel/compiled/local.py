@@ -28,7 +28,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.variance import (
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Block, Prior
 
-_HOPS = 6  # that are proposed each time a variance is lifted
+_HOPS = 5  # that are proposed each time a variance is lifted
 
 
 @compiled
@@ -93,7 +93,7 @@ def swap_variances(block: Block, level: Level, entries: np.ndarray, rng: Generat
     release(block, holder)
     side = FIRST
     precision = project(block, holder, side)
-    for _ in range(_HOPS):
+    for _ in range(_HOPS + (rng.random() < 0.5)):  # an even number between copies does nothing
         threshold = rng.random() * totals[holder, last]
         rival = 0
         for other in range(last):
