@@ -179,7 +179,7 @@ class ShrinkageRegressor(_AlignedScore, RegressorMixin, _Shrinkage):
         missing: for a missing value in X: "impute", "drop" or "error".
         likelihood_weight: tempers the likelihood, as in `shrinkzoo.fit`.
         random_state: the seed, or a NumPy `RandomState` to draw one from.
-        progress: whether to draw a bar.
+        progress: whether to show progress.
         device: "cpu", "gpu", "gpu:1", "all" or a mesh; by default JAX's.
 
     Attributes:
@@ -230,7 +230,7 @@ class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
         missing: for a missing value in X: "impute", "drop" or "error".
         likelihood_weight: tempers the likelihood, as in `shrinkzoo.fit`.
         random_state: the seed, or a NumPy `RandomState` to draw one from.
-        progress: whether to draw a bar.
+        progress: whether to show progress.
         device: "cpu", "gpu", "gpu:1", "all" or a mesh; by default JAX's.
 
     Attributes:

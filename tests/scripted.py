@@ -21,9 +21,6 @@ class Scripted(Sampler):
     warmup: int = 0
     script: Callable
 
-    def spent(self, statistics, target):
-        return np.zeros(self.chains)
-
     def run(self, target, key, observer):
         return self.draw(target, key, observer, None)
 

@@ -120,9 +120,6 @@ class Direct(Sampler):
     growth = 2.0
     precedence = 1
 
-    def spent(self, statistics, target):
-        return np.zeros(self.chains)
-
     def draw(self, target, key, observer, search):
         return self.sample(NumpyChains(np.random.default_rng(0), self.chains), target, observer)
 

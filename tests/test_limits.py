@@ -25,7 +25,7 @@ def _two_gigabytes(monkeypatch):
 @pytest.mark.parametrize(
     ("columns", "choices", "message"),
     [
-        (20_000, {}, r"gibbs on 20 rows and 20,001 weights would need about 2.72 GB.*draws=500"),
+        (20_000, {}, r"gibbs on 20 rows and 20,001 weights would need about 2.64 GB.*draws=500"),
         (3, {"method": "nuts(draws=1e9)"}, r"need about [\d,]+ GB.*The method gibbs"),
         (3, {"model": "mlp(hidden=[2000, 2000])"}, "The method map with the laplace prior"),
         (3, {"model": "mlp(hidden=[1e5, 1e5])"}, "Even the cheapest"),

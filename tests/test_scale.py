@@ -132,6 +132,7 @@ def test_a_resumed_fit_equals_one_that_ran_through(
         return chunk
 
     monkeypatch.setattr(runner, "_compute", dying)
+    monkeypatch.setattr(f"{NumbaRunner.__module__}._CHUNK_CELLS", 2000)  # or one would hold all
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     choices, resumed = {"prior": "horseshoe", "method": method, "checkpoint": tmp_path}, False
     with pytest.raises(KeyboardInterrupt):

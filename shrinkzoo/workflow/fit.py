@@ -271,7 +271,7 @@ class Fit:
             weights: multiply each row's log likelihood.
             offset: for each row, if the fit was trained with one.
             refit: whether to fit all the rows again, whatever the model.
-            progress: whether to draw a bar; by default only on a terminal or in a notebook.
+            progress: as for `fit`.
 
         Examples:
             >>> known = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)"}

@@ -1,5 +1,7 @@
 """k-hat, LOO and the tree, against ArviZ and against exact answers."""
 
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pytest
@@ -65,6 +67,6 @@ def test_long_tables_are_scored_in_blocks_and_smoothed_where_it_matters(nuts_fit
     whole = loo.leave_one_out(result_of(nuts_fit))
     monkeypatch.setattr(prediction, "_BLOCK_CELLS", 32 * 4000)
     monkeypatch.setattr(loo, "_ALWAYS_SMOOTHED", 10)
-    blocked = loo.leave_one_out(result_of(nuts_fit))
+    blocked = loo.leave_one_out(replace(result_of(nuts_fit)))  # a copy, with nothing remembered
     assert np.isnan(blocked.pareto_k).any()
     np.testing.assert_allclose(blocked.elpd, whole.elpd, atol=1e-3)

@@ -118,6 +118,11 @@ class Law(Choice, ABC):
     def augmentable(self) -> bool:
         return type(self).augment is not Law.augment
 
+    @property
+    def has_family(self) -> bool:
+        """False also if it inherits one, but has an `augment` of its own."""
+        return type(self).family.__module__ == type(self).augment.__module__
+
     def augment(
         self, key: Array, predictor: Array, parameters: Tree, rows: Rows, output: Array
     ) -> Augmented:

@@ -138,7 +138,8 @@ class Gibbs(Sampler):
 def _may_tabulate(target: Target) -> bool:
     """On a CPU, with an independent scale for each shrunk coefficient. Computes nothing."""
     is_plain = not target.prior.tied and target.scale_shapes == target.shrunk_shapes
-    return not runs_vectorized(find_device()) and (is_plain or not target.shrunk_shapes)
+    is_known = target.likelihood.has_family and (is_plain or not target.shrunk_shapes)
+    return is_known and not runs_vectorized(find_device())
 
 
 def _has_scalar_sites(target: Target) -> bool:
