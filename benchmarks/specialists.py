@@ -20,7 +20,7 @@ NUM_SIMULATED = 5
 
 
 def outcomes(frame: pd.DataFrame, X: np.ndarray, first_seed: int) -> Iterator[tuple[str, Any]]:
-    """The table's own two, and simulated ones whose three effects explain a fifth of the variance."""
+    """Its own two, and simulated ones in which three effects explain a fifth of the variance."""
     yield from ((name, frame[name].to_numpy()) for name in ("y1", "y2"))
     for seed in range(first_seed, first_seed + NUM_SIMULATED):
         rng = np.random.default_rng(seed)

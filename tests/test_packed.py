@@ -181,3 +181,8 @@ def test_an_estimator_reads_packed_draws(monkeypatch):
     for name in ("coef_", "intercept_", "feature_importances_"):
         assert_close(getattr(found, name), getattr(expected, name))
     assert_close(found.predict(numbers), expected.predict(numbers))
+
+
+def test_a_posterior_too_narrow_for_float32_is_kept_whole():
+    draws = np.random.default_rng(0).normal([2, 0], [1e-8, 1], size=(4, 50, 2))
+    np.testing.assert_array_equal(PackedDraws.of(draws, 2, is_sparse=False), draws)

@@ -24,10 +24,9 @@ def _choose(target: Target) -> tuple[Method, str]:
         return Exact(), "this posterior has a closed form"
     if not serves(Gibbs(), target):
         return Nuts(), "gibbs does not serve this likelihood and prior"
-    slow_for = target.likelihood.slow_augmentation(target.rows)
-    if slow_for and not Gibbs().runs_in_numba(target):  # which has moves free of latent variables
-        return (
-            Nuts(),
-            f"under this prior, or on this device, it is the faster sampler for {slow_for}",
-        )
+    slow_for = target.likelihood.slow_augmentation(target.rows, has_free_moves=False)
+    if slow_for and Gibbs().runs_in_numba(target):
+        slow_for = target.likelihood.slow_augmentation(target.rows, has_free_moves=True)
+    if slow_for:
+        return Nuts(), f"here it is the faster sampler for {slow_for}"
     return Gibbs(), "it is the faster sampler for this likelihood and size"

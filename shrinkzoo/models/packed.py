@@ -13,6 +13,7 @@ from shrinkzoo.models.arrays import Shape
 from shrinkzoo.runtime.memory import blocks, require_memory
 
 _SINGLE = np.finfo(np.float32)
+_NARROWEST = 1e-5  # a range of draws over their size, of which float32 resolves a hundredth
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,9 +266,11 @@ def _nonzeros(matrix: np.ndarray) -> sparse.csr_array:
 
 
 def _single(matrix: np.ndarray) -> np.ndarray:
-    """A copy in float32, unless any value would overflow, or lose digits to underflow."""
+    """A copy in float32, unless that would overflow, underflow, or blur a narrow posterior."""
     with np.errstate(over="ignore", under="ignore"):
         single = matrix.astype(np.float32)
     sizes = np.abs(single)
     is_held = sizes.max() <= _SINGLE.max and not matrix[sizes < _SINGLE.tiny].any()
+    ranges = np.ptp(matrix, axis=0)
+    is_held &= not np.any((ranges > 0) & (ranges < _NARROWEST * sizes[0]))
     return single if is_held else matrix.copy()

@@ -57,7 +57,9 @@ def test_both_forms_in_jax_make_the_choices_that_the_evidence_calls_for(seed, no
 @pytest.mark.parametrize("case", [x if x in QUICK else slow(x) for x in CASES], ids=str)
 def test_ranks_of_simulated_truths_are_uniform(case):
     """With Bonferroni's correction, at 5% for all cases and quantities."""
-    found = calibrate(*case, runs=100, method="gibbs(chains=1, warmup=60, draws=90)")
+    found = calibrate(
+        *case, runs=100 if case in QUICK else 300, method="gibbs(chains=1, warmup=60, draws=90)"
+    )
     assert min(found.values()) > 0.05 / len(CASES) / len(found)
 
 

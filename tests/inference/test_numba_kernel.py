@@ -27,7 +27,10 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import (
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import integrate as integrate_out
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
-from shrinkzoo.models import GlobalLocalPrior
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import is_in_range
+from shrinkzoo.inference.mcmc.modes.survey import search_for
+from shrinkzoo.models import GlobalLocalPrior, Prior, SpikeAndSlab
+from tests.marks import slow
 from tests.problems import CONJUGATE, correlated, exact_inclusion, pose, twin_columns
 
 pytestmark = pytest.mark.brief
@@ -54,6 +57,28 @@ class LearnedShape(GlobalLocalPrior):
 
     def local_scale(self, shared):
         return numpyro.sample("local_variance", dist.Gamma(shared["shape"], 1)) ** 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class RarelyIncluded(SpikeAndSlab):
+    """Most of its log odds lie below any table."""
+
+    def shared(self, context):
+        return {"scale": 0.5, "inclusion": numpyro.sample("inclusion", dist.Beta(0.01, 1))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VagueSlab(SpikeAndSlab):
+    """Most of its scales lie above any table, and count in the odds of inclusion."""
+
+    def local_scale(self, shared):
+        return numpyro.sample("precision", dist.Gamma(0.001, 0.001)) ** -0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class VagueVariance(Prior):
+    def shared(self, context):
+        return {"scale": numpyro.sample("variance", dist.Gamma(0.001, 0.001)) ** 0.5}
 
 
 def tables_of(prior):
@@ -91,9 +116,32 @@ def test_a_table_has_the_law_of_the_local_scale(prior, cdf):
     np.testing.assert_allclose(1 - found, 1 - cdf(scales), rtol=2e-3, atol=1e-7)
 
 
-@pytest.mark.parametrize("prior", [Nested(), LearnedShape()], ids=["nested", "learned shape"])
-def test_a_prior_of_another_form_has_no_tables(prior):
-    assert tables_of(prior) is None
+@pytest.mark.parametrize("prior", [Nested, LearnedShape, RarelyIncluded, VagueSlab, VagueVariance])
+def test_a_prior_of_another_form_or_with_mass_out_of_range_has_no_tables(prior):
+    assert tables_of(prior()) is None
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "ard",
+        "ridge",
+        "spike-and-slab",
+        "dirichlet-laplace",
+        slow("dirichlet-laplace(concentration=0.01)"),
+    ],
+)
+def test_built_in_priors_with_far_tails_have_tables(prior):
+    assert tables_of(prior) is not None
+
+
+@pytest.mark.parametrize(
+    ("size", "standardize", "expected"),
+    [(1e25, True, True), (1e25, False, False), (1e6, False, True)],
+)
+def test_data_of_extreme_size_are_out_of_the_tables_range(size, standardize, expected):
+    X, y = correlated(20, 4, 0.5)
+    assert is_in_range(search_for(pose(size * X, y, standardize=standardize).target)) == expected
 
 
 @pytest.mark.slow

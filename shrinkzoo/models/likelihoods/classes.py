@@ -55,9 +55,11 @@ class ClassLikelihood(Likelihood):
     def family(self, parameters: Tree) -> Family:
         return Family("logistic")
 
-    def slow_augmentation(self, rows: Rows) -> str | None:
+    def slow_augmentation(self, rows: Rows, has_free_moves: bool) -> str | None:
         very_wide = rows.inputs.shape[1] >= max(_VERY_WIDE, len(rows))
-        return None if very_wide else "classes, unless the predictors are very many"
+        return (
+            None if has_free_moves or very_wide else "classes, unless the predictors are very many"
+        )
 
     def strata(self, response: Response) -> np.ndarray | None:
         return np.asarray(response["y"])

@@ -28,6 +28,7 @@ from shrinkzoo.models.rows import Response, Rows
 
 _FARTHEST = 40.0  # a predictor beyond this, as heavy-tailed priors draw, would overflow
 _LARGE_COUNT = 30
+_HUGE_COUNT = 10_000
 _LARGE_RATE = 2000.0
 _CHECKED_ROWS = 5000
 
@@ -215,9 +216,9 @@ class NegativeBinomialLikelihood(CountLikelihood):
     def family(self, parameters: Tree) -> Family:
         return Family("negative-binomial", 1 / self._size(parameters))
 
-    def slow_augmentation(self, rows: Rows) -> str | None:
+    def slow_augmentation(self, rows: Rows, has_free_moves: bool) -> str | None:
         mean = np.average(rows.response["y"], weights=rows.weights)
-        return "large counts" if mean > _LARGE_COUNT else None
+        return "large counts" if mean > (_HUGE_COUNT if has_free_moves else _LARGE_COUNT) else None
 
     @property
     def _overdispersion_remedy(self) -> str:

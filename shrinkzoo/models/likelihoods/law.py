@@ -133,8 +133,11 @@ class Law(Choice, ABC):
         """The same, for the kernel that draws those variables itself."""
         raise NotImplementedError
 
-    def slow_augmentation(self, rows: Rows) -> str | None:
-        """The kind of data that these are, if latent variables make a chain on them slow."""
+    def slow_augmentation(self, rows: Rows, has_free_moves: bool) -> str | None:
+        """The kind of data that these are, if latent variables make a chain on them slow.
+
+        The Numba kernel also `has_free_moves`, which do without those variables.
+        """
         return None
 
     # Rough values, which change how fast a method runs and never what it targets.

@@ -11,6 +11,8 @@ from scipy.special import gammaincinv, ndtri
 
 from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
 
+_SETTLED = 1e-6  # sds
+
 
 def sample_quantiles(draws: np.ndarray, levels: list[float]) -> np.ndarray:
     """As `np.quantile` of each row, as (rows, levels), but several times as fast.
@@ -76,7 +78,7 @@ class _Search(NamedTuple):
     point: Array
     low: Array
     high: Array
-    change: Array | float  # the largest in the last step, in sds
+    change: Array  # in the last step, in sds
     steps: Array | int
 
 
@@ -92,11 +94,15 @@ def _lower_quantile(means: Array, noise: Array, level: float) -> Array:
         low = jnp.where(excess < 0, point, search.low)
         high = jnp.where(excess < 0, search.high, point)
         newton = point - excess / density
-        moved = jnp.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
-        return _Search(moved, low, high, jnp.max(jnp.abs(moved - point) / sd), search.steps + 1)
+        # In a far tail Newton's steps creep, so each must be half the last, or else bisect.
+        shrinks = jnp.abs(newton - point) / sd <= jnp.maximum(search.change / 2, _SETTLED)
+        moved = jnp.where((low <= newton) & (newton <= high) & shrinks, newton, (low + high) / 2)
+        return _Search(moved, low, high, jnp.abs(moved - point) / sd, search.steps + 1)
 
     each = means + noise * norm.ppf(level)
     low = each.min(0)
     high = each.max(0)
-    start = _Search(jnp.clip(sd * norm.ppf(level), low, high), low, high, jnp.inf, 0)
-    return jax.lax.while_loop(lambda x: (x.change > 1e-6) & (x.steps < 100), refine, start).point
+    start = _Search(jnp.clip(sd * norm.ppf(level), low, high), low, high, jnp.inf + sd, 0)
+    return jax.lax.while_loop(
+        lambda x: (x.change.max() > _SETTLED) & (x.steps < 100), refine, start
+    ).point

@@ -14,6 +14,7 @@ from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel, sweep_cost
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import is_in_range
 from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
@@ -95,7 +96,7 @@ class Gibbs(Sampler):
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
-        if search and _may_tabulate(target):
+        if search and _may_tabulate(target) and is_in_range(search):
             # Numba is slow to import, and so is imported late, while XLA compiles for the tables.
             with ThreadPoolExecutor(1) as pool, collecting_no_garbage():
                 tabulated = pool.submit(tabulate, target, find_device())

@@ -29,7 +29,13 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     Prior,
     new_record,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import OFFSETS, Table, set_locals
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import (
+    FARTHEST,
+    IMPOSSIBLE,
+    OFFSETS,
+    Table,
+    set_locals,
+)
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target, sample_shared
 from shrinkzoo.runtime.devices import Device, computing_on
@@ -37,6 +43,7 @@ from shrinkzoo.runtime.devices import Device, computing_on
 COMMON = "common factor"  # of all α, as where ridge keeps its τ in them
 _PREFIX = "weight."
 _LOCAL = NUM_GLOBALS  # the place of log λ, after the global variables
+_NEGLIGIBLE = 0.002  # of a prior's mass
 _REACH = 6  # a site's grid is this much wider than a table, as a variance is a scale's square
 
 
@@ -159,12 +166,14 @@ def _tabulate(probe: _Probe, names: tuple[str, ...]) -> Tables:
             factors.append(table)
         else:
             tie = noise_power * origin[PARAMETER] * (role == SCALE)
+            _require_whole(table, role, origin)
             prior["learned"][role] = True
             prior["centres"][role] = table.centre - tie
             prior["log_densities"][role] = table.log_density
     if factors:
-        set_locals(prior, reduce(_plus, factors))
-        _require(np.isfinite(prior["cumulative"]).all())
+        table = reduce(_plus, factors)
+        _require_whole(table, _LOCAL, origin)
+        set_locals(prior, table)
     _require(all(entry.ndim == 1 for entry in together.entries.values()))
     logs = {name: np.log(entry) for name, entry in together.entries.items()}
     logs[COMMON] = together.variables[:, SCALE] - together.log_scale
@@ -198,10 +207,23 @@ def _site_table(probe: _Probe, names: tuple[str, ...], site: int, role: int) -> 
     _require(direction and np.all(direction * np.diff(places[usable]) > 0))
     changed = (log_density - np.log(np.abs(slopes)))[usable]
     table = Table.of(places[usable][::direction], changed[::direction])
-    inside = (table.at(places) > -1e29) | (np.abs(places) < 40)
+    inside = (table.at(places) > IMPOSSIBLE) | (np.abs(places) < FARTHEST - 5)
     mass = np.trapezoid(np.exp(log_density) * inside, reals)
     _require(abs(table.masses().sum() - mass) < 0.005 * mass)  # a pole or an edge is too sharp
     return table
+
+
+def _require_whole(table: Table, role: int, origin: np.ndarray) -> None:
+    """A table may lack only mass that any data rule out, as they do that of a vague huge scale.
+
+    They cannot if a slab bounds the scale, or a point mass hides it. A lower tail of λ is kept.
+    """
+    mass = table.masses().sum()
+    below = table.lowest()[1]
+    _require(below < (np.inf if role == _LOCAL else _NEGLIGIBLE * mass))
+    is_seen = role in (SCALE, _LOCAL) and np.isinf(origin[[SLAB, ODDS]]).all()
+    reaches_far = table.at(np.array(FARTHEST - 2)) > IMPOSSIBLE
+    _require(mass + below > 1 - _NEGLIGIBLE or (reaches_far and (is_seen or role == PARAMETER)))
 
 
 def _plus(first: Table, second: Table) -> Table:

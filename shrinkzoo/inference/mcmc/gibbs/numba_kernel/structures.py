@@ -33,7 +33,8 @@ HALF = 2048
 NUM_NODES = 2 * HALF + 1
 NUM_GUIDES = 4096
 
-CAPACITY = 136  # of a block. Rows of a power of two would compete for the same lines of the cache
+MAX_MEMBERS = 128  # of a block
+CAPACITY = MAX_MEMBERS + 8  # products are written four at a time, and so past the last member
 PANEL = 512  # rows of the design that are multiplied at once
 MAX_MODES = 4
 
@@ -94,7 +95,7 @@ ENTRY = np.dtype(  # one coefficient
         ("chance", float),  # that it joins the block while it is inactive
         ("total_chance", float),  # the running total of those
         ("times_active", np.int32),  # since the last tuning
-        ("role", np.int32),  # in a move of τ
+        ("role", np.int32),  # in a move of τ; or whether it is called to the block
     ]
 )
 
@@ -102,7 +103,7 @@ ROW = np.dtype(  # of one output
     [
         ("response", float),
         ("weight", float),
-        ("offset", float),
+        ("offset", float),  # zero if there is a noise sd, as it is then taken off the response
         ("successes", float),  # the likelihood as a binomial, at log odds of predictor + shift
         ("trials", float),
         ("shift", float),

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     HALF,
     NUM_GUIDES,
@@ -16,7 +17,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
 
 OFFSETS = UNIT * np.sinh(STEP * np.arange(-HALF, HALF + 1))
 FARTHEST = 45.0  # a log scale beyond this is as good as zero or infinity
-_IMPOSSIBLE = -1e30  # a log density that can still be interpolated
+IMPOSSIBLE = -1e30  # a log density that can still be interpolated
 _SPACING = 0.025  # of the grid on which two densities are convolved
 
 
@@ -29,18 +30,18 @@ class Table(NamedTuple):
         """From values at ascending places."""
         usable = np.abs(places) < FARTHEST
         places = places[usable]
-        log_density = np.maximum(log_density[usable], _IMPOSSIBLE)
+        log_density = np.maximum(log_density[usable], IMPOSSIBLE)
         # A density that is flat on one side, as ard's is, has its centre where it turns.
         nearly_highest = places[log_density >= log_density.max() - 1e-4]
         centre = float(nearly_highest[np.abs(nearly_highest).argmin()])
-        return cls(centre, np.interp(centre + OFFSETS, places, log_density, *[_IMPOSSIBLE] * 2))
+        return cls(centre, np.interp(centre + OFFSETS, places, log_density, *[IMPOSSIBLE] * 2))
 
     @property
     def nodes(self) -> np.ndarray:
         return self.centre + OFFSETS
 
     def at(self, places: np.ndarray) -> np.ndarray:
-        return np.interp(places - self.centre, OFFSETS, self.log_density, _IMPOSSIBLE, _IMPOSSIBLE)
+        return np.interp(places - self.centre, OFFSETS, self.log_density, IMPOSSIBLE, IMPOSSIBLE)
 
     def masses(self) -> np.ndarray:
         """Between neighbouring nodes."""
@@ -48,7 +49,7 @@ class Table(NamedTuple):
 
     def lowest(self) -> tuple[int, float]:
         """Its first node, and the mass that an exponential tail has below that."""
-        first = int(np.argmax(self.log_density > _IMPOSSIBLE))
+        first = int(np.argmax(self.log_density > IMPOSSIBLE))
         if self.nodes[first] > 2 - FARTHEST:
             return first, 0.0
         slope = np.diff(self.log_density)[first] / np.diff(OFFSETS)[first]
@@ -98,3 +99,12 @@ def set_locals(prior: Prior, table: Table) -> None:
     prior["squares"] = np.exp(2 * table.nodes)
     evenly = np.arange(NUM_GUIDES) / NUM_GUIDES
     prior["guide"] = np.searchsorted(prior["cumulative"], evenly, side="right") - 1
+
+
+def is_in_range(search: Search) -> bool:
+    """Whether the tables reach the scales that these data call for, as they do if standardized."""
+    expansion = search.best.expansion
+    log_errors = -np.log(search.glm.curvature(expansion)) / 2
+    log_noise = np.log(expansion.parameters.get("noise", 1.0))
+    sizes = np.abs([log_errors, log_errors - log_noise, 0 * log_errors + log_noise])
+    return bool(sizes.max() < FARTHEST - 10)

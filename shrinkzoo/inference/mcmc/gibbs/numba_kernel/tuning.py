@@ -5,6 +5,7 @@ import numpy as np
 from shrinkzoo.inference.glm.fitting import Glm
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     FAMILIES,
+    MAX_MEMBERS,
     NORMAL,
     PLAN,
     STUDENT_T,
@@ -17,7 +18,7 @@ from shrinkzoo.models.likelihoods.law import Family
 
 _CUT = 8.0  # a column is active above this many times its squared standard error
 _SPARE = 16  # inactive columns in a block, and up to as many again if so many are active
-_MEMBERS = 48, 128  # the bounds on a block's room, which otherwise follows the rows
+_MEMBERS = 48, MAX_MEMBERS  # the bounds on a block's room, which otherwise follows the rows
 _DENSE_MEMBERS = 24  # where the joint update does the block's work
 _LEADERS = 64  # the most active columns, whose correlated rivals are sought
 _RIVALRY = 0.3  # a perfect rival's claim to a place in the block, against its leader's
