@@ -1,7 +1,7 @@
 """How long a user waits, in a new process, beside the time to import JAX, NumPyro and pandas.
 
 Every run starts with an empty cache of JAX's compiled code. Numba's, which is filled once for each
-installation, is filled beforehand.
+installation, is filled beforehand, except for the job `first`.
 """
 
 import argparse
@@ -77,6 +77,7 @@ def write_programs(data: Path, folder: Path) -> dict[str, str]:
         name: FIT.format(read=READ_TABLE.format(source=source, target=target))
         for name, (source, target) in tables.items()
     }
+    programs["first"] = f"import os; os.environ['NUMBA_CACHE_DIR'] = '.'{programs['diabetes']}"
     tall = str(folder / "tall.npz")
     np.savez(tall, *sparse_regression(100_000, 100))
     programs["tall"] = FIT.format(read=READ_ARRAYS.format(path=tall))
@@ -99,24 +100,23 @@ def measure(job: str, programs: dict[str, str], seed: int) -> dict[str, Any]:
     else:
         run = run_python("-c", programs[job], str(seed))
         details = json.loads(run.output)
-    return {"job": job, "import": importing, "process": run.seconds} | details
+    return {"import": importing, "process": run.seconds} | details
 
 
 def summarize(runs: pd.DataFrame) -> dict[str, Any]:
-    """Medians over the seeds, but for `slowest` and `trusted`."""
+    """Medians in seconds over the seeds, but for `slowest` and `trusted`."""
     seconds = runs.reindex(columns=["import", "process", "call"]).median()
     return {
-        "job": runs["job"].iloc[0],
         **seconds,
         "slowest": runs["process"].max(),
         "process / import": seconds["process"] / seconds["import"],
-        "call / import": seconds["call"] / seconds["import"],
+        "slowest / import": runs["process"].max() / seconds["import"],
         "trusted": f"{runs['trusted'].sum()} of {len(runs)}" if "trusted" in runs else "",
     }
 
 
 def main() -> None:
-    jobs = ["diabetes", "penguins", "ovarian", "tall", "predict", "compare"]
+    jobs = ["first", "diabetes", "penguins", "ovarian", "tall", "predict", "compare"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds ovarian.csv.gz")
     parser.add_argument(
@@ -126,16 +126,14 @@ def main() -> None:
         default=jobs,
         help="default fits, of which tall is 100,000 x 100; predict on 100,000 x 10; and compare",
     )
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     quieten()
-    rows = []
     with tempfile.TemporaryDirectory() as folder:
         programs = write_programs(arguments.data, Path(folder))
         for job in arguments.jobs:
             runs = [measure(job, programs, seed) for seed in range(arguments.seeds)]
-            rows.append(summarize(pd.DataFrame(runs)))
-    show("seconds", rows)
+            show(job, [summarize(pd.DataFrame(runs))])
     print(f"shrinkzoo --help: {run_python('-m', 'shrinkzoo', '--help').seconds:.2f} s")
 
 

@@ -259,17 +259,21 @@ def test_a_read_only_installation_compiles_says_why_and_offers_a_remedy_that_wor
     next(tmp_path.rglob("sweep.py")).with_name("__pycache__").touch()
     (tmp_path / "home").touch()
     program = "import shrinkzoo as sz; X = sz.read_table('diabetes'); y = X.pop('y')\n"
-    program += "assert sz.fit(X, y, progress=False).diagnostics.trusted"
+    program += "fit = sz.fit(X, y, progress=False); assert fit.diagnostics.trusted\n"
+    program += "print(fit.summary().to_numpy().tolist())"
 
-    def notices(**settings):
+    def run(**settings):
         no_home = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "home"))
         environment = os.environ | no_home | {"NUMBA_CACHE_DIR": ""} | settings
         command = [sys.executable, "-c", program]
         return subprocess.run(
             command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True
-        ).stderr
+        )
 
-    assert "Compiling the Gibbs sampler" in (first := notices())
-    assert "set NUMBA_CACHE_DIR" in first
-    assert "once after installing" in notices(NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-    assert "Compiling" not in notices(NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    uncached = run()
+    compiling, cached = (run(NUMBA_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
+    assert "Compiling the Gibbs sampler" in uncached.stderr
+    assert "set NUMBA_CACHE_DIR" in uncached.stderr
+    assert "once after installing" in compiling.stderr
+    assert "Compiling" not in cached.stderr
+    assert uncached.stdout == compiling.stdout == cached.stdout
