@@ -12,7 +12,6 @@ from pathlib import Path
 from shrinkzoo.analysis.comparison.loo import leave_one_out
 from shrinkzoo.analysis.predict.new_rows import encode_to_score
 from shrinkzoo.analysis.report.findings import write_findings
-from shrinkzoo.analysis.report.gallery import draw_alone
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import is_auto
 from shrinkzoo.cli.options import Reading
@@ -82,13 +81,19 @@ def compare(
             results[label] = result
             state = "converged" if result.run.checks.converged else "NOT converged"
             notify(f"[{number}/{len(jobs)}] {label}: {state}, {how}")
-            # The report's work on this fit alone is done now, while the later fits compile.
-            draw_alone(result, label)
-            if folds is None:
-                leave_one_out(result)
+            _prepare_report(result, label, folds)
         if not results:
             raise _nothing_left(failures)
         _report(results, failures, out, held_out, folds, n_jobs, progress)
+
+
+def _prepare_report(result: FitResult, label: str, folds: int | None) -> None:
+    """The work on this fit alone, and Matplotlib's import, are done while later fits compile."""
+    from shrinkzoo.analysis.report.gallery import draw_alone
+
+    draw_alone(result, label)
+    if folds is None:
+        leave_one_out(result)
 
 
 def _start(

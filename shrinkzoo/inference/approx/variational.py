@@ -16,18 +16,13 @@ from numpyro.infer.svi import SVIState
 from numpyro.infer.util import log_density
 
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Rehearsal
-from shrinkzoo.inference.engine.loop import (
-    QUICK_COMPILE,
-    Loop,
-    concatenate,
-    runs_vectorized,
-    split_key,
-)
+from shrinkzoo.inference.engine.loop import Loop, concatenate, runs_vectorized, split_key
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target
+from shrinkzoo.runtime.compiling import QUICK_COMPILE
 from shrinkzoo.runtime.devices import ABREAST, find_device
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
@@ -192,10 +187,10 @@ def _settle(
     progress: Progress,
 ) -> Posterior:
     target = inputs.target
-    loop = Loop(descent, inputs, loop_key)
+    small = target.num_weights <= 100 and len(target.rows) <= 2000
+    loop = Loop(descent, inputs, loop_key, brief=small)
     ends = window_ends(steps, descent.batches)
     keys = split_key(draw_key, _draw_groups(target))
-    small = target.num_weights <= 100 and len(target.rows) <= 2000
     sampler = _draw_small if small else _draw_large
     checked = not target.stream
     if small and target.mesh is None:  # while the loop is being compiled on another core

@@ -13,11 +13,11 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
 from shrinkzoo.inference.engine.curvature import mean_curvature
-from shrinkzoo.inference.engine.loop import QUICK_COMPILE
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.changes import Carried
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors.base import Prior
+from shrinkzoo.runtime.compiling import QUICK_COMPILE
 
 _NEWTON_STEPS = 6
 _CURVATURE_SAMPLES = 32

@@ -17,12 +17,12 @@ from jax import Array
 from shrinkzoo.inference.engine import replay
 from shrinkzoo.inference.engine.sharding import copy_to_all, keep_whole
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.compiling import LIGHT_COMPILE, QUICK_COMPILE
 from shrinkzoo.runtime.devices import Device, computing_on, find_device
 from shrinkzoo.runtime.parallel import one_blas_thread
 
 _SHARED_CHUNK = 100  # steps; all hosts must take the same, so no clock can size it
 CHUNK_SECONDS = 0.5  # how long Ctrl-C and the progress bar may have to wait
-QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for code that runs too briefly to repay it
 
 
 class Algorithm(Protocol):
@@ -50,8 +50,7 @@ def _initialize(algorithm: Algorithm, vectorized: bool, own: tuple[Any, ...], in
     return _strongly_typed((jax.vmap(init) if vectorized else init)(*own))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def advance(
+def _scan(
     algorithm: Algorithm, vectorized: bool, state: Any, inputs: Any, count: int
 ) -> tuple[Any, Any]:
     """A scan of `count` steps. The count is traced, so that any chunk runs the same code."""
@@ -69,11 +68,16 @@ def advance(
     return results if inputs.target.mesh is None else keep_whole(results, inputs.target.mesh)
 
 
+advance = jax.jit(_scan, static_argnums=(0, 1))
+_advance_briefly = jax.jit(_scan, static_argnums=(0, 1), compiler_options=LIGHT_COMPILE)
+
+
 class Loop:
     """Independent replicas of an algorithm: one thread each on a CPU, vectorized elsewhere.
 
     `inputs` is a named tuple with a `target`, whose stream and mesh are served here. If the
-    replicas are `numbered`, `init` also takes the number of its own.
+    replicas are `numbered`, `init` also takes the number of its own. A `brief` loop is one
+    that takes longer to compile than to run.
     """
 
     def __init__(
@@ -83,12 +87,14 @@ class Loop:
         key: Array,
         replicas: int = 1,
         numbered: bool = False,
+        brief: bool = False,
     ) -> None:
         self.algorithm = algorithm
         self.device = find_device()
         self.mesh = inputs.target.mesh
         self.double = jax.config.jax_enable_x64
         self.replicas = replicas
+        self._scan = _advance_briefly if brief and self.device.platform == "cpu" else advance
         self.vectorized = replicas > 1 and (self.mesh is not None or runs_vectorized(self.device))
         keys = jax.random.split(key, replicas) if self.vectorized else split_key(key, replicas)
         each = (keys, np.arange(replicas)) if numbered else (keys,)
@@ -98,7 +104,7 @@ class Loop:
         ]
         # Compiled before the threads would each do so, and aside, so that Ctrl-C is heard and the
         # caller can go on to compile something else.
-        lowered = advance.lower(
+        lowered = self._scan.lower(
             algorithm, self.vectorized, *self._placed((self.states[0], inputs)), 0
         )
         compiler = ThreadPoolExecutor(1)
@@ -180,7 +186,9 @@ class Loop:
 
     def _advance(self, inputs: Any, count: int, state: Any) -> tuple[Any, Any]:
         with computing_on(self.device, self.double):
-            results = advance(self.algorithm, self.vectorized, self._placed(state), inputs, count)
+            results = self._scan(
+                self.algorithm, self.vectorized, self._placed(state), inputs, count
+            )
             if self.mesh is not None:
                 results = jax.tree.map(lambda array: array.addressable_data(0), results)
         arrange: Callable[[np.ndarray], np.ndarray] = (

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from shrinkzoo.inference.engine.loop import QUICK_COMPILE
 from shrinkzoo.inference.engine.sites import at_reals, supports
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Response
+from shrinkzoo.runtime.compiling import QUICK_COMPILE
 
 _LONGEST_STEP = 2.0  # of a parameter of the likelihood, on the real line
 # NumPyro's Bernoulli is built from |x| and max(x, 0), so its gradient is wrong at exactly zero.

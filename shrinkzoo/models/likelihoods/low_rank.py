@@ -13,6 +13,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from shrinkzoo.models.likelihoods.quantiles import sample_quantiles
+from shrinkzoo.runtime.compiling import LIGHT_COMPILE
 
 ROWS_AT_ONCE = 32  # whose draws stay in a core's cache
 _LAST_STEP = 0.01  # in noise sds. Halley's method leaves an error of about half its cube.
@@ -59,7 +60,7 @@ class _Search(NamedTuple):
     steps: Array | int
 
 
-@partial(jax.jit, static_argnames="far")
+@partial(jax.jit, static_argnames="far", compiler_options=LIGHT_COMPILE)
 def _noisy_interval(
     loadings: Array, factors: Array, sharpness: Array, level: Array, z: Array, far: bool
 ) -> Array:

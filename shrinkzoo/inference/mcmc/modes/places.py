@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from shrinkzoo.inference.engine.loop import QUICK_COMPILE
 from shrinkzoo.inference.engine.sites import at_reals, starting_sites
 from shrinkzoo.inference.gaussian.linalg import stack
 from shrinkzoo.inference.glm.fitting import Estimate, Glm
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target, sample_scales
+from shrinkzoo.runtime.compiling import QUICK_COMPILE
 
 _ASCENT_STEPS = 200
 _CLIMBS = 12

@@ -17,7 +17,6 @@ import numpy as np
 from jax import Array
 from scipy.special import log_expit
 
-from shrinkzoo.inference.engine.loop import QUICK_COMPILE
 from shrinkzoo.inference.engine.sites import at_reals, site_shapes
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     NUM_GLOBALS,
@@ -38,6 +37,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import (
 )
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target, sample_shared
+from shrinkzoo.runtime.compiling import QUICK_COMPILE
 from shrinkzoo.runtime.devices import Device, computing_on
 
 COMMON = "common factor"  # of all α, as where ridge keeps its τ in them
