@@ -1,12 +1,14 @@
 """How the time of a sweep of gibbs grows with ten times the rows, or ten times the columns."""
 
+import argparse
 import time
 from typing import Any
 
 import jax
+import numpy as np
 
 from benchmarks.scoring import show
-from benchmarks.simulations import as_outcome, sparse_regression
+from benchmarks.simulations import CORRELATIONS, as_outcome, sparse_regression
 from shrinkzoo.inference import Gibbs
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
@@ -14,7 +16,6 @@ from shrinkzoo.inference.mcmc.modes.survey import search_for
 from shrinkzoo.runtime.devices import computing_on
 from tests.problems import pose
 
-# Each has its first shape, then ten times the rows, then ten times the columns.
 CASES = {
     "wide": ("regularized-horseshoe", "normal", (100, 2000)),
     "wide, point mass": ("spike-and-slab", "normal", (100, 2000)),
@@ -25,9 +26,8 @@ CASES = {
 STEPS = 200
 
 
-def measure(prior: str, likelihood: str, rows: int, columns: int) -> dict[str, Any]:
-    """One chain, after its warm-up."""
-    X, y = sparse_regression(rows, columns, correlation=0.7)
+def sweep_seconds(prior: str, likelihood: str, X: np.ndarray, y: np.ndarray) -> float:
+    """Of one chain, after its warm-up."""
     target = pose(X, as_outcome(y, likelihood), prior=prior, likelihood=likelihood).target
     with computing_on():
         tables = tabulate(target, None)
@@ -36,14 +36,31 @@ def measure(prior: str, likelihood: str, rows: int, columns: int) -> dict[str, A
         started = time.perf_counter()
         for _ in runner.run(steps):
             pass
-    seconds = (time.perf_counter() - started) / STEPS / runner.sweeps_per_step
-    return {"rows": rows, "columns": columns, "sweep, ms": 1000 * seconds}
+    return (time.perf_counter() - started) / STEPS / runner.sweeps_per_step
+
+
+def measure(case: str, correlation: float, seed: int) -> dict[str, Any]:
+    prior, likelihood, (rows, columns) = CASES[case]
+    base, longer, wider = (
+        sweep_seconds(prior, likelihood, *sparse_regression(*shape, correlation, seed=seed))
+        for shape in ((rows, columns), (10 * rows, columns), (rows, 10 * columns))
+    )
+    return {
+        "correlation": correlation,
+        "sweep, ms": 1000 * base,
+        "growth with rows": longer / base,
+        "growth with columns": wider / base,
+    }
 
 
 def main() -> None:
-    for name, (prior, likelihood, (rows, columns)) in CASES.items():
-        shapes = (rows, columns), (10 * rows, columns), (rows, 10 * columns)
-        show(name, (measure(prior, likelihood, *shape) for shape in shapes))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seed", type=int, default=1000, help="of the first data set")
+    arguments = parser.parse_args()
+    for case in arguments.only:
+        plans = enumerate(CORRELATIONS, arguments.seed)
+        show(case, (measure(case, correlation, seed) for seed, correlation in plans))
 
 
 if __name__ == "__main__":
