@@ -11,8 +11,11 @@ from scipy import sparse
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.inference import Gibbs
 from shrinkzoo.runtime import memory
+from shrinkzoo.workflow import memory_estimate
 from shrinkzoo.workflow.job import Job
+from tests.problems import pose
 
 rng = np.random.default_rng(0)
 
@@ -35,6 +38,19 @@ def test_a_fit_too_large_is_refused_with_a_cheaper_method(columns, choices, mess
     monkeypatch.delattr(Job, "run")
     with pytest.raises(sz.InputError, match=message):
         sz.fit(rng.normal(size=(20, columns)), rng.normal(size=20), **choices)
+
+
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_the_estimate_covers_the_arrays_of_a_tall_logistic_fit():
+    X = rng.normal(size=(20_000, 100))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    method = Gibbs(warmup=2, draws=4)
+    sz.fit(X[:50, :2], y[:50], method=method)  # which loads the kernel
+    tracemalloc.start()
+    sz.fit(X, y, method=method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < memory_estimate.peak_memory(method, pose(X, y).target) - memory_estimate._PROCESS
 
 
 def test_an_encoding_too_large_is_refused_before_it_is_made():

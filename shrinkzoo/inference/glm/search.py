@@ -14,6 +14,7 @@ _MAX_SELECTED = 200  # weights
 _MAX_FULL = 2000  # likewise
 _SPARE_ROWS = 10  # that a fit on all columns must leave, to say anything about the noise
 _MAX_DROPPED = 30
+_FIT_BYTES = 40  # for each cell of the columns in a fit, which it copies to factor them
 
 
 class Search:
@@ -157,6 +158,12 @@ class Search:
             if np.any(gains > self.price):
                 found.append(members[gains.argmax()])
         return np.setdiff1d(np.concatenate([[], *found]).astype(int), estimate.columns)
+
+
+def search_memory(rows: int, columns: int, outputs: int) -> int:
+    """The bytes that its largest fit takes, for a `Glm.matrix` of this shape."""
+    has_full_fit = columns < rows and columns * outputs <= _MAX_FULL
+    return _FIT_BYTES * rows * (columns if has_full_fit else min(columns, _MAX_SELECTED))
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from shrinkzoo.inference.base import Method, Observer, Posterior
 from shrinkzoo.inference.engine.loop import runs_vectorized
 from shrinkzoo.inference.engine.sites import site_shapes
 from shrinkzoo.inference.gaussian.linalg import require_linear
-from shrinkzoo.inference.glm.search import Search
+from shrinkzoo.inference.glm.search import Search, search_memory
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel, sweep_cost
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
@@ -123,8 +123,11 @@ class Gibbs(Sampler):
         columns = target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
         if _may_tabulate(target):
-            chain = target.layout.num_outputs * (12 * columns + 20 * (columns if once else rows))
-            return super().memory(target) + 8 * self.chains * chain
+            outputs = target.layout.num_outputs
+            held_rows = columns + 1 if once else rows
+            chain = outputs * (12 * columns + 20 * held_rows)
+            searching = search_memory(held_rows, columns, outputs)
+            return super().memory(target) + 8 * self.chains * chain + searching
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * (self.chains * chain + 3 * rows * columns)
 
