@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,15 @@ import shrinkzoo as sz
 from benchmarks.scoring import afresh, quieten, show
 from shrinkzoo.inference.engine.mixing import measure_mixing
 
-BGLR_SWEEPS = 10_000
+SLAB_SD = 0.2  # which gibbs and BGLR both fix, as they have no prior for it in common
 NUM_SIMULATED = 5
+
+
+class Run(NamedTuple):
+    seconds: float
+    trusted: bool
+    ess: float  # the worst
+    inclusion: np.ndarray
 
 
 def outcomes(frame: pd.DataFrame, X: np.ndarray, first_seed: int) -> Iterator[tuple[str, Any]]:
@@ -28,38 +35,43 @@ def outcomes(frame: pd.DataFrame, X: np.ndarray, first_seed: int) -> Iterator[tu
         yield f"seed {seed}", signal + 2 * signal.std() * rng.normal(size=len(X))
 
 
-def with_gibbs(X: np.ndarray, y: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+def with_gibbs(X: np.ndarray, y: np.ndarray, prior: str) -> Run:
     quieten()
     fit = sz.fit
     started = time.perf_counter()
-    fitted = fit(X, y, prior="spike-and-slab", progress=False)
+    fitted = fit(X, y, prior=prior, progress=False)
     seconds = time.perf_counter() - started
     summary = fitted.summary().iloc[: X.shape[1]]
-    row = {"gibbs, s": seconds, "trusted": fitted.diagnostics.trusted}
-    return row | {"gibbs, ESS/s": summary["ess"].min() / seconds}, summary["inclusion"].to_numpy()
+    inclusion = summary["inclusion"].to_numpy()
+    return Run(seconds, fitted.diagnostics.trusted, summary["ess"].min(), inclusion)
 
 
-def in_r(rscript: str, peer: str, folder: str) -> float:
+def in_r(rscript: str, peer: str, folder: str, sweeps: int) -> float:
     """The seconds of the fit alone."""
-    command = [rscript, Path(__file__).with_suffix(".R"), peer, folder, str(BGLR_SWEEPS)]
+    command = [rscript, Path(__file__).with_suffix(".R"), peer, folder, str(sweeps), str(SLAB_SD)]
     return float(subprocess.check_output(command, text=True).split()[-1])
 
 
-def measure(X: np.ndarray, y: np.ndarray, rscript: str) -> dict[str, Any]:
-    row, inclusion = afresh(with_gibbs, X, y)
+def measure(X: np.ndarray, y: np.ndarray, rscript: str, sweeps: int) -> dict[str, Any]:
+    default = afresh(with_gibbs, X, y, "spike-and-slab")
+    matched = afresh(with_gibbs, X, y, f"spike-and-slab(scale={SLAB_SD})")
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(np.column_stack([y, X])).to_csv(Path(folder, "table.csv"), index=False)
-        susie_seconds = in_r(rscript, "susieR", folder)
+        susie_seconds = in_r(rscript, "susieR", folder, sweeps)
         susie = np.loadtxt(Path(folder, "inclusion.txt"))
-        bglr_seconds = in_r(rscript, "BGLR", folder)
+        bglr_seconds = in_r(rscript, "BGLR", folder, sweeps)
         draws = np.loadtxt(Path(folder, "draws.txt"))
-    return row | {
+    return {
+        "trusted": default.trusted and matched.trusted,
+        "gibbs, s": default.seconds,
         "susieR, s": susie_seconds,
-        "gibbs / susieR": row["gibbs, s"] / susie_seconds,
-        "gap to susieR": np.abs(inclusion - susie).max(),
+        "gibbs / susieR": default.seconds / susie_seconds,
+        "gap to susieR": np.abs(default.inclusion - susie).max(),
+        "matched gibbs, s": matched.seconds,
+        "matched gibbs, ESS/s": matched.ess / matched.seconds,
         "BGLR, s": bglr_seconds,
         "BGLR, ESS/s": np.nanmin(measure_mixing(draws[None]).ess) / bglr_seconds,
-        "gap to BGLR": np.abs(inclusion - np.mean(draws != 0, axis=0)).max(),
+        "gap to BGLR": np.abs(matched.inclusion - np.mean(draws != 0, axis=0)).max(),
     }
 
 
@@ -68,13 +80,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds n3finemapping.csv.gz")
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--seed", type=int, default=1000, help="of the first simulated outcome")
+    parser.add_argument("--sweeps", type=int, default=100_000, help="of BGLR")
     arguments = parser.parse_args()
     frame = pd.read_csv(arguments.data / "n3finemapping.csv.gz")
     X = frame.drop(columns=["y1", "y2"]).to_numpy()
     X = (X - X.mean(0)) / X.std(0)
-    afresh(with_gibbs, X[:, :5], frame["y1"].to_numpy())  # which fills Numba's cache
+    afresh(with_gibbs, X[:, :5], frame["y1"].to_numpy(), "spike-and-slab")  # fills Numba's cache
     rows = (
-        {"outcome": name} | measure(X, (y - y.mean()) / y.std(), arguments.rscript)
+        {"outcome": name} | measure(X, (y - y.mean()) / y.std(), arguments.rscript, arguments.sweeps)
         for name, y in outcomes(frame, X, arguments.seed)
     )
     show("gaps are the largest in an inclusion probability", rows)
