@@ -77,12 +77,13 @@ def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):
 @pytest.mark.slow
 def test_a_softmax_with_weights_and_an_unshrunk_column_agrees_with_nuts():
     choices = {"prior": "horseshoe", "unshrunk": "x2", "weights": np.tile([0, 0.4, 2.6], 50)}
-    methods = "gibbs(chains=1, draws=8000)", "nuts(chains=1, warmup=500, draws=5000)"
+    # The shift common to all classes has a second mode of 5% mass, which nuts seldom visits.
+    methods = "gibbs(draws=10000)", "nuts(chains=2, draws=20000)"
     ours, theirs = (
         sz.fit(*easy_problem("categorical"), method=x, **choices).summary() for x in methods
     )
     assert (abs(ours["mean"] - theirs["mean"]) < 0.2 * theirs["sd"]).all()
-    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.1)
 
 
 def test_on_wide_data_the_chain_crosses_between_collinear_predictors():
