@@ -87,7 +87,8 @@ def main() -> None:
     X = (X - X.mean(0)) / X.std(0)
     afresh(with_gibbs, X[:, :5], frame["y1"].to_numpy(), "spike-and-slab")  # fills Numba's cache
     rows = (
-        {"outcome": name} | measure(X, (y - y.mean()) / y.std(), arguments.rscript, arguments.sweeps)
+        {"outcome": name}
+        | measure(X, (y - y.mean()) / y.std(), arguments.rscript, arguments.sweeps)
         for name, y in outcomes(frame, X, arguments.seed)
     )
     show("gaps are the largest in an inclusion probability", rows)
