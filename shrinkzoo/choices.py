@@ -153,5 +153,13 @@ def _literal(node: ast.expr) -> Any:
     word = ast.unparse(node).replace(" - ", "-")
     if _WORD.fullmatch(word):
         return _CONSTANTS.get(word.lower(), word)
-    value = ast.literal_eval(node)
-    return tuple(value) if isinstance(value, list) else value
+    if isinstance(node, ast.List | ast.Tuple):
+        return tuple(map(_entry, node.elts))
+    return ast.literal_eval(node)
+
+
+def _entry(node: ast.expr) -> Any:
+    """In a list, a word such as "none" is a label."""
+    word = ast.unparse(node).replace(" - ", "-")
+    is_label = _WORD.fullmatch(word) and not isinstance(node, ast.Constant)
+    return word if is_label else _literal(node)

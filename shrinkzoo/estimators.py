@@ -1,12 +1,13 @@
 """scikit-learn estimators over the same four choices as `fit`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -17,11 +18,12 @@ from shrinkzoo.choices import is_auto
 from shrinkzoo.data.alignment import warn_unless_aligned
 from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
-from shrinkzoo.data.observations import Column, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
+from shrinkzoo.data.sample import response_columns
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method
 from shrinkzoo.models.base import Model
-from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
+from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood, OrdinalLikelihood
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.runtime.devices import Device
 from shrinkzoo.workflow.fit import result_of
@@ -42,6 +44,7 @@ class _Shrinkage(BaseEstimator):
         prior: str | Prior | None = None,
         method: str | Method = "auto",
         formula: str | None = None,
+        column_groups: Mapping[str, Iterable[str]] | None = None,
         unshrunk: str | Iterable[str] = (),
         standardize: bool = True,
         missing: str = "impute",
@@ -55,6 +58,7 @@ class _Shrinkage(BaseEstimator):
         self.prior = prior
         self.method = method
         self.formula = formula
+        self.column_groups = column_groups
         self.unshrunk = unshrunk
         self.standardize = standardize
         self.missing = missing
@@ -123,7 +127,10 @@ class _Shrinkage(BaseEstimator):
             raise InputError("Input y contains NaN. Drop those rows.")
         return y
 
-    def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, likelihood: Any) -> Self:
+    def _fit(
+        self, X: Any, y: np.ndarray, sample_weight: Any, likelihood: Any, **others: Any
+    ) -> Self:
+        """`others` are any events or trials."""
         options = self.get_params(deep=False) | {"likelihood": likelihood}
         if LIKELIHOODS.resolve(likelihood).classifies != isinstance(self, ClassifierMixin):
             raise InputError(f"{type(self).__name__} cannot take the likelihood {likelihood}.")
@@ -139,41 +146,32 @@ class _Shrinkage(BaseEstimator):
         if np.asarray(sample_weight).ndim > 1:
             raise InputError("sample_weight must have one dimension.")
         rows, weights = _arrange(table, y, as_row_weights(sample_weight, X, np.ones(len(y), bool)))
+        for name, column in response_columns(Observations(X, others), len(y), None).items():
+            options[name] = column.to_numpy()[rows]
         self.fit_ = fit(table.iloc[rows], y[rows], weights=weights, seed=seed, **options)
         return self
 
     def _predict(self, X: Any, **options: Any) -> pd.DataFrame:
+        table = self._table(X)
+        return self.fit_.predict(table, **options)
+
+    def _table(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         table = as_table(self._validate(X, reset=False))
-        return self.fit_.predict(
-            table.set_axis(result_of(self.fit_).setup.features.columns, axis=1), **options
-        )
+        return table.set_axis(result_of(self.fit_).setup.features.columns, axis=1)
 
 
-class _AlignedScore:
-    """It stands before scikit-learn's mixin, whose `score` ignores any index."""
-
-    def score(self, X: Table, y: Column, sample_weight: Column | None = None) -> float:
-        """A regressor's R², or a classifier's accuracy.
-
-        Args:
-            X: the predictors, as in `fit`.
-            y: their outcomes.
-            sample_weight: how much each row counts.
-        """
-        warn_unless_aligned({"X": X, "y": y, "sample_weight": sample_weight})
-        return super().score(X, as_numpy_backed(y), as_numpy_backed(sample_weight))  # type: ignore[misc]
-
-
-class ShrinkageRegressor(_AlignedScore, RegressorMixin, _Shrinkage):
-    """A sparse Bayesian model of a continuous outcome or of counts, for scikit-learn.
+class ShrinkageRegressor(RegressorMixin, _Shrinkage):
+    """A sparse Bayesian model of a continuous outcome, counts or survival times, for scikit-learn.
 
     Args:
         model: "linear", "mlp" or a Flax NNX module; by default "linear".
-        likelihood: any but those for classes; "auto" is "normal".
+        likelihood: any but those for classes; "auto" is "normal", or "cox" with events, or
+            "binomial" with trials.
         prior: by default "regularized-horseshoe", or "ard" for a network.
         method: the inference method; "auto" chooses one.
-        formula: the terms to use; by default every column.
+        formula: the terms to use, such as "a + s(b) + (1 | g)"; by default every column.
+        column_groups: columns that share one local scale, as {"name": ["a", "b"], ...}.
         unshrunk: predictors that get the intercept's wide prior.
         standardize: whether the prior's scales refer to standardized data.
         missing: for a missing value in X: "impute", "drop" or "error".
@@ -191,40 +189,88 @@ class ShrinkageRegressor(_AlignedScore, RegressorMixin, _Shrinkage):
         3, R² = 0.9
     """
 
-    def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Column,
+        sample_weight: Column | None = None,
+        *,
+        events: Column | None = None,
+        trials: Column | int | None = None,
+    ) -> Self:
         """Fit the posterior, and return this estimator.
 
         Args:
             X: the predictors, a row per sample.
             y: the outcome.
             sample_weight: multiplies each row's log likelihood.
+            events: for survival times: 1 where y was observed, and 0 where it is right-censored.
+            trials: for successes out of a known number of trials.
         """
-        likelihood = "normal" if is_auto(self.likelihood) else self.likelihood
-        return self._fit(X, self._labels(X, y, sample_weight), sample_weight, likelihood)
+        others = response_of(events=events, trials=trials)
+        auto = "cox" if "events" in others else "binomial" if others else "normal"
+        likelihood = auto if is_auto(self.likelihood) else self.likelihood
+        return self._fit(X, self._labels(X, y, sample_weight), sample_weight, likelihood, **others)
 
     def predict(
-        self, X: Table, return_std: bool = False
+        self, X: Table, return_std: bool = False, *, trials: Column | int | None = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """The posterior predictive mean.
+        """The posterior predictive mean, or the median of a survival time.
 
         Args:
             X: the predictors, as in `fit`.
             return_std: whether to return the predictive sd too, which includes the noise.
+            trials: of a binomial fit. By default one.
         """
-        table = self._predict(X)
+        table = self._predict(X, trials=trials)
+        if "median" in table:
+            if return_std:
+                raise InputError("A survival time is predicted with no sd. See fit_.predict.")
+            return table["median"].to_numpy(copy=True)
         mean, sd = (table[name].to_numpy(copy=True) for name in ("mean", "sd"))
         return (mean, sd) if return_std else mean
 
+    def score(
+        self,
+        X: Table,
+        y: Column,
+        sample_weight: Column | None = None,
+        *,
+        events: Column | None = None,
+        trials: Column | int | None = None,
+    ) -> float:
+        """R², or for survival times the concordance index.
 
-class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
+        Args:
+            X: the predictors, as in `fit`.
+            y: their outcomes.
+            sample_weight: how much each row counts toward R².
+            events: if the fit had them.
+            trials: likewise.
+        """
+        check_is_fitted(self)
+        likelihood = result_of(self.fit_).setup.likelihood
+        likelihood.require_columns(response_of(y=y, events=events, trials=trials))
+        if events is not None:
+            if sample_weight is not None:
+                raise InputError("The concordance index takes no sample_weight.")
+            return self.fit_.concordance(self._table(X), y, events=events)
+        warn_unless_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+        weights = as_numpy_backed(sample_weight)
+        return r2_score(as_numpy_backed(y), self.predict(X, trials=trials), sample_weight=weights)
+
+
+class ShrinkageClassifier(ClassifierMixin, _Shrinkage):
     """A sparse Bayesian model of classes, for scikit-learn.
 
     Args:
         model: "linear", "mlp" or a Flax NNX module; by default "linear".
-        likelihood: "auto" is "bernoulli" for two classes, and otherwise "categorical".
+        likelihood: "auto" is "bernoulli" for two classes, and otherwise "categorical". Ordered
+            classes can have "ordinal".
         prior: by default "regularized-horseshoe", or "ard" for a network.
         method: the inference method; "auto" chooses one.
-        formula: the terms to use; by default every column.
+        formula: the terms to use, such as "a + s(b) + (1 | g)"; by default every column.
+        column_groups: columns that share one local scale, as {"name": ["a", "b"], ...}.
         unshrunk: predictors that get the intercept's wide prior.
         standardize: whether the prior's scales refer to standardized data.
         missing: for a missing value in X: "impute", "drop" or "error".
@@ -252,6 +298,7 @@ class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
             y: the outcome.
             sample_weight: multiplies each row's log likelihood.
         """
+        likelihood = _with_order(self.likelihood, y)
         y = self._labels(X, y, sample_weight)
         with np.errstate(invalid="ignore"):
             check_classification_targets(y)
@@ -259,7 +306,7 @@ class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
         if len(self.classes_) == 1:
             raise InputError("A classifier cannot learn from one class.")
         auto = "bernoulli" if len(self.classes_) == 2 else "categorical"
-        return self._fit(X, y, sample_weight, auto if is_auto(self.likelihood) else self.likelihood)
+        return self._fit(X, y, sample_weight, auto if is_auto(likelihood) else likelihood)
 
     def predict_proba(self, X: Table) -> np.ndarray:
         """The posterior predictive probabilities, with a column for each of `classes_`.
@@ -277,6 +324,26 @@ class ShrinkageClassifier(_AlignedScore, ClassifierMixin, _Shrinkage):
         """
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: Table, y: Column, sample_weight: Column | None = None) -> float:
+        """The accuracy.
+
+        Args:
+            X: the predictors, as in `fit`.
+            y: their outcomes.
+            sample_weight: how much each row counts.
+        """
+        warn_unless_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+        return super().score(X, as_numpy_backed(y), as_numpy_backed(sample_weight))
+
+
+def _with_order(likelihood: Any, y: Any) -> Any:
+    """With the levels of an ordered category, which scikit-learn's checks of y would lose."""
+    dtype = getattr(as_numpy_backed(y), "dtype", None)
+    is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    if is_auto(likelihood) or LIKELIHOODS.resolve(likelihood) != OrdinalLikelihood():
+        return likelihood
+    return OrdinalLikelihood(levels=tuple(dtype.categories)) if dtype and is_ordered else likelihood
 
 
 def _arrange(table: pd.DataFrame, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

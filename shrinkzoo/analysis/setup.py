@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
+from shrinkzoo.models.group_effects import GroupEffects
 from shrinkzoo.models.layout import Layout, Units
 from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
 from shrinkzoo.models.priors import BUILT_IN_PRIORS, PRIORS, RESERVED_NAMES, Prior
@@ -57,6 +59,7 @@ class Origin:
 
     bag_column: str | None = None
     offset_column: str | None = None  # that which --offset named; a Series keeps its name under log
+    response_columns: dict[str, str] = field(default_factory=dict)  # by --event and --trials
     reading: dict[str, Any] | None = None  # "gaps", "category" and "decimal"
 
 
@@ -79,6 +82,13 @@ class Setup:
     updates: int = 0  # how often it has learned from more rows
     unseen: list[str] = field(default_factory=list)  # columns in which those had new values
     origin: Origin = Origin()
+    group_terms: dict[str, GroupTerm] = field(default_factory=dict)  # by their arrays' names
+    column_groups: dict[str, list[str]] = field(default_factory=dict)  # inputs that share a scale
+
+    @property
+    def group_columns(self) -> list[str]:
+        """Those of the table that the group-level terms read."""
+        return [name for term in self.group_terms.values() for name in term.columns]
 
     @property
     def output_labels(self) -> list[Label | None]:
@@ -87,7 +97,34 @@ class Setup:
     @property
     def layout(self) -> Layout:
         names = self.features.names
-        return Layout(len(names), len(self.output_labels), tuple(map(names.index, self.unshrunk)))
+        return Layout(
+            num_inputs=len(names),
+            num_outputs=len(self.output_labels),
+            unshrunk=tuple(map(names.index, self.unshrunk)),
+            ranking=self._ranking(),
+            smooths=tuple(smooth.basis for smooth in self.features.smooths),
+            group_terms=tuple(
+                GroupEffects(name, len(term.levels), len(term.effects), term.correlated)
+                for name, term in self.group_terms.items()
+            ),
+        )
+
+    def scale_owners(self, per_term: bool) -> np.ndarray:
+        """For each input, the first of those that share its scale, as a smooth's basis does."""
+        terms = self.features.terms
+        owners = np.searchsorted(terms, terms) if per_term else np.arange(len(terms))
+        for smooth in self.features.smooths:
+            owners[list(smooth.basis)] = smooth.basis[0]
+        places = {name: place for place, name in enumerate(self.features.names)}
+        for names in filter(None, self.column_groups.values()):
+            owners[[places[name] for name in names]] = places[names[0]]
+        return owners
+
+    def _ranking(self) -> tuple[int, ...]:
+        if not self.column_groups:
+            return ()
+        order = np.argsort(self.scale_owners(per_term=False), kind="stable")
+        return tuple(order[~np.isin(self.features.names, self.unshrunk)[order]].tolist())
 
     @property
     def units(self) -> Units:

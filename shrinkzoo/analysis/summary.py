@@ -1,5 +1,6 @@
 """The quantities by which a fit is shown, diagnosed and compared."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -7,22 +8,26 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis import group_effects
 from shrinkzoo.analysis.predict.explanation import relevance
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.design.categories import level_order
+from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Quantities
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.packed import PackedDraws, by_column
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.memory import blocks
 
 _WATCHED_ROWS = 30
 
 
 class Estimands(NamedTuple):
-    """The coefficients, or else a network's predictions; then the likelihood's parameters."""
+    """The coefficients, or else a network's predictions; group-level sds; the likelihood's rows."""
 
     names: list[str]
     draws: np.ndarray  # (chain, draw, estimand)
@@ -41,9 +46,11 @@ class Estimands(NamedTuple):
 
 
 def watch(draws: Arrays, setup: Setup, rows: Rows) -> Quantities:
-    """The estimands, and then the prior's global variables."""
+    """The estimands, what they leave out of the model, and then the prior's global variables."""
     parts = _estimands(draws, setup, rows)
+    parts += [_part(*each) for each in _unshown(draws, setup)]
     others = {*setup.model.arrays, *setup.likelihood.parameter_names, "local_scale"}
+    others |= group_effects.kept_names(setup)
     for name in sorted(draws.keys() - others):
         names = [f"the prior's {name.removeprefix('prior_')}"] * draws[name][0, 0].size
         parts.append(_part(names, draws[name]))
@@ -76,6 +83,25 @@ def summarize(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
     return pd.DataFrame(table, index=pd.Index(estimands.names, name="coefficient"))
 
 
+def summarize_groups(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
+    """A row per group-level term, level and effect."""
+    setup = result.setup
+    if not setup.group_terms:
+        raise InputError("This fit has no group-level terms. Add one to the formula, as (1 | g).")
+    labels = []
+    figures = []
+    for name, term in setup.group_terms.items():
+        order = level_order(term.levels)
+        effects = [effect + suffix for effect in term.effects for suffix in _suffixes(setup)]
+        labels += [(term.label, ":".join(term.levels[x]), y) for x in order for y in effects]
+        draws = result.draws[name].reshape(-1, len(order), len(effects))
+        for part in blocks(len(order), len(draws) * len(effects)):
+            block = draws[:, order[part]].reshape(len(draws), -1).astype(float)
+            figures.append(_describe(block, prob)[:4].T)
+    index = pd.MultiIndex.from_tuples(labels, names=["group", "level", "term"])
+    return pd.DataFrame(np.concatenate(figures), index, ["mean", "sd", "lower", "upper"])
+
+
 def summary_inputs(result: FitResult) -> list[str | None]:
     """For each row of the summary, the input that it is about."""
     if not result.setup.has_coefficients:
@@ -100,14 +126,56 @@ def _describe(draws: np.ndarray, prob: float) -> np.ndarray:
 
 def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:
     parts = _coefficients(draws, setup) or [_predictions(draws, setup, rows)]
-    learned = [name for name in setup.likelihood.parameter_names if name in draws]
-    return parts + [_part([_own_name(name, setup)], draws[name]) for name in learned]
+    if setup.features.smooths:
+        parts[0] = _with_smooths_whole(parts[0], setup, rows)
+    named = [
+        *group_effects.sds_and_correlations(draws, setup),
+        *likelihood_rows(draws, setup).items(),
+    ]
+    return parts + [_part([_own_name(name, setup)], values) for name, values in named]
+
+
+def likelihood_rows(draws: Arrays, setup: Setup) -> Arrays:
+    learned = {name: draws[name] for name in setup.likelihood.parameter_names if name in draws}
+    return setup.likelihood.estimands(learned, draws.get("intercept"))
+
+
+def _unshown(draws: Arrays, setup: Setup) -> Iterator[tuple[list[str], np.ndarray]]:
+    for smooth in setup.features.smooths:
+        basis = draws["weight"][:, :, smooth.basis]
+        yield [f"s({smooth.of})"] * basis[0, 0].size, basis
+    yield from group_effects.watched(draws, setup)
+    if setup.likelihood.absorbs_intercept:
+        for name in (*setup.likelihood.parameter_names, "intercept"):
+            if name in draws:
+                yield [f"the {name.replace('_', ' ')}"] * draws[name][0, 0].size, draws[name]
+
+
+def _with_smooths_whole(slopes: Estimands, setup: Setup, rows: Rows) -> Estimands:
+    """A smooth's basis becomes one row: the sd, over the training rows, of the curve less its line."""
+    suffixes = _suffixes(setup)
+    names = np.array(slopes.names, object).reshape(-1, len(suffixes))
+    inputs = np.array(slopes.inputs, object).reshape(names.shape)
+    draws = np.array(slopes.draws).reshape(*slopes.draws.shape[:2], *names.shape)
+    is_shown = np.ones(len(names), bool)
+    weights = rows.weights * setup.likelihood.multiplicity(rows.response)
+    for of, _, basis in setup.features.smooths:
+        covariance = np.atleast_2d(np.cov(rows.inputs.columns(basis).T, aweights=weights, ddof=0))
+        own = draws[:, :, basis]
+        draws[:, :, basis[0]] = np.sqrt(np.sum(own * (covariance @ own), axis=2).clip(0))
+        names[basis[0]] = [_own_name(f"sd(s({of}))", setup) + suffix for suffix in suffixes]
+        inputs[basis[0]] = of
+        is_shown[list(basis[1:])] = False
+    shown = _part(list(names[is_shown].flat), draws[:, :, is_shown])
+    return shown._replace(inputs=list(inputs[is_shown].flat))
 
 
 def _coefficients(draws: Arrays, setup: Setup) -> list[Estimands]:
     parts = []
     suffixes = _suffixes(setup)
     for term in setup.model.terms:
+        if term.name == setup.model.output_bias and setup.likelihood.absorbs_intercept:
+            continue
         names = []
         inputs: list[str | None] = []
         for coefficient in term.coefficients(setup.features.names):

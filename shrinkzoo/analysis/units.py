@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkzoo.analysis import group_effects
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw
@@ -23,8 +24,9 @@ _RESERVED = (
 
 
 def to_user_units(draws: Draw, setup: Setup) -> Arrays:
-    weights = {name: on_host(array) for name, array in draws.weights.items()}
+    weights = {x: on_host(array) for x, array in draws.weights.items() if x not in draws.roots}
     kept = setup.model.to_user_units(weights, setup.units)
+    kept |= group_effects.to_user_units(draws, setup)
     if draws.local_scales and setup.has_coefficients:
         kept["local_scale"] = _local_scale(draws, setup).reshape(*kept["weight"].shape)
     for name, array in draws.parameters.items():
@@ -47,14 +49,15 @@ def _local_scale(draws: Draw, setup: Setup) -> Any:
     chains, count, *shape = draws.weights["weight"].shape
     given = on_host(draws.local_scales["weight"])
     given = given.reshape(chains * count, *given.shape[2:])
-    if isinstance(given, PackedDraws) and list(given.shape[1:]) == shape:
+    layout = setup.layout
+    if isinstance(given, PackedDraws) and list(given.shape[1:]) == shape and not layout.ranking:
         return given
     wide = np.isin(setup.features.names, setup.unshrunk)
     scale = np.broadcast_to(draws.shared.get("scale", setup.prior.fixed_scale), (chains, count))
 
     def completed(part: slice, shrunk: np.ndarray) -> np.ndarray:
         local = np.empty((len(shrunk), *shape))
-        local[:, ~wide] = shrunk
+        local[:, layout.shrunk] = shrunk
         local[:, wide] = np.array(setup.wide_scales)[:, None] / scale.reshape(-1, 1, 1)[part]
         return local
 

@@ -63,6 +63,7 @@ def compare(
     likelihood_weight: Annotated[float, typer.Option(help="Tempers the whole likelihood.")] = 1.0,
     test: options.Test = None,
     folds: options.Folds = None,
+    fold_groups: options.FoldGroups = None,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     device: options.Device = None,
@@ -72,10 +73,11 @@ def compare(
     """Fit every prior with every method, and write a report."""
     from shrinkzoo.cli import comparing
     from shrinkzoo.cli.task import Task
+    from shrinkzoo.workflow.refit import Folds
 
     task = Task(data, target, modelling, reading, likelihood_weight, seed, device)
     methods = method or ["nuts", "svi", "vadam"]
-    comparing.compare(task, prior, methods, out, test, folds, jobs, progress)
+    comparing.compare(task, prior, methods, out, test, Folds(folds, fold_groups), jobs, progress)
 
 
 @app.command()
@@ -116,11 +118,14 @@ def summary(
     fit: options.Saved,
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
     prob: options.Prob = 0.9,
+    groups: Annotated[
+        bool, typer.Option("--groups", help="Print each group's effects instead.")
+    ] = False,
 ) -> None:
     """Print a saved fit's coefficients, or the relevance of a network's inputs."""
     from shrinkzoo.cli import commands
 
-    commands.summary(fit, format, prob)
+    commands.summary(fit, format, prob, groups)
 
 
 @app.command()
@@ -136,6 +141,13 @@ def predict(
     offset: Annotated[
         str | None, typer.Option(help="The column of offsets, if it has a new name.")
     ] = None,
+    trials: Annotated[
+        str | None, typer.Option(help="The column of trials, for a binomial fit. By default one.")
+    ] = None,
+    time: Annotated[
+        list[float] | None,
+        typer.Option(help="Add the probability of surviving beyond this time. Repeatable."),
+    ] = None,
     prob: options.Prob = 0.9,
     kind: Annotated[
         str, typer.Option(help="observation, or mean to leave out the noise.")
@@ -147,7 +159,8 @@ def predict(
     from shrinkzoo.cli import commands
     from shrinkzoo.cli.table import Roles
 
-    commands.predict(fit, data, reading, Roles(bag=bag, offset=offset), out, prob, kind, device)
+    roles = Roles(bag=bag, offset=offset, trials=trials)
+    commands.predict(fit, data, reading, roles, out, prob, kind, time or [], device)
 
 
 @app.command()
@@ -179,6 +192,8 @@ def update(
     bag: options.Bag = None,
     weights: options.Weights = None,
     offset: options.Offset = None,
+    event: options.Event = None,
+    trials: options.Trials = None,
     refit: Annotated[
         bool, typer.Option("--refit", help="Fit them together with the rows that the fit holds.")
     ] = False,
@@ -189,7 +204,8 @@ def update(
     from shrinkzoo.cli import commands
     from shrinkzoo.cli.table import Roles
 
-    commands.update(fit, data, reading, Roles(target, bag, weights, offset), out, refit, progress)
+    roles = Roles(target, bag, weights, offset, event, trials)
+    commands.update(fit, data, reading, roles, out, refit, progress)
 
 
 @app.command()
@@ -212,15 +228,20 @@ def report(
     target: Annotated[str | None, typer.Option(help="The outcome's column in --test.")] = None,
     bag: options.Bag = None,
     offset: options.Offset = None,
+    event: options.Event = None,
+    trials: options.Trials = None,
     folds: options.Folds = None,
+    fold_groups: options.FoldGroups = None,
     jobs: options.Jobs = None,
     reading: options.Reading,
 ) -> None:
     """Compare saved fits, and write a report."""
     from shrinkzoo.cli import comparing
     from shrinkzoo.cli.table import Roles
+    from shrinkzoo.workflow.refit import Folds
 
-    comparing.report(fits, out, test, reading, Roles(target, bag, offset=offset), folds, jobs)
+    roles = Roles(target, bag, offset=offset, events=event, trials=trials)
+    comparing.report(fits, out, test, reading, roles, Folds(folds, fold_groups), jobs)
 
 
 @app.command()

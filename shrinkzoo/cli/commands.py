@@ -90,9 +90,9 @@ def export(path: Path, out: Path) -> None:
     notify(f"Wrote {out}.")
 
 
-def summary(path: Path, style: str, prob: float) -> None:
+def summary(path: Path, style: str, prob: float, groups: bool) -> None:
     saved = load(path)
-    table = saved.summary(prob)
+    table = saved.group_effects(prob) if groups else saved.summary(prob)
     for notice in saved.notices:
         notify(notice)
     if style == "csv":
@@ -113,6 +113,7 @@ def predict(
     out: Path | None,
     prob: float,
     kind: str,
+    times: list[float],
     device: str | None,
 ) -> None:
     if out is not None:
@@ -121,6 +122,9 @@ def predict(
     given = _new_rows(data, reading, roles, result_of(saved))
     with computing_on(device):
         predicted = tables.predict([result_of(saved)], given, prob, kind)
+        if times:
+            chances = tables.survival(result_of(saved), given, times)
+            predicted = predicted.join(chances.rename(columns="survival({:g})".format))
     if out is None:
         sys.stdout.write(to_csv(predicted, index=given.bags is not None))
     else:
@@ -131,7 +135,7 @@ def predict(
 
 def _format_summary(table: pd.DataFrame) -> str:
     formats = {"r_hat": "{:.3f}".format, "ess": "{:.0f}".format, "inclusion": "{:.2f}".format}
-    return table.rename_axis(None).to_string(
+    return table.rename_axis([None] * table.index.nlevels).to_string(
         formatters=formats, float_format="{:.4g}".format, na_rep="-"
     )
 

@@ -29,7 +29,7 @@ from shrinkzoo.workflow.fit import Fit, load, result_of
 from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.memory_estimate import count_side_by_side
 from shrinkzoo.workflow.problem import Problem, announce, prior_for
-from shrinkzoo.workflow.refit import check_folds
+from shrinkzoo.workflow.refit import Folds
 
 _netcdf_lock = threading.Lock()  # xarray's reading and writing are not safe in threads
 _OUTPUTS = "report.html", "comparison.csv"
@@ -53,7 +53,7 @@ def compare(
     methods: list[str],
     out: Path,
     test: str | None,
-    folds: int | None,
+    folds: Folds,
     n_jobs: int | None,
     progress: bool | None,
 ) -> None:
@@ -66,8 +66,7 @@ def compare(
     if test is not None:
         held_out = read_new_rows(test, task.dialect, task.roles._replace(weights=None), first.setup)
         encode_to_score(first.setup, first.rows, held_out)  # refuses them before the fits
-    if folds is not None:
-        check_folds(first.rows, folds)
+    folds.codes([(first.setup, first.rows)])  # and bad folds
     announce(job.problem for job in jobs.values())
     for label, reason in failures.items():
         notify(f"Left out {label}. {reason}")
@@ -87,12 +86,12 @@ def compare(
         _report(results, failures, out, held_out, folds, n_jobs, progress)
 
 
-def _prepare_report(result: FitResult, label: str, folds: int | None) -> None:
+def _prepare_report(result: FitResult, label: str, folds: Folds) -> None:
     """The work on this fit alone, and Matplotlib's import, are done while later fits compile."""
     from shrinkzoo.analysis.report.gallery import draw_alone
 
     draw_alone(result, label)
-    if folds is None:
+    if folds.count is None:
         leave_one_out(result)
 
 
@@ -163,7 +162,7 @@ def report(
     test: str | None,
     reading: Reading,
     roles: Roles,
-    folds: int | None,
+    folds: Folds,
     n_jobs: int | None,
 ) -> None:
     dialect = dialect_of(reading, roles)
@@ -183,7 +182,7 @@ def _report(
     failures: dict[str, str],
     out: Path,
     held_out: Observations | None,
-    folds: int | None,
+    folds: Folds,
     n_jobs: int | None,
     progress: bool | None,
 ) -> None:

@@ -22,6 +22,13 @@ Weights = Annotated[str | None, Option(help="The column that holds row weights."
 Offset = Annotated[
     str | None, Option(help="The column to add to the linear predictor, such as a log exposure.")
 ]
+Event = Annotated[
+    str | None, Option(help="The column that is 1 for an observed time, and 0 for a censored one.")
+]
+Trials = Annotated[str | None, Option(help="The column that holds the number of trials.")]
+FoldGroups = Annotated[
+    str | None, Option(help="A grouping factor of the formula, whose groups --folds keeps whole.")
+]
 Test = Annotated[str | None, Option(help="Held-out rows, for the frontier and calibration.")]
 Folds = Annotated[
     int | None, Option(help="Rank by this many refits, where leave-one-out is unreliable.")
@@ -65,7 +72,9 @@ class Modelling:
     category: Annotated[
         list[str] | None, Option(help="A column of codes to take as categories. Repeatable.")
     ] = None
-    formula: Annotated[str | None, Option(help="The terms, such as 'a * b + poly(c, 2)'.")] = None
+    formula: Annotated[str | None, Option(help="The terms, such as 'a * b + s(c) + (1 | g)'.")] = (
+        None
+    )
     missing: Annotated[
         str, Option(help="For a missing value in a predictor: impute, drop or error.")
     ] = "impute"
@@ -74,6 +83,11 @@ class Modelling:
     )
     weights: Weights = None
     offset: Offset = None
+    event: Event = None
+    trials: Trials = None
+    column_group: Annotated[
+        list[str] | None, Option(help="Columns that share a scale, as name=a,b,c. Repeatable.")
+    ] = None
     standardize: Annotated[bool, Option(help="State the prior's scales in standardized units.")] = (
         True
     )

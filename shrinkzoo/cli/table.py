@@ -10,7 +10,7 @@ from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.cli.options import Reading
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.reading import read
-from shrinkzoo.data.observations import Observations
+from shrinkzoo.data.observations import Observations, response_of
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.progress import notify
 
@@ -22,15 +22,24 @@ class Roles(NamedTuple):
     bag: str | None = None
     weights: str | None = None
     offset: str | None = None
+    events: str | None = None
+    trials: str | None = None
+
+    @property
+    def response_columns(self) -> dict[str, str]:
+        """Besides the outcome's."""
+        return response_of(events=self.events, trials=self.trials)
 
     def or_as_in(self, *setups: Setup) -> "Roles":
-        """Those that are left out are as these fits had them."""
+        """Those that are left out are as these fits had them. Events and trials go with a target."""
         roles = self
         for setup in setups:
             roles = roles._replace(
                 bag=roles.bag or setup.origin.bag_column,
                 offset=roles.offset or setup.origin.offset_column,
             )
+            if roles.target:
+                roles = roles._replace(**setup.origin.response_columns | roles.response_columns)
         return roles
 
 
@@ -90,8 +99,10 @@ class NamedTable(NamedTuple):
         return found
 
     def observations(self, X: pd.DataFrame, roles: Roles) -> Observations:
-        y, bags, weights, offset = (None if x is None else self.frame[self.name(x)] for x in roles)
-        return Observations(X, {} if y is None else {"y": y}, bags, weights, offset)
+        columns = (None if x is None else self.frame[self.name(x)] for x in roles)
+        y, bags, weights, offset, events, trials = columns
+        response = ({} if y is None else {"y": y}) | response_of(events=events, trials=trials)
+        return Observations(X, response, bags, weights, offset)
 
     def with_zeros_for(self, setups: tuple[Setup, ...]) -> "NamedTable":
         """A libsvm file has no column for an index that none of its rows uses."""
@@ -110,6 +121,7 @@ class NamedTable(NamedTuple):
         if not self.named and len(columns) == self.frame.shape[1]:
             return self.frame.set_axis(columns, axis=1)
         known = {name for setup in setups for name in setup.features.columns}
-        absent = {x for setup in setups for x in setup.features.recipe.columns} - set(self.frame)
+        needed = ((*setup.features.recipe.columns, *setup.group_columns) for setup in setups)
+        absent = {name for names in needed for name in names} - set(self.frame)
         found = {self.find(name): name for name in absent}
         return self.frame.rename(columns={x: found[x] for x in found if x and x not in known})

@@ -27,7 +27,8 @@ class Task:
 
     @property
     def roles(self) -> Roles:
-        return Roles(self.target, self.modelling.bag, self.modelling.weights, self.modelling.offset)
+        own = self.modelling
+        return Roles(self.target, own.bag, own.weights, own.offset, own.event, own.trials)
 
     @property
     def dialect(self) -> Dialect:
@@ -41,13 +42,20 @@ class Task:
             "likelihood": modelling.likelihood,
             "prior": prior,
             "formula": modelling.formula,
+            "column_groups": _column_groups(modelling.column_group or []),
             "standardize": modelling.standardize,
             "missing": modelling.missing,
             "likelihood_weight": self.likelihood_weight,
         }
         streamer = None if method is None else self._streamer()
         if streamer and streamer.streams(method):
-            problem = streamer.pose(method, unshrunk=modelling.unshrunk or (), **options)
+            problem = streamer.pose(
+                method,
+                None,
+                self.roles.response_columns,
+                unshrunk=modelling.unshrunk or (),
+                **options,
+            )
             reading = None
         else:
             if streamer:
@@ -58,7 +66,12 @@ class Task:
                 "category": modelling.category or [],
                 "decimal": self._table.decimal,
             }
-        origin = replace(problem.setup.origin, offset_column=modelling.offset, reading=reading)
+        origin = replace(
+            problem.setup.origin,
+            offset_column=modelling.offset,
+            response_columns=self.roles.response_columns,
+            reading=reading,
+        )
         return problem.changed(origin=origin)
 
     def forget_table(self) -> None:
@@ -92,3 +105,13 @@ class Task:
         with suppress(InputError):
             return Streamer(Parquet(self.data, *columns))
         return None
+
+
+def _column_groups(texts: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        name, _, columns = text.partition("=")
+        if not columns:
+            raise InputError(f"--column-group takes a name and columns, as name=a,b; not {text!r}.")
+        groups.setdefault(name, []).extend(column.strip() for column in columns.split(","))
+    return groups

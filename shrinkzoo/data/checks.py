@@ -187,6 +187,22 @@ def as_counts(column: pd.Series, name: str) -> np.ndarray:
     return numbers
 
 
+def as_events(column: pd.Series) -> np.ndarray:
+    """1 for an observed event and 0 for a censored time. Truth values will do."""
+    meaning = "events must be 1 for an observed event and 0 for a censored time"
+    try:
+        codes = as_numbers(column, "events")
+    except InputError as error:
+        raise InputError(f"{meaning}, but {error}") from None
+    others = np.setdiff1d(codes, [0, 1])
+    if not len(others):
+        return codes.copy()
+    advice = "Recode them. With competing causes, 1 is the cause of interest."
+    if np.isin(codes, [1, 2]).all():
+        advice = "If 1 is censored and 2 is an event, as in R's survival data, subtract 1."
+    raise InputError(f"{meaning}, but holds {listing(f'{x:g}' for x in others)}. {advice}")
+
+
 def refuse(bad: np.ndarray, rows: pd.Index, problem: str) -> None:
     """Raise an InputError that counts the `bad` rows and names the first, if there are any."""
     if bad.any():

@@ -28,6 +28,11 @@ type Table = pd.DataFrame | np.ndarray | Frame | Shaped | Sequence[Any]
 type Column = pd.Series | np.ndarray | Shaped | Sequence[Any]
 
 
+def response_of(**columns: Any) -> dict[str, Any]:
+    """Those that were given, by the likelihoods' names for them. y is kept even if it is None."""
+    return {name: x for name, x in columns.items() if x is not None or name == "y"}
+
+
 @dataclass(frozen=True)
 class Observations:
     """They are bundled where they enter the package, and checked where they are encoded."""

@@ -1,5 +1,7 @@
 """A user's training rows, checked and lined up."""
 
+import re
+from numbers import Real
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 
 from shrinkzoo.choices import among
 from shrinkzoo.data.bags import Grouping
-from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps
+from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps, refuse
 from shrinkzoo.data.design.column_types import Survey, survey
 from shrinkzoo.data.design.terms import count_missing
 from shrinkzoo.data.observations import Observations
@@ -33,7 +35,9 @@ class Sample(NamedTuple):
         response = response_columns(given, len(table), grouping)
         ids = grouping.copies_in(table) if grouping else []  # they often give the outcome away
         notices = [f"Set aside {name!r}, which holds the bag ids." for name in ids]
-        others = table.drop(columns=ids)
+        copies = [] if grouping else _copies_of_events(table, response, formula)
+        notices += [f"Set aside {name!r}, which holds the events." for name in copies]
+        others = table.drop(columns=ids + copies)
 
         keep = has_response(response)
         if not keep.all():
@@ -42,8 +46,9 @@ class Sample(NamedTuple):
             )
         found = survey(others if keep.all() else others[keep], formula, response["y"].name)
         notices += found.notices
+        keep = _with_groups(others, found, keep, missing == "error", notices)
         if missing == "drop":
-            keep = _complete(others, list(found.kinds), keep, grouping, notices)
+            keep = _complete(others, _used_columns(others, found), keep, grouping, notices)
 
         weights = as_row_weights(given.weights, given.X, keep)
         offset = as_offset(given.offset, given.X, keep)
@@ -73,19 +78,27 @@ class Sample(NamedTuple):
             grouping=grouping,
         )
 
-    @property
-    def table_weights(self) -> np.ndarray:
-        return np.repeat(self.weights, self.grouping.sizes) if self.grouping else self.weights
+    def table_weights(self, multiplicity: np.ndarray | float) -> np.ndarray:
+        """Given how many observations each row or bag stands for."""
+        weights = self.weights * multiplicity
+        if not weights.any():
+            raise InputError("There is nothing to fit: no row has any trials.")
+        return np.repeat(weights, self.grouping.sizes) if self.grouping else weights
 
 
 def response_columns(
     given: Observations, num_rows: int, grouping: Grouping | None
 ) -> dict[str, pd.Series]:
     """With a value, or a missing one, for each row of X."""
-    columns = {
-        name: as_column(values, name, given.X, num_rows, allow_missing=True)
-        for name, values in given.response.items()
-    }
+    columns = {}
+    for name, values in given.response.items():
+        if name != "y" and isinstance(values, str):
+            raise InputError(
+                f"{name} must hold a number for each row, as in {name}=frame[{values!r}]."
+            )
+        is_one_for_all = name != "y" and isinstance(values, Real)
+        values = np.full(num_rows, values) if is_one_for_all else values
+        columns[name] = as_column(values, name, given.X, num_rows, allow_missing=True)
     return {name: grouping.filled(x) for name, x in columns.items()} if grouping else columns
 
 
@@ -99,6 +112,41 @@ def has_response(columns: dict[str, pd.Series]) -> np.ndarray:
 
 def numbers_per_bag(grouping: Grouping, values: np.ndarray, name: str) -> np.ndarray:
     return grouping.per_bag(pd.Series(values), name).to_numpy()
+
+
+def _copies_of_events(
+    table: pd.DataFrame, response: dict[str, pd.Series], formula: str | None
+) -> list[str]:
+    """The column that the events were taken from, if it would be a predictor by default."""
+    name = str(response["events"].name) if "events" in response else None
+    if name not in table or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(formula or "")):
+        return []
+    return (
+        [name] if table[name].set_axis(response["events"].index).equals(response["events"]) else []
+    )
+
+
+def _used_columns(table: pd.DataFrame, found: Survey) -> list[str]:
+    """With those of any group-level slopes."""
+    bars = found.formula.bars if found.formula else []
+    slopes = (name for bar in bars for name in survey(table, bar.effects, others=False).kinds)
+    return list(dict.fromkeys([*found.kinds, *slopes]))
+
+
+def _with_groups(
+    table: pd.DataFrame, found: Survey, keep: np.ndarray, strict: bool, notices: list[str]
+) -> np.ndarray:
+    """Of the rows in `keep`, those whose groups are known. A group cannot be imputed."""
+    for name in found.formula.grouping_columns if found.formula else ():
+        lacking = find_gaps(table[[name]])[:, 0] & keep
+        if strict or lacking.sum() == keep.sum():
+            refuse(lacking, table.index, f"Column {name!r} has missing values")
+        if lacking.any():
+            notices.append(
+                f"Dropped the rows with no group in {name!r}: {lacking.sum():,} of {len(keep):,}."
+            )
+        keep = keep & ~lacking
+    return keep
 
 
 def _complete(

@@ -4,6 +4,7 @@ from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.inference.gaussian.exact import Exact
 from shrinkzoo.inference.mcmc.gibbs import Gibbs
+from shrinkzoo.inference.mcmc.gibbs.outer.reduction import needs_outer_step
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.models.joint import Target
@@ -24,7 +25,7 @@ def _choose(target: Target) -> tuple[Method, str]:
         return Exact(), "this posterior has a closed form"
     if not serves(Gibbs(), target):
         return Nuts(), "gibbs does not serve this likelihood and prior"
-    slow_for = target.likelihood.slow_augmentation(target.rows, has_free_moves=False)
+    slow_for = target.likelihood.slow_augmentation(target.rows, needs_outer_step(target))
     if slow_for and Gibbs().runs_in_numba(target):
         slow_for = target.likelihood.slow_augmentation(target.rows, has_free_moves=True)
     if slow_for:

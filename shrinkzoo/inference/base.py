@@ -106,11 +106,21 @@ class Method(Choice, ABC):
 
     variational: ClassVar[bool] = False
     takes_batches: ClassVar[bool] = False  # if so, rows can be streamed, and shared among devices
+    takes_hierarchies: ClassVar[bool] = False  # group-level terms and smooths
     design_copies: ClassVar[int] = 4  # that it makes of the design matrix, at its peak
     own_prior: ClassVar[str | None] = None  # stands in for the model's default
 
-    def validate(self, target: Target) -> None:
+    def require_served(self, target: Target) -> None:
         """Raise `InputError` if this method cannot serve the target. Computes nothing."""
+        if target.layout.is_hierarchical and not self.takes_hierarchies:
+            raise InputError(
+                f"{self.name} cannot learn the sd of a group-level term or a smooth. Use gibbs, "
+                "nuts, svi or vadam."
+            )
+        self.validate(target)
+
+    def validate(self, target: Target) -> None:
+        """Its own part of `require_served`."""
         if not (target.prior.proper or target.prior.flat or self.variational):
             raise InputError(
                 f"The {target.prior.name} prior has an improper posterior, which {self.name} "

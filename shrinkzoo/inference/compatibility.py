@@ -27,7 +27,7 @@ _LAYOUT = Layout(num_inputs=3, num_outputs=1)
 
 def serves(method: Method, target: Target) -> bool:
     try:
-        method.validate(target)
+        method.require_served(target)
     except InputError:
         return False
     return True

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from shrinkzoo.data.design.group_terms import Membership
+
 
 class Inputs(ABC):
     """Encoded predictors, centred and scaled. It is a pytree, on the host or on a device.
@@ -16,6 +18,8 @@ class Inputs(ABC):
     Its length and its indexing are by row of the outcome. Its matrix has a row per instance, which
     is the same thing unless the rows are bags.
     """
+
+    memberships: tuple[Membership, ...] = ()  # one for each group-level term
 
     @property
     @abstractmethod
@@ -80,6 +84,7 @@ class Design(Inputs):
 @dataclass(frozen=True)
 class DenseDesign(Design):
     values: Any  # (rows, inputs)
+    memberships: tuple[Membership, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -93,13 +98,13 @@ class DenseDesign(Design):
         return np.einsum("ri,ri,r...->i...", values, values, np.asarray(by_row))
 
     def take(self, rows: Any, capacity: int | None = None) -> Self:
-        return type(self)(self.values[rows])
+        return jax.tree.map(lambda array: array[rows], self)
 
     def blanked(self, counted: np.ndarray) -> Self:
-        return type(self)(np.where(counted[:, None], self.values, 0))
+        return jax.tree.map(lambda array: np.where(counted, array.T, 0).T, self)
 
     def joined(self, later: Self) -> Self:
-        return type(self)(np.concatenate([self.values, later.values]))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), self, later)
 
     def columns(self, places: Sequence[int] | np.ndarray) -> Any:
         return self.values[:, np.asarray(places, int)]

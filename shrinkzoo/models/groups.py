@@ -1,6 +1,7 @@
 """Inputs that count as one unit, such as the indicators of one categorical column."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -38,8 +39,13 @@ class Groups:
     def total(self, by_row: Array) -> Array:
         return jax.ops.segment_sum(by_row, self._members, len(self.sizes)) if self else by_row
 
-    def pool(self, values: Array) -> tuple[np.ndarray, Array]:
-        """How many of these (rows, outputs) values each group has, and their sum, as columns."""
+    def pool(self, values: Array, per: str = "unit") -> tuple[Any, Array]:
+        """How many of these (rows, outputs) values each group has, and their sum, as columns.
+
+        Under a scale `per` "weight", each output keeps its own.
+        """
+        if per == "weight":
+            return np.array(self.sizes)[:, None] if self else 1, self.total(values)
         counts = np.array(self.sizes or [1])[:, None] * values.shape[1]
         return counts, self.total(values.sum(1, keepdims=True))
 

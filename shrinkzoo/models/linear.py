@@ -6,9 +6,7 @@ from operator import add
 from typing import Any, Self
 
 import jax
-import numpy as np
 from jax import Array
-from scipy.linalg import helmert
 
 from shrinkzoo.errors import flag
 from shrinkzoo.models.arrays import Arrays, Shape, Tree
@@ -74,7 +72,7 @@ class Linear(Model):
         return _merged([term.wide_sds(layout, rows, size) for term in self.terms])
 
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
-        wide = {name: weights[name] @ _contrasts(layout) for name in self.wide_shapes(layout)}
+        wide = {name: weights[name] @ layout.contrasts for name in self.wide_shapes(layout)}
         return {term.name: term.assemble(weights | wide, layout) for term in self.terms}
 
     def apply(self, weights: Tree, inputs: Inputs) -> Array:
@@ -109,9 +107,3 @@ def _apply_draws(term: Term, draws: Any, design: Design) -> Array:
 
 def _merged[T](by_term: list[dict[str, T]]) -> dict[str, T]:
     return {name: value for blocks in by_term for name, value in blocks.items()}
-
-
-def _contrasts(layout: Layout) -> np.ndarray:
-    # A softmax ignores a shift common to all classes. Under a wide prior that shift would swamp
-    # every interval, so those blocks sum to zero over the classes. Predictions are unaffected.
-    return helmert(layout.num_outputs) if layout.num_outputs > 1 else np.ones((1, 1))

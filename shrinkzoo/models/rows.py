@@ -35,6 +35,11 @@ class Rows:
         """Among those that count."""
         return isinstance(self.inputs, Bags) and bool(self.weights[self.inputs.sizes == 0].any())
 
+    @property
+    def offsets(self) -> Any:
+        """Zeros if there is no offset."""
+        return np.zeros(len(self)) if self.offset is None else self.offset
+
     def with_offset(self, predictor: Any) -> Any:
         """For a predictor of shape (..., rows, outputs)."""
         if self.offset is None:

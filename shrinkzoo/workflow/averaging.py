@@ -7,7 +7,7 @@ import pandas as pd
 
 from shrinkzoo.analysis.predict import tables
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.workflow.fit import Kind
 
 _NEGLIGIBLE = 1e-6  # a weight
@@ -42,6 +42,7 @@ class Average:
         prob: float = 0.9,
         *,
         offset: Column | float | None = None,
+        trials: Column | int | None = None,
         kind: Kind = "observation",
     ) -> pd.DataFrame:
         """As `Fit.predict`, from the mixture.
@@ -51,13 +52,14 @@ class Average:
             bags: the id of each row's bag.
             prob: the probability of each interval.
             offset: for each row. It goes to the fits that were trained with one.
+            trials: of a binomial fit, for each row or for all. By default one.
             kind: "observation", or "mean" to leave out the noise.
 
         Examples:
             >>> sz.compare(fits).average().predict(X.head()).shape
             (5, 4)
         """
-        given = Observations(X, bags=bags, offset=offset)
+        given = Observations(X, response_of(trials=trials), bags, offset=offset)
         return tables.predict(self._results, given, prob, kind, self._shares)
 
     def log_density(
@@ -67,6 +69,8 @@ class Average:
         bags: Column | None = None,
         *,
         offset: Column | float | None = None,
+        events: Column | int | None = None,
+        trials: Column | int | None = None,
     ) -> np.ndarray:
         """As `Fit.log_density`, under the mixture.
 
@@ -75,12 +79,14 @@ class Average:
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row. It goes to the fits that were trained with one.
+            events: 1 or 0 for each row, if the fit is to survival times.
+            trials: for each row, if the fit is binomial.
 
         Examples:
             >>> sz.compare(fits).average().log_density(X.head(), y.head()).shape
             (5,)
         """
-        given = Observations(X, {"y": y}, bags, offset=offset)
+        given = Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset)
         return tables.log_density(self._results, given, self._shares)
 
     def __repr__(self) -> str:

@@ -15,14 +15,14 @@ from shrinkzoo.analysis.predict.new_rows import encode_held_out
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import among
 from shrinkzoo.data.io.writing import write_csv
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.files import PathLike, replacing, require_writable
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.workflow.averaging import Average
 from shrinkzoo.workflow.fit import Fit, result_of
-from shrinkzoo.workflow.refit import check_folds, cross_validate, recall
+from shrinkzoo.workflow.refit import Folds, cross_validate, recall
 from shrinkzoo.workflow.target import log_evidence
 
 
@@ -51,6 +51,8 @@ class Comparison:
         bags: Column | None = None,
         *,
         offset: Column | float | None = None,
+        events: Column | int | None = None,
+        trials: Column | int | None = None,
         by: Literal["auto", "evidence", "stacking"] = "auto",
     ) -> Average:
         """Model averaging: a mixture of the fits, which predicts.
@@ -61,6 +63,8 @@ class Comparison:
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row.
+            events: 1 or 0 for each row, if the fit is to survival times.
+            trials: for each row, if the fit is binomial.
             by: "evidence" weights the models by their posterior probabilities, and "stacking" gives
                 the weights that predict best. "auto" is by evidence if every fit has one that can
                 be compared, and no rows are given.
@@ -72,7 +76,9 @@ class Comparison:
         rule = among("by", by, ("auto", "evidence", "stacking"))
         items = self._assessments
         results = {item.label: item.result for item in items}
-        held_out = self._held_out(Observations(X, {"y": y}, bags, offset=offset))
+        held_out = self._held_out(
+            Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset)
+        )
         if rule == "auto":
             rule = "evidence" if _evidences_compare(items) and not held_out else "stacking"
         if rule == "stacking":
@@ -89,6 +95,8 @@ class Comparison:
         bags: Column | None = None,
         *,
         offset: Column | float | None = None,
+        events: Column | int | None = None,
+        trials: Column | int | None = None,
     ) -> Path:
         """Write report.html and comparison.csv.
 
@@ -98,6 +106,8 @@ class Comparison:
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row.
+            events: 1 or 0 for each row, if the fit is to survival times.
+            trials: for each row, if the fit is binomial.
 
         Returns:
             The path of the page.
@@ -110,7 +120,9 @@ class Comparison:
 
         page = require_writable(Path(folder, "report.html"))
         table = require_writable(Path(folder, "comparison.csv"))
-        held_out = self._held_out(Observations(X, {"y": y}, bags, offset=offset))
+        held_out = self._held_out(
+            Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset)
+        )
         text = render(self._assessments, self._failures, self.table, held_out)
         write_csv(self.table, table)
         with replacing(page) as temporary:
@@ -132,6 +144,7 @@ def compare(
     fits: Mapping[str, Fit],
     *,
     folds: int | None = None,
+    groups: str | Column | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Comparison:
@@ -141,6 +154,8 @@ def compare(
         fits: to the same rows of the outcome, as {"label": fit, ...}.
         folds: rank by K-fold cross-validation, refitting each this many times. By default it is by
             leave-one-out, which on wide data is often unreliable.
+        groups: makes each fold hold out whole groups, so that the score is for a new group. It is the
+            name of a grouping factor of any of the fits, or the group of each training row.
         n_jobs: how many refits to run at once, as in `fit_each`. Unless this or joblib's
             configuration says otherwise, a thread for each core, as far as memory allows.
         progress: as for `fit`.
@@ -159,15 +174,15 @@ def compare(
         if not isinstance(fit, Fit):
             raise InputError(f"{label!r} is a {type(fit).__name__}, not a fit.")
     results = {label: result_of(fit) for label, fit in labelled.items()}
-    return Comparison(assess_all(results, folds, n_jobs, progress), {})
+    return Comparison(assess_all(results, Folds(folds, groups), n_jobs, progress), {})
 
 
 def assess_all(
-    results: Results, folds: int | None, n_jobs: int | None, progress: bool | None
+    results: Results, folds: Folds, n_jobs: int | None, progress: bool | None
 ) -> list[Assessment]:
     first = next(iter(results))
     for label, result in results.items():
-        if not np.array_equal(_observed(result), _observed(results[first])):
+        if not _same_response(result, results[first]):
             raise InputError(
                 f"{label!r} and {first!r} were fitted to different rows of y, so they cannot be "
                 "compared. Fit them to the same rows, in the same order."
@@ -180,18 +195,24 @@ def assess_all(
     return assessments
 
 
+def _same_response(one: FitResult, other: FitResult) -> bool:
+    ours = one.rows.response
+    theirs = other.rows.response
+    others = (np.array_equal(ours[x], theirs[x]) for x in ours.keys() & theirs.keys() - {"y"})
+    return np.array_equal(_observed(one), _observed(other)) and all(others)
+
+
 def _observed(result: FitResult) -> np.ndarray:
     setup = result.setup
     return setup.likelihood.decode(result.rows.response["y"], setup.encoding).astype(object)
 
 
 def _validate(
-    results: Results, folds: int | None, n_jobs: int | None, progress: bool | None
+    results: Results, folds: Folds, n_jobs: int | None, progress: bool | None
 ) -> dict[str, Validation]:
-    if folds is None:
+    groups = folds.codes((result.setup, result.rows) for result in results.values())
+    if folds.count is None:
         return {label: leave_one_out(result) for label, result in results.items()}
-    for result in results.values():
-        folds = check_folds(result.rows, folds)
     whole = {label: x for label, x in results.items() if not x.provenance.pruning}
     choices = {label: recall(repr(label), result) for label, result in whole.items()}
     validations = {label: Validation.blank(result) for label, result in results.items()}
@@ -199,7 +220,7 @@ def _validate(
         with progress_bar(label, progress) as report:
             try:
                 validations[label] = cross_validate(
-                    whole[label], prior, method, folds, n_jobs, report
+                    whole[label], prior, method, int(folds.count), groups, n_jobs, report
                 )
             except InputError as error:
                 notify(f"{label} has no score, as a refit failed. {error}")

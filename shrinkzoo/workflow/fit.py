@@ -11,8 +11,8 @@ from shrinkzoo.analysis.predict import explanation, tables
 from shrinkzoo.analysis.pruning.pruner import Pruner, pruning_notices
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.analysis.summary import summarize
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.analysis.summary import summarize, summarize_groups
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import ConvergenceWarning, flag, positive, whole
 from shrinkzoo.runtime.files import PathLike
 from shrinkzoo.runtime.progress import notify
@@ -106,6 +106,23 @@ class Fit:
         """
         return summarize(self._result, positive("prob", prob, below=1))
 
+    def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
+        """The posterior of each group's departure from the population-level coefficients.
+
+        Args:
+            prob: the probability of each equal-tailed credible interval.
+
+        Returns:
+            `mean`, `sd`, `lower` and `upper`, indexed by `group`, `level` and `term`.
+
+        Examples:
+            >>> wards = X.assign(ward=np.arange(len(X)) % 6)
+            >>> fit = sz.fit(wards, y, formula="dose + age + (1 | ward)")
+            >>> fit.group_effects().index[0]
+            ('ward', '0', 'intercept')
+        """
+        return summarize_groups(self._result, positive("prob", prob, below=1))
+
     def predict(
         self,
         X: Table,
@@ -113,6 +130,7 @@ class Fit:
         prob: float = 0.9,
         *,
         offset: Column | float | None = None,
+        trials: Column | int | None = None,
         kind: Kind = "observation",
     ) -> pd.DataFrame:
         """The posterior predictive distribution of each row or bag.
@@ -122,17 +140,20 @@ class Fit:
             bags: the id of each row's bag, for a multi-instance network.
             prob: the probability of each interval.
             offset: for each row, if the fit was trained with one.
+            trials: of a binomial fit, for each row or for all. By default one.
             kind: "observation" gives a prediction interval for a new outcome. "mean" leaves the
                 noise out, and gives a credible interval for the regression function.
 
         Returns:
-            `mean`, `sd`, `lower` and `upper`; or for classes, the probability of each.
+            `mean`, `sd`, `lower` and `upper`; or for classes, the probability of each. For
+                survival times: the `risk`, which is higher for a sooner event, and the `median`,
+                `lower` and `upper` of a new time.
 
         Examples:
             >>> list(fit.predict(X.head()).columns)
             ['mean', 'sd', 'lower', 'upper']
         """
-        given = Observations(X, bags=bags, offset=offset)
+        given = Observations(X, response_of(trials=trials), bags, offset=offset)
         return tables.predict([self._result], given, prob, kind)
 
     def predict_draws(
@@ -142,6 +163,7 @@ class Fit:
         draws: int = 1000,
         *,
         offset: Column | float | None = None,
+        trials: Column | int | None = None,
         seed: int = 0,
     ) -> np.ndarray:
         """Simulate outcomes from the posterior predictive distribution.
@@ -151,6 +173,7 @@ class Fit:
             bags: the id of each row's bag.
             draws: how many. Each uses one draw of the weights for all rows.
             offset: for each row, if the fit was trained with one.
+            trials: of a binomial fit, for each row or for all. By default one.
             seed: the same seed gives the same draws.
 
         Returns:
@@ -162,10 +185,20 @@ class Fit:
         """
         draws = whole("draws", draws)
         seed = whole("seed", seed, 0, 2**63 - 1)
-        return tables.simulate(self._result, Observations(X, bags=bags, offset=offset), draws, seed)
+        return tables.simulate(
+            self._result,
+            Observations(X, response_of(trials=trials), bags, offset=offset),
+            draws,
+            seed,
+        )
 
     def uncertainty(
-        self, X: Table, bags: Column | None = None, *, offset: Column | float | None = None
+        self,
+        X: Table,
+        bags: Column | None = None,
+        *,
+        offset: Column | float | None = None,
+        trials: Column | int | None = None,
     ) -> pd.DataFrame:
         """Split the predictive variance, or for classes the predictive entropy in nats.
 
@@ -182,7 +215,9 @@ class Fit:
             >>> bool((parts["epistemic"] < parts["aleatoric"]).all())
             True
         """
-        return tables.uncertainty(self._result, Observations(X, bags=bags, offset=offset))
+        return tables.uncertainty(
+            self._result, Observations(X, response_of(trials=trials), bags, offset=offset)
+        )
 
     def log_density(
         self,
@@ -191,6 +226,8 @@ class Fit:
         bags: Column | None = None,
         *,
         offset: Column | float | None = None,
+        events: Column | int | None = None,
+        trials: Column | int | None = None,
     ) -> np.ndarray:
         """Score outcomes under the posterior predictive distribution.
 
@@ -199,6 +236,9 @@ class Fit:
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row, if the fit was trained with one.
+            trials: of a binomial fit, for each row or for all. By default one.
+            events: 1 or 0 for each row, if the fit is to survival times.
+            trials: for each row, if the fit is binomial.
 
         Returns:
             The log density, or log probability, of each row's or bag's outcome; NaN where that is
@@ -208,8 +248,63 @@ class Fit:
             >>> fit.log_density(X.head(), y.head()).shape
             (5,)
         """
-        given = Observations(X, {"y": y}, bags, offset=offset)
+        given = Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset)
         return tables.log_density([self._result], given)
+
+    def survival(
+        self,
+        X: Table,
+        times: Column | float,
+        bags: Column | None = None,
+        *,
+        offset: Column | float | None = None,
+    ) -> pd.DataFrame:
+        """The posterior predictive probability of surviving beyond some times.
+
+        Args:
+            X: new rows.
+            times: one or more, in the units of y.
+            bags: the id of each row's bag.
+            offset: for each row, if the fit was trained with one.
+
+        Returns:
+            A row per row of X, and a column per time.
+
+        Examples:
+            >>> fit = sz.fit(X, np.exp(y / 3), events=y < 14, likelihood="weibull")
+            >>> fit.survival(X.head(), [10, 20, 50]).shape
+            (5, 3)
+        """
+        return tables.survival(self._result, Observations(X, bags=bags, offset=offset), times)
+
+    def concordance(
+        self,
+        X: Table,
+        y: Column,
+        bags: Column | None = None,
+        *,
+        events: Column | int,
+        offset: Column | float | None = None,
+    ) -> float:
+        """Harrell's concordance index: how often the higher risk has the sooner event.
+
+        Args:
+            X: rows, which should be held out. Training rows flatter a fit.
+            y: their times.
+            bags: the id of each row's bag.
+            offset: for each row, if the fit was trained with one.
+            events: 1 where the time was observed, and 0 where it is censored.
+
+        Returns:
+            0.5 for a guess and 1 for a perfect order; NaN if no two rows can be compared.
+
+        Examples:
+            >>> fit = sz.fit(X, np.exp(y / 3), events=y < 14, likelihood="weibull")
+            >>> print(f"{fit.concordance(X, np.exp(y / 3), events=y < 14):.1f}")
+            0.9
+        """
+        given = Observations(X, response_of(y=y, events=events), bags, offset=offset)
+        return tables.concordance(self._result, given)
 
     def encode(self, X: Table) -> pd.DataFrame:
         """The design matrix: what the coefficients multiply, in its own units.
@@ -255,6 +350,8 @@ class Fit:
         *,
         weights: Column | None = None,
         offset: Column | float | None = None,
+        events: Column | int | None = None,
+        trials: Column | int | None = None,
         refit: bool = False,
         progress: bool | None = None,
     ) -> "Fit":
@@ -270,6 +367,8 @@ class Fit:
             bags: the id of each row's bag.
             weights: multiply each row's log likelihood.
             offset: for each row, if the fit was trained with one.
+            events: 1 or 0 for each row, if the fit is to survival times.
+            trials: for each row, if the fit is binomial.
             refit: whether to fit all the rows again, whatever the model.
             progress: as for `fit`.
 
@@ -279,7 +378,9 @@ class Fit:
             >>> first.update(X[80:], y[80:]).notices[-1]
             'Updated with 40 more rows, exactly.'
         """
-        given = Observations(X, {"y": y}, bags, weights, offset)
+        given = Observations(
+            X, response_of(y=y, events=events, trials=trials), bags, weights, offset
+        )
         result = updating.update(self._result, given, flag("refit", refit), progress)
         warn_unless_converged(result, stacklevel=2)
         return Fit(result)

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.data.io.disk import DiskTable, on_disk
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError, positive, suggestion
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.optim.map import path_scales
@@ -45,8 +45,11 @@ def fit(
     bags: Column | None = None,
     weights: Column | str | None = None,
     offset: Column | float | str | None = None,
+    events: Column | int | str | None = None,
+    trials: Column | int | str | None = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
+    column_groups: Mapping[str, Iterable[str]] | None = None,
     standardize: bool = True,
     missing: str = "impute",
     likelihood_weight: float | str = "auto",
@@ -62,8 +65,8 @@ def fit(
 
     Args:
         X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
-            Given the path of a data file, y, weights and offset are names of its columns. A
-            minibatch method streams a memory-mapped array, or a Parquet file or folder.
+            Given the path of a data file, y, weights, offset, events and trials name its columns.
+            A minibatch method streams a memory-mapped array, or a Parquet file or folder.
         y: a number or label for each row. Rows where it is missing are dropped.
         model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
             there are bags.
@@ -74,8 +77,11 @@ def fit(
         weights: multiply each row's log likelihood; 2 counts a row twice.
         offset: is added to each row's linear predictor, here and at prediction; such as the log of
             an exposure.
+        events: for survival times: 1 where y was observed, and 0 where it is right-censored.
+        trials: for successes out of a known number of trials.
         unshrunk: predictors that get the intercept's wide prior.
-        formula: the terms to use, such as "a * b + poly(c, 2)"; by default every column.
+        formula: the terms to use, such as "a * b + s(c) + (1 | g)"; by default every column.
+        column_groups: columns that share one local scale, as {"name": ["a", "b"], ...}.
         standardize: whether the prior's scales refer to standardized X and y, or to their units.
         missing: for a missing value in X, "impute" predicts it from the other predictors and
             marks it, "drop" drops its row, and "error" refuses.
@@ -109,8 +115,11 @@ def fit(
         bags=bags,
         weights=weights,
         offset=offset,
+        events=events,
+        trials=trials,
         unshrunk=unshrunk,
         formula=formula,
+        column_groups=column_groups,
         standardize=standardize,
         missing=missing,
         likelihood_weight=likelihood_weight,
@@ -237,12 +246,16 @@ class _Planner:
         bags: Any = None,
         weights: Any = None,
         offset: Any = None,
+        events: Any = None,
+        trials: Any = None,
         **options: Any,
     ) -> Problem:
         table = on_disk(self._X, self._y, weights, offset)
+        others = response_of(events=events, trials=trials)
         if table is None:
-            return pose(Observations(self._X, {"y": self._y}, bags, weights, offset), **options)
-        return self._streamer(table, weights, offset).pose(method, bags, **options)
+            response = {"y": self._y} | others
+            return pose(Observations(self._X, response, bags, weights, offset), **options)
+        return self._streamer(table, weights, offset).pose(method, bags, others, **options)
 
     def _streamer(self, table: DiskTable, weights: Any, offset: Any) -> Streamer:
         for their_weights, their_offset, streamer in self._streamers:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from shrinkzoo.analysis.predict.new_rows import encode_held_out
 from shrinkzoo.analysis.pruning.frontier import Scores, score_sizes
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError
 from shrinkzoo.workflow.fit import Fit, result_of
 
@@ -55,6 +55,8 @@ def frontier(
     bags: Column | None = None,
     *,
     offset: Column | float | None = None,
+    events: Column | int | None = None,
+    trials: Column | int | None = None,
 ) -> Frontier:
     """Score fits of several sizes on held-out rows.
 
@@ -65,6 +67,8 @@ def frontier(
         y: their outcomes.
         bags: the id of each row's bag.
         offset: for each row. It goes to the fits that were trained with one.
+        events: 1 or 0 for each row, if the fit is to survival times.
+        trials: for each row, if the fit is binomial.
 
     Examples:
         >>> sz.frontier({"horseshoe": fit}, X, y).table["parameters"].tolist()
@@ -81,5 +85,7 @@ def frontier(
         results = [result_of(fit) for fit in listed]
         series[str(label)] = results[0] if isinstance(given, Fit) else results
         every += results
-    held_out = encode_held_out(every, Observations(X, {"y": y}, bags, offset=offset))
+    held_out = encode_held_out(
+        every, Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset)
+    )
     return Frontier(score_sizes(series, held_out))

@@ -26,15 +26,16 @@ def vet(target: Target) -> list[str]:
     inputs = rows.inputs.columns(target.layout.shrunk)
     if target.prior.flat:
         _require_identified(target, inputs)
-    if not target.likelihood.separable:
+    bounds = target.likelihood.bounds(rows.response)
+    if bounds is None:
         return []
     if target.model.output_bias:
         inputs = np.column_stack([inputs, np.ones(len(inputs))])
-    labels = rows.response["y"]
-    if not is_separable(inputs, labels, max(2, target.layout.num_outputs)):
+    if not is_separable(inputs[bounds.rows], bounds.labels, max(2, target.layout.num_outputs)):
         return []
+    separated = "rows with no event" if target.likelihood.censored else "classes"
     problem = (
-        f"The predictors separate some classes perfectly, and the {target.prior.name} prior does "
+        f"The predictors separate some {separated} perfectly, and the {target.prior.name} prior does "
         "not bound their coefficients, so means and credible intervals are arbitrary. Use "
         "regularized-horseshoe, or a prior with a fixed scale."
     )
@@ -59,18 +60,18 @@ def _require_identified(target: Target, inputs: np.ndarray) -> None:
         )
 
 
-def surprises(target: Target, size: float) -> list[str]:
+def surprises(target: Target, weights: np.ndarray, size: float) -> list[str]:
     """Notices about row weights and units, given the size of the encoded y."""
     notices = []
-    rows = np.count_nonzero(target.rows.weights)
-    if not 0.8 <= target.sample_size / rows <= 1.25:
+    rows = np.count_nonzero(weights)
+    if not 0.8 <= weights.sum() / rows <= 1.25:
         notices.append(
-            f"With their weights, {rows:,} rows count as {target.sample_size:,.6g} observations. "
+            f"With their weights, {rows:,} rows count as {weights.sum():,.6g} observations. "
             "If the weights are only relative, divide them by their mean."
         )
     has_default_scales = target.prior.proper and not getattr(target.prior, "scale", None)
     if has_default_scales and len(target.layout.shrunk):
-        squares = target.rows.mean_squares()
+        squares = np.where(target.layout.in_smooths, size**2, target.rows.mean_squares())
         # A module's weights need not belong to columns.
         own = squares[target.layout.shrunk] if target.model.layers else squares.mean(keepdims=True)
         plausible = size / np.sqrt(own)

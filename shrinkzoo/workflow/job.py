@@ -50,7 +50,7 @@ class Job:
                 method, notice = choose_method(problem.target)
                 problem = problem.noting(notice)
             resolved = METHODS.resolve(method)
-            resolved.validate(problem.target)
+            resolved.require_served(problem.target)
             require_room(resolved, problem.target)
         shareable = resolved.takes_batches and not problem.target.model.bagged
         if find_mesh(device) is not None and not shareable:

@@ -1,6 +1,6 @@
 """`prior_predictive`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,14 +13,15 @@ from numpyro import handlers
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_table
-from shrinkzoo.data.observations import Column, Observations, Table
+from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.models.base import Model
-from shrinkzoo.models.joint import Target, WeightLaw, joint
+from shrinkzoo.models.joint import Target, joint
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.likelihoods.base import Encoding
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.weight_law import WeightLaw
 from shrinkzoo.runtime.devices import Device, computing_on, random_key
 from shrinkzoo.runtime.memory import require_room_for_draws
 from shrinkzoo.runtime.progress import notify
@@ -41,8 +42,10 @@ def prior_predictive(
     prior: str | Prior | None = None,
     bags: Column | None = None,
     offset: Column | float | None = None,
+    trials: Column | int | None = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
+    column_groups: Mapping[str, Iterable[str]] | None = None,
     standardize: bool = True,
     draws: int = 1000,
     seed: int = 0,
@@ -58,15 +61,17 @@ def prior_predictive(
         prior: as for `fit`. It must be proper.
         bags: as for `fit`.
         offset: as for `fit`.
+        trials: as for `fit`.
         unshrunk: as for `fit`.
         formula: as for `fit`.
+        column_groups: as for `fit`.
         standardize: as for `fit`.
         draws: how many.
         seed: the same seed gives the same draws.
         device: "cpu", "gpu" or "gpu:1"; by default JAX's.
 
     Returns:
-        Values or labels, of shape (draws, rows or bags).
+        Values, labels or uncensored times, of shape (draws, rows or bags).
 
     Examples:
         >>> sz.prior_predictive(X, y, prior="horseshoe", draws=50).shape
@@ -76,16 +81,20 @@ def prior_predictive(
     seed = whole("seed", seed, 0, 2**63 - 1)
     table = as_table(X)
     grouping = None if bags is None else Grouping.of(bags, X, table)
+    is_timed = not is_auto(likelihood) and LIKELIHOODS.resolve(likelihood).censored
+    events = 1 if is_timed else None
     if y is None:
-        likelihood = LIKELIHOODS.resolve("normal" if is_auto(likelihood) else likelihood)
+        by_default = "normal" if trials is None else "binomial"
+        likelihood = LIKELIHOODS.resolve(by_default if is_auto(likelihood) else likelihood)
         y = _stand_in(likelihood, grouping.codes if grouping else np.arange(len(table)))
     problem = pose(
-        Observations(X, {"y": y}, bags, offset=offset),
+        Observations(X, response_of(y=y, events=events, trials=trials), bags, offset=offset),
         model=model,
         likelihood=likelihood,
         prior=prior,
         unshrunk=unshrunk,
         formula=formula,
+        column_groups=column_groups,
         standardize=standardize,
     )
     setup = problem.setup
@@ -133,6 +142,7 @@ def _simulate(
         capped: list[Array] = []
         draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
         output = target.model.apply(draw.weights, target.rows.inputs) + encoding.baseline
+        output = sum(target.group_predictors(draw.weights), output)
         predictor = rows.with_offset(encoding.centre + encoding.scale * output)
         parameters = {
             name: value * likelihood.parameter_unit(name, encoding)

@@ -12,7 +12,9 @@ from shrinkzoo.analysis.predict.new_rows import require_bags_match
 from shrinkzoo.analysis.setup import Origin, PriorRecord, Setup
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.checks import has_names
+from shrinkzoo.data.design.column_groups import read_column_groups
 from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import Sample
@@ -23,13 +25,13 @@ from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.joint import Target, count_scales
-from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.likelihoods.auto import choose_likelihood
-from shrinkzoo.models.priors import PRIORS, Prior, Ridge
+from shrinkzoo.models.priors import PRIORS, Flat, Normal, Prior, Ridge
 from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.models.rows import Response, Rows
-from shrinkzoo.runtime.progress import notify
+from shrinkzoo.runtime.progress import muted, notify
+from shrinkzoo.workflow.grouping import learn_group_terms, require_linear_model, vet_group_terms
 from shrinkzoo.workflow.identifiability import surprises, vet
 from shrinkzoo.workflow.influence import influence_notices
 from shrinkzoo.workflow.target import build_target, grouped, level_scales
@@ -98,6 +100,7 @@ def pose(
     prior: Any = None,
     unshrunk: str | Iterable[str] = (),
     formula: str | None = None,
+    column_groups: object = None,
     standardize: bool = True,
     missing: str = "impute",
     likelihood_weight: float | str = "auto",
@@ -113,66 +116,103 @@ def pose(
     likelihood_weight = 1.0 if may_temper else positive("likelihood_weight", likelihood_weight)
 
     sample = Sample.of(given, formula, missing)
+    require_linear_model(model, sample.survey.formula)
     if sample.survey.formula and not sample.survey.formula.intercept:
         model = model.without_intercept()
     notices = []
     if is_auto(likelihood):
         likelihood, notice = choose_likelihood(sample.response)
         notices.append(notice)
-    likelihood = LIKELIHOODS.resolve(likelihood)
-    if set(sample.response) != set(likelihood.columns):
+    likelihood = LIKELIHOODS.resolve(likelihood).for_columns(sample.response)
+    likelihood.require_columns(sample.response)
+    if likelihood.absorbs_intercept and model.terms and not model.centred:
         raise InputError(
-            f"The {likelihood.name} likelihood takes {' and '.join(likelihood.columns)}."
+            f"Under {likelihood.name} the intercept is a part of the likelihood, and cannot be "
+            "dropped. Leave it in: the summary has no row for it."
         )
     labels = likelihood.find_labels(sample.response)
     response = likelihood.read(sample.response, labels)
 
     unshrunk = _names(unshrunk)
+    weights = sample.table_weights(likelihood.multiplicity(response))
+    group_terms = learn_group_terms(sample, weights)
     features, rows, empty_cells = _encode(
-        sample, response, model, has_names(given.X), standardize, unshrunk
+        sample, weights, response, group_terms, model, has_names(given.X), standardize, unshrunk
     )
     likelihood, encoding = likelihood.learn(rows, labels, model.centred, standardize)
+    notices += likelihood.response_notices(rows)
     notices += sample.notices + features.describe(sample.table, list(sample.survey.kinds))
     notices += empty_cells
     if model.terms:
         notices += likelihood.coefficient_notices(encoding)
 
-    num_outputs = len(likelihood.output_labels(encoding))
-    layout = Layout(len(features.names), num_outputs, features.positions(unshrunk))
-    layout = grouped(layout, features, prior)
-    model = model.bound(layout)
-    prior = prior.resolve(count_scales(prior, model.unit_shapes(layout)))
+    wide = [features.names[place] for place in _wide_places(features, unshrunk, prior)]
+    shared, idle = _column_groups(column_groups, features, wide, model, prior)
     setup = Setup(
         model=model,
         likelihood=likelihood,
         prior=PriorRecord(str(prior)),
         features=features,
         encoding=encoding,
-        unshrunk=[features.names[index] for index in layout.unshrunk],
+        unshrunk=wide,
         standardize=standardize,
         likelihood_weight=likelihood_weight,
         origin=Origin(bag_column=sample.bag_column),
+        group_terms=group_terms,
+        column_groups=shared,
     )
+    notices += vet_group_terms(setup, rows) + idle
+    layout = grouped(setup, prior)
+    setup = replace(setup, model=model.bound(layout))
+    prior = prior.resolve(count_scales(prior, setup.model.unit_shapes(layout)))
     if isinstance(prior, Ridge) and isinstance(prior.precision, str):
+        if layout.is_hierarchical:
+            raise InputError(
+                f"{prior} does not serve group-level terms or smooths. Give the precision as a "
+                "number, or leave it out."
+            )
         precision, notice = choose_precision(build_target(setup, rows, prior), prior.precision)
         prior = Ridge(precision=float(f"{precision:.4g}"))
         notices.append(notice)
     problem = replace(Problem.of(setup, rows, prior), may_temper=may_temper)
     influential = influence_notices(problem.setup, rows, prior, sample.table.index)
     problem = replace(problem, warnings=tuple(influential))
-    return problem.noting(*notices, *surprises(problem.target, encoding.size), *influential)
+    return problem.noting(
+        *notices, *surprises(problem.target, rows.weights, encoding.size), *influential
+    )
+
+
+def _wide_places(features: Features, unshrunk: set[str], prior: Prior) -> list[int]:
+    """A flat prior has no scale by which to penalize a smooth, so there it gets the wide one."""
+    bases = [place for smooth in features.smooths for place in smooth.basis if prior.flat]
+    return sorted({*features.positions(unshrunk), *bases})
+
+
+def _column_groups(
+    given: object, features: Features, unshrunk: list[str], model: Model, prior: Prior
+) -> tuple[dict[str, list[str]], list[str]]:
+    """With a notice if they are idle."""
+    groups = read_column_groups(given, features, unshrunk)
+    if groups and not model.layers:
+        raise InputError(
+            "A Flax module's weights belong to no columns, so it has no column_groups."
+        )
+    if groups and isinstance(prior, Normal | Ridge | Flat):
+        return {}, [f"{prior.name} has no local scales, so column_groups changes nothing."]
+    return groups, []
 
 
 def _encode(
     sample: Sample,
+    weights: np.ndarray,
     response: Response,
+    group_terms: dict[str, GroupTerm],
     model: Model,
     named: bool,
     standardize: bool,
     unshrunk: set[str],
 ) -> tuple[Features, Rows, list[str]]:
     """With notices of any empty cells."""
-    weights = sample.table_weights
     recipe, predictors, notices = Recipe.learn(
         sample.table, weights, sample.survey, model.centred, sample.strict, unshrunk
     )
@@ -186,7 +226,9 @@ def _encode(
         standardize,
         keep_all=not model.layers,
     )
-    rows = Rows(DenseDesign(matrix), response, sample.weights, sample.offset)
+    with muted():  # any missing values have had their notice
+        memberships = tuple(term.encode(sample.table) for term in group_terms.values())
+    rows = Rows(DenseDesign(matrix, memberships), response, sample.weights, sample.offset)
     if sample.grouping is None:
         return features, rows, notices
     ids = np.array([str(bag) for bag in sample.grouping.ids])

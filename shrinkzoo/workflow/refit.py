@@ -1,18 +1,22 @@
 """Fitting a result's model again: for K-fold cross-validation, and for updates."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shrinkzoo.analysis.comparison.loo import Validation
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
-from shrinkzoo.errors import InputError, whole
+from shrinkzoo.data.checks import as_column
+from shrinkzoo.errors import InputError, suggestion, whole
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.base import Method, Progress
-from shrinkzoo.inference.tuning.validation import split_rows
+from shrinkzoo.inference.tuning.validation import split_groups, split_rows
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
@@ -24,8 +28,47 @@ from shrinkzoo.workflow.problem import Problem
 from shrinkzoo.workflow.target import build_target
 
 
-def check_folds(rows: Rows, folds: object) -> int:
-    return whole("folds", folds, least=2, most=int(np.count_nonzero(rows.weights)))
+class Folds(NamedTuple):
+    """How to cross-validate, as the user gave it."""
+
+    count: Any
+    groups: Any = None  # to hold out whole: the name of a grouping factor, or each row's group
+
+    def codes(self, posed: Iterable[tuple[Setup, Rows]]) -> np.ndarray | None:
+        """Of each row's group, if there are any. It refuses folds that these fits cannot have."""
+        if self.count is None:
+            if self.groups is None:
+                return None
+            raise InputError("Holding out groups takes refits. Give their number, as in folds=5.")
+        posed = list(posed)
+        codes = None if self.groups is None else _group_codes(self.groups, posed)
+        for _, rows in posed:
+            counted = np.flatnonzero(rows.weights)
+            most = len(counted) if codes is None else len(np.unique(codes[counted]))
+            whole("folds", self.count, least=2, most=most)
+        return codes
+
+
+def _group_codes(groups: Any, posed: list[tuple[Setup, Rows]]) -> np.ndarray:
+    if not isinstance(groups, str):
+        count = len(posed[0][1])
+        if np.ndim(groups) and len(groups) != count:
+            raise InputError(f"The fits hold {count:,} rows, but groups has {len(groups):,}.")
+        return pd.factorize(as_column(groups, "groups", None, count))[0]
+    known = {
+        term.label: membership.groups
+        for setup, rows in posed
+        for term, membership in zip(
+            setup.group_terms.values(), rows.inputs.memberships, strict=True
+        )
+    }
+    if groups not in known:
+        advice = suggestion(groups, list(known)) if known else ""
+        raise InputError(
+            f"No fit has a group-level term for {groups!r}. {advice} In Python, groups may also "
+            "hold the group of each training row."
+        )
+    return known[groups]
 
 
 def recall(label: str, result: FitResult) -> tuple[Prior, Method]:
@@ -46,12 +89,19 @@ def cross_validate(
     prior: Prior,
     method: Method,
     folds: int,
+    groups: np.ndarray | None,
     n_jobs: int | None,
     progress: Progress,
 ) -> Validation:
-    """As in leave-one-out, the prior and the scaling stay those of the whole fit."""
+    """As in leave-one-out, the prior and the scaling stay those of the whole fit.
+
+    A group that is held out whole has an effect from its prior, as a new group would.
+    """
     rows = result.rows
-    splits = split_rows(result.setup.likelihood, rows, folds)
+    if groups is None:
+        splits = split_rows(result.setup.likelihood, rows, folds)
+    else:
+        splits = split_groups(groups, rows, folds)
     # Workers are sent no draws.
     score = partial(_score_fold, result.setup, rows, prior, method, result.provenance.seed)
     tasks = [partial(score, number, held) for number, held in enumerate(splits)]

@@ -1,6 +1,6 @@
 """A problem whose rows stay on disk. Only a sample of them is posed, and kept in the fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from shrinkzoo.choices import is_auto
 from shrinkzoo.data.io.disk import DiskTable, Part, Streamable
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.rarities import revealing_sample
-from shrinkzoo.errors import InputError
+from shrinkzoo.errors import InputError, suggestion
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.rows import Rows, Stream
 from shrinkzoo.runtime.memory import TYPED_CELL_BYTES, require_memory
@@ -50,15 +50,18 @@ class Streamer:
         large = self._chunks >= _FEWEST_CHUNKS
         return large and not is_auto(method) and METHODS.resolve(method).takes_batches
 
-    def pose(self, method: object, bags: Any = None, **options: Any) -> Problem:
+    def pose(self, method: object, bags: Any, others: Mapping[str, Any], **options: Any) -> Problem:
+        """`others` are the response's columns besides y, each as its name or its values."""
         table = self._table
-        if not (isinstance(table, Streamable) and self.streams(method)):
-            return pose(_observations(self._whole, bags), **options)
+        is_named = all(np.ndim(column) == 0 for column in others.values())
+        has_groups = "|" in str(options.get("formula"))  # a sample would lack some of them
+        if not (isinstance(table, Streamable) and self.streams(method) and is_named) or has_groups:
+            return pose(_observations(self._whole, others, bags), **options)
         if bags is not None or options.get("missing") == "drop":
             raise InputError(
                 "Rows that are streamed from disk take neither bags nor missing='drop'."
             )
-        sample = pose(_observations(self._sample), **options)
+        sample = pose(_observations(self._sample, others), **options)
         y = sample.target.rows.response["y"]
         drift = _drift(y, self._chunks) if table.reads_in_order else []
         notice = (
@@ -73,7 +76,7 @@ class Streamer:
         )
         rows = sample.rows.reweighted(table.num_rows / self._size * sample.rows.weights)
         target = build_target(setup, rows, sample.target.prior)
-        stream = Stream(self._chunks, _Reader(table, sample, self._size, self._chunks))
+        stream = Stream(self._chunks, _Reader(table, others, sample, self._size, self._chunks))
         return Problem(
             setup, rows, replace(target, rows=target.rows.padded(self._size), stream=stream)
         )
@@ -100,14 +103,23 @@ class Streamer:
         return part if self._table.named else part._replace(X=part.X.to_numpy())
 
 
-def _observations(part: Part, bags: Any = None) -> Observations:
-    return Observations(part.X, {"y": part.y}, bags, part.weights, part.offset)
+def _observations(part: Part, others: Mapping[str, Any], bags: Any = None) -> Observations:
+    names = {role: name for role, name in others.items() if isinstance(name, str)}
+    columns = list(getattr(part.X, "columns", ()))
+    for name in set(names.values()) - set(columns):
+        raise InputError(f"The table has no column {name!r}. {suggestion(name, columns)}")
+    response = {"y": part.y, **others} | {role: part.X[name] for role, name in names.items()}
+    X = part.X.drop(columns=list(names.values())) if names else part.X
+    return Observations(X, response, bags, part.weights, part.offset)
 
 
 class _Reader:
     """Each epoch has its own order, which is the same in every run."""
 
-    def __init__(self, table: Streamable, sample: Problem, size: int, chunks: int) -> None:
+    def __init__(
+        self, table: Streamable, others: Mapping[str, Any], sample: Problem, size: int, chunks: int
+    ) -> None:
+        self._others = others
         self._table = table
         self._sample = sample
         self._size = size
@@ -137,7 +149,7 @@ class _Reader:
         if not part.counted.any():
             return jax.tree.map(np.zeros_like, sample.target.rows.padded(self._size))
         with muted():
-            rows = encode_to_learn(sample.setup, sample.rows, _observations(part))
+            rows = encode_to_learn(sample.setup, sample.rows, _observations(part, self._others))
         standing_for_all = rows.reweighted(self._chunks * rows.weights)
         return target_rows(sample.setup, standing_for_all).padded(self._size)
 

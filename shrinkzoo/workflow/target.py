@@ -10,7 +10,6 @@ from scipy import sparse
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.units import to_user_units
-from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.level_coding import learn_level_scales, recoding
 from shrinkzoo.inference.gaussian import evidence
 from shrinkzoo.models.arrays import Arrays
@@ -24,12 +23,12 @@ from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
 
 
-def grouped(layout: Layout, features: Features, prior: Prior) -> Layout:
-    """With the inputs of each formula term as one group, if the prior has a scale per unit."""
-    sizes = np.unique(np.array(features.terms)[layout.shrunk], return_counts=True)[1]
-    if getattr(prior, "per", None) != "unit" or (sizes == 1).all():
-        return layout
-    return replace(layout, groups=Groups(tuple(sizes.tolist())))
+def grouped(setup: Setup, prior: Prior) -> Layout:
+    """With the runs of inputs that share a scale. Under a scale per unit, each formula term's do."""
+    layout = setup.layout
+    owners = setup.scale_owners(per_term=getattr(prior, "per", None) == "unit")
+    sizes = np.unique(owners[layout.shrunk], return_counts=True)[1]
+    return layout if (sizes == 1).all() else replace(layout, groups=Groups(tuple(sizes.tolist())))
 
 
 def level_scales(setup: Setup, rows: Rows, prior: Prior) -> list[float]:
@@ -49,22 +48,27 @@ def target_rows(setup: Setup, rows: Rows) -> Rows:
     """In the model's units, and tempered."""
     standard = setup.likelihood.standardize(rows.without_ids(), setup.encoding).blanked()
     if setup.level_scales:
-        recoded = DenseDesign(standard.inputs.to_dense() @ _recoding(setup))
+        recoded = DenseDesign(
+            standard.inputs.to_dense() @ _recoding(setup), standard.inputs.memberships
+        )
         standard = replace(standard, inputs=recoded)
-    return standard.reweighted(setup.likelihood_weight * rows.weights)
+    return standard.reweighted(setup.likelihood_weight * standard.weights)
 
 
 def build_target(setup: Setup, rows: Rows, prior: Prior) -> Target:
     """Its arrays are NumPy's, until they are put on a device."""
-    layout = grouped(setup.layout, setup.features, prior)
+    layout = grouped(setup, prior)
+    counted = rows.reweighted(rows.weights * setup.likelihood.multiplicity(rows.response))
+    size = setup.encoding.size
+    of_groups = dict.fromkeys(setup.group_terms, np.array(size))
     return Target(
         model=setup.model,
         layout=layout,
         prior=prior,
         likelihood=setup.likelihood.standardized(setup.encoding),
         rows=target_rows(setup, rows),
-        sample_size=rows.weights.sum(),
-        wide_scales=setup.model.wide_sds(layout, rows, setup.encoding.size),
+        sample_size=counted.weights.sum(),
+        wide_scales=setup.model.wide_sds(layout, counted, size) | of_groups,
     )
 
 
@@ -99,7 +103,7 @@ def log_evidence(result: FitResult) -> float | None:
     setup = result.setup
     prior = setup.prior.resolve()
     is_plain = result.is_posterior and setup.likelihood_weight == 1 and not setup.streamed
-    if not (is_plain and prior and prior.common_sd()):
+    if not (is_plain and prior and prior.common_sd()) or setup.layout.is_hierarchical:
         return None
     standardized = evidence.log_evidence(build_target(setup, result.rows, prior))
     if standardized is None:

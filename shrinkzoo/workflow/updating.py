@@ -13,7 +13,7 @@ from shrinkzoo.analysis.predict.new_rows import encode_to_learn
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
-from shrinkzoo.data.checks import as_table, has_names
+from shrinkzoo.data.checks import as_table, find_gaps, has_names, refuse
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError, listing
@@ -46,6 +46,7 @@ _APPROXIMATE = (
 def update(
     earlier: FitResult, given: Observations, refit: bool, progress: bool | None
 ) -> FitResult:
+    earlier = _with_new_levels(earlier, given)
     more = encode_to_learn(earlier.setup, earlier.rows, given)
     if earlier.provenance.pruning:
         raise InputError("A pruned fit cannot learn more. Update the whole fit, then prune that.")
@@ -88,6 +89,18 @@ def update(
     )
 
 
+def _with_new_levels(earlier: FitResult, given: Observations) -> FitResult:
+    """Its draws lack them, but a hierarchical model is fitted anew."""
+    setup = earlier.setup
+    if not setup.group_terms:
+        return earlier
+    table = setup.features.select(given.X, setup.group_columns)
+    for name in (name for term in setup.group_terms.values() for name in term.factors):
+        refuse(find_gaps(table[[name]])[:, 0], table.index, f"Column {name!r} has missing values")
+    terms = {name: term.extended(table) for name, term in setup.group_terms.items()}
+    return replace(earlier, setup=replace(setup, group_terms=terms))
+
+
 def _labels(given: Observations, more: Rows) -> list[object]:
     """Of the rows that were learned from. A bag's instances are named by the bag."""
     if more.ids is not None:
@@ -110,10 +123,12 @@ def _restandardized(setup: Setup, rows: Rows) -> tuple[Setup, Rows]:
     old = setup.units
     centred = setup.model.centred
     values = rows.inputs.to_dense() * old.input_scale + old.input_centre
-    centre, size = locate(values, rows.weights, centred)
+    weights = rows.weights * setup.likelihood.multiplicity(rows.response)
+    centre, size = locate(values, weights, centred)
     scale = size if setup.standardize else np.ones(len(size))
-    rows = replace(rows, inputs=DenseDesign((values - centre) / scale))
-    features = replace(setup.features, centre=centre.tolist(), scale=scale.tolist())
+    features = setup.features.rescaled(centre, scale)
+    inputs = DenseDesign((values - centre) / features.scale, rows.inputs.memberships)
+    rows = replace(rows, inputs=inputs)
     unlearned = setup.likelihood.unlearned(setup.encoding)
     likelihood, encoding = unlearned.learn(rows, setup.encoding.labels, centred, setup.standardize)
     return replace(setup, features=features, likelihood=likelihood, encoding=encoding), rows
@@ -126,6 +141,8 @@ def _solve(earlier: FitResult, problem: Problem, method: Method, progress: Progr
 
 def _is_gaussian_enough(result: FitResult) -> bool:
     """Whether one Gaussian can stand for its draws. That of a calibrated network is too narrow."""
+    if result.setup.layout.is_hierarchical or result.setup.likelihood.absorbs_intercept:
+        return False  # its sds, cuts or baseline have no prior that could stand for their draws
     has_sds = result.run.has_sds and not result.run.point
     return has_sds and not result.has_many_networks and result.setup.confidence == 1
 
@@ -166,7 +183,9 @@ def _gaussian_target(earlier: FitResult, problem: Problem) -> Target:
         for name, x in before.parameters.items()
     }
     new = problem.rows.subset(np.arange(len(earlier.rows), len(problem.rows)))
-    target = build_target(replace(setup, unshrunk=[], level_scales=[]), new, Normal(scale=1))
+    target = build_target(
+        replace(setup, unshrunk=[], level_scales=[], column_groups={}), new, Normal(scale=1)
+    )
     return replace(
         target,
         likelihood=target.likelihood.carried(parameters),

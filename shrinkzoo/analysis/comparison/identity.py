@@ -70,6 +70,8 @@ def _choices(setup: Setup) -> tuple[Any, ...]:
         setup.unshrunk,
         setup.encoding.labels,
         setup.streamed,
+        setup.column_groups,
+        [(x.factors, x.effects, x.correlated) for x in setup.group_terms.values()],
     )
 
 
@@ -87,7 +89,7 @@ def _is_recoded(setup: Setup) -> bool:
 def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
     counted = rows.without_ids().blanked()
     numbers = {
-        "likelihood": setup.likelihood.options(),
+        "likelihood": setup.likelihood,
         "scales": (np.array(setup.features.scale), setup.encoding.scale),
         "tempering": (setup.likelihood_weight, setup.confidence),
         "rows": counted,
@@ -102,7 +104,7 @@ def _unordered(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
     order = np.argsort(np.abs(signatures))
     numbers, structure = jax.tree.flatten(
         {
-            "likelihood": setup.likelihood.options(),
+            "likelihood": setup.likelihood,
             "scales": (setup.encoding.scale, setup.likelihood_weight),
             "unshrunk": 1.0 * np.isin(order, setup.layout.unshrunk),
             "rows": replace(counted, inputs=DenseDesign((matrix * np.sign(signatures))[:, order])),

@@ -9,9 +9,12 @@ import jax
 import numpy as np
 import xarray as xr
 
+from shrinkzoo.analysis import group_effects
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.analysis.summary import likelihood_rows
+from shrinkzoo.data.design.group_terms import Membership
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.design import DenseDesign
@@ -46,6 +49,9 @@ def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
         "Use the fit's own summary and predictions, or fit with fewer draws.",
     )
     draws = {name: np.array(x) for name, x in result.draws.items()}
+    cuts = [x for name, x in likelihood_rows(draws, result.setup).items() if name not in draws]
+    if cuts:  # as the summary has them
+        draws["cut"] = np.stack(cuts, axis=-1)
     rows, statistics = jax.tree.map(np.copy, (result.rows, result.statistics))
     copied = replace(result, rows=rows, statistics=statistics)
     return build_tree(copied, draws, bool(pointwise))
@@ -54,7 +60,8 @@ def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
 def build_tree(result: FitResult, draws: Arrays, pointwise: bool) -> xr.DataTree:
     """With these draws as its posterior. It shares their memory, and that of the result."""
     setup = result.setup
-    dims = setup.model.dims | {"local_scale": ("feature", "class")}
+    group_dims, group_labels = group_effects.coordinates(setup)
+    dims = setup.model.dims | group_dims | {"local_scale": ("feature", "class")}
     groups: dict[str, Variables] = {
         "posterior": {name: (_dims(name, x.ndim, dims), x) for name, x in draws.items()},
         "sample_stats": {name: (SAMPLE_DIMS, x) for name, x in result.statistics.items()},
@@ -68,6 +75,7 @@ def build_tree(result: FitResult, draws: Arrays, pointwise: bool) -> xr.DataTree
         "feature": np.array([_storable(name) for name in setup.features.names], dtype=str),
         "class": [_storable(str(label)) for label in setup.output_labels],
     }
+    coords |= {axis: list(map(_storable, labels)) for axis, labels in group_labels.items()}
     datasets = {}
     for group, variables in groups.items():
         if variables:
@@ -90,8 +98,13 @@ def read_rows(tree: xr.DataTree, setup: Setup) -> Rows:
     response = arrays_of(tree, "observed_data")
     if setup.likelihood.whole_numbers:
         response["y"] = response["y"].astype(float)
+    memberships = tuple(
+        Membership(constant[f"{name}_index"], constant[f"{name}_inputs"])
+        for name in setup.group_terms
+    )
+    design = DenseDesign(matrix, memberships)
     return Rows(
-        inputs=Bags.of(matrix, constant["bag_size"]) if "bag" in constant else DenseDesign(matrix),
+        inputs=Bags.of(matrix, constant["bag_size"]) if "bag" in constant else design,
         response=response,
         weights=constant["row_weight"],
         offset=constant["offset"] * setup.encoding.scale if "offset" in constant else None,
@@ -109,6 +122,9 @@ def _write_rows(rows: Rows, setup: Setup) -> dict[str, Variables]:
         constant["bag_size"] = (("row",), rows.inputs.sizes)
     else:
         constant["inputs"] = (("row", "feature"), rows.inputs.to_dense())
+    for name, membership in zip(setup.group_terms, rows.inputs.memberships, strict=True):
+        constant[f"{name}_index"] = (("row",), membership.groups)
+        constant[f"{name}_inputs"] = (("row", f"{name}_effect"), membership.columns)
     response = rows.response | {"y": _typed(rows.response["y"], setup)}
     observed: Variables = {name: (("row",), values) for name, values in response.items()}
     return {"observed_data": observed, "constant_data": constant}

@@ -51,6 +51,8 @@ def migrate_setup(saved: Any, version: int) -> schema.Setup:
         saved = _setup_from_2(saved)
     if version <= 3:
         saved = _setup_from_3(saved)
+    if version <= 5:
+        saved = _setup_from_5(saved)
     return saved
 
 
@@ -107,6 +109,12 @@ def _setup_from_3(saved: Any) -> Any:
     features = saved["features"]
     recipe = features["recipe"] | {"imputer": None, "cells": []}
     return saved | {"features": features | {"recipe": recipe}, "level_scales": []}
+
+
+def _setup_from_5(saved: Any) -> Any:
+    """Its response is y alone, and it has no groups of rows or of columns."""
+    added = {"group_terms": {}, "column_groups": {}, "response": ["y"], "response_columns": {}}
+    return saved | added
 
 
 def _checks_before_pruning(diagnostics: Any, setup: Setup) -> schema.Checks:

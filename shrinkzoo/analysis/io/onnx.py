@@ -40,6 +40,10 @@ def export(result: FitResult, path: PathLike) -> None:
     require_writable(path)
     if not result.setup.model.layers:
         raise InputError("A Flax module cannot be exported to ONNX. Its draws are in to_arviz().")
+    if result.setup.group_terms:
+        raise InputError(
+            "Group-level terms cannot be exported to ONNX. Their effects are in group_effects()."
+        )
     if not result.setup.features.names:
         raise InputError("There is nothing to export: the fit uses no predictor.")
     one = structure.one_network(result)
@@ -113,6 +117,8 @@ def _build(result: FitResult, mean: Predictive) -> Any:
         values = graph.add("Add", values, offset)
     if output.operator:
         graph.add(output.operator, values)
+    if output.mixing is not None:
+        graph.add("MatMul", graph.nodes[-1].output[0], output.mixing)
     graph.nodes[-1].output[0] = "prediction"
     return _model(result, graph, width=len(gains) * mean.num_outputs)
 
@@ -178,6 +184,7 @@ def _check(result: FitResult, mean: Predictive, model: bytes) -> None:
         rows = rows.take(filled[:_CHECKED_ROWS])
     else:
         rows = rows.thinned(_CHECKED_ROWS)
+    rows = replace(rows, response={})  # it predicts a single trial
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     found = np.concatenate([session.run(None, feed)[0] for feed in _feeds(result, rows)])
     expected = mean.over(Mixture.mean, rows)

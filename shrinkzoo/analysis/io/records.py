@@ -6,6 +6,7 @@ from shrinkzoo.analysis.setup import Origin, PriorRecord, Setup
 from shrinkzoo.data.design.categories import Category
 from shrinkzoo.data.design.empty_cells import Cells
 from shrinkzoo.data.design.encoder import Features
+from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.design.imputation import Imputer
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.inference.base import Checks, Run
@@ -38,6 +39,10 @@ def write_setup(setup: Setup) -> schema.Setup:
         "streamed": setup.streamed,
         "updates": setup.updates,
         "unseen": setup.unseen,
+        "group_terms": {name: _write_group_term(x) for name, x in setup.group_terms.items()},
+        "column_groups": setup.column_groups,
+        "response": list(setup.likelihood.columns),
+        "response_columns": setup.origin.response_columns,
         "bag_column": setup.origin.bag_column,
         "offset_column": setup.origin.offset_column,
         "reading": setup.origin.reading,
@@ -49,7 +54,7 @@ def read_setup(saved: schema.Setup, model: Model) -> Setup:
     outcome = saved["outcome"]
     return Setup(
         model=model,
-        likelihood=LIKELIHOODS.resolve(saved["likelihood"]),
+        likelihood=LIKELIHOODS.resolve(saved["likelihood"]).for_columns(saved["response"]),
         prior=PriorRecord(
             text=saved["prior"],
             code=saved["prior_code"],
@@ -75,7 +80,10 @@ def read_setup(saved: schema.Setup, model: Model) -> Setup:
         streamed=saved["streamed"],
         updates=saved["updates"],
         unseen=saved["unseen"],
+        group_terms={name: _read_group_term(x) for name, x in saved["group_terms"].items()},
+        column_groups=saved["column_groups"],
         origin=Origin(
+            response_columns=saved["response_columns"],
             bag_column=saved["bag_column"],
             offset_column=saved["offset_column"],
             reading=saved["reading"],
@@ -215,6 +223,26 @@ def _read_features(saved: schema.Features) -> Features:
         centre=saved["centre"],
         scale=saved["scale"],
         constants=saved["constants"],
+    )
+
+
+def _write_group_term(term: GroupTerm) -> schema.GroupTerm:
+    return {
+        "factors": term.factors,
+        "levels": term.levels,
+        "intercept": term.intercept,
+        "slopes": _write_features(term.slopes) if term.slopes else None,
+        "correlated": term.correlated,
+    }
+
+
+def _read_group_term(saved: schema.GroupTerm) -> GroupTerm:
+    return GroupTerm(
+        factors=saved["factors"],
+        levels=saved["levels"],
+        intercept=saved["intercept"],
+        slopes=_read_features(saved["slopes"]) if saved["slopes"] else None,
+        correlated=saved["correlated"],
     )
 
 

@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 class Category(TypedDict):
@@ -59,6 +59,14 @@ class Features(TypedDict):
     constants: dict[str, list[str]]  # the value of each constant column
 
 
+class GroupTerm(TypedDict):
+    factors: list[str]  # the columns whose combinations are the groups
+    levels: list[list[str]]  # each has a text for each factor
+    intercept: bool
+    slopes: Features | None
+    correlated: bool
+
+
 class Outcome(TypedDict):
     labels: list[str | int | float] | None
     centre: float  # the predictor is centre + scale · the model's output
@@ -87,6 +95,10 @@ class Setup(TypedDict):
     streamed: int  # the rows on disk, or 0
     updates: int
     unseen: list[str]  # columns in which updates had new values
+    group_terms: dict[str, GroupTerm]  # by the names of their arrays
+    column_groups: dict[str, list[str]]  # inputs that share a scale
+    response: list[str]  # its columns: "y", and perhaps "events" or "trials"
+    response_columns: dict[str, str]  # the names that those had in a file
     bag_column: str | None
     offset_column: str | None
     reading: dict[str, Any] | None  # "gaps", "category" and "decimal"

@@ -155,6 +155,7 @@ def _checksum(record: schema.Record, tree: xr.DataTree) -> int:
     rows = [constant["inputs"], *in_order("observed_data"), constant["row_weight"]]
     if "offset" in constant:
         rows.append(constant["offset"])
+    rows += [array for name, array in sorted(constant.items()) if name.startswith("group")]
     total = zlib.crc32(json.dumps(record).encode())
     draws = *in_order("posterior"), *in_order(SPARSE_GROUP)
     for array in (*rows, *draws, *in_order("sample_stats")):

@@ -102,7 +102,7 @@ def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
     is_effect = pd.notna(reference.inputs)
     candidates = list(np.flatnonzero(~is_effect))
     if is_effect.any():
-        size = np.sqrt(np.mean(effects(group[0].result) ** 2, axis=0)).ravel()
+        size = np.array([group[0].selection.sizes[x] for x in reference.inputs if x is not None])
         candidates = [*np.flatnonzero(is_effect)[np.argsort(-size)[:12]], *candidates]
     shown = sorted(candidates, key=lambda index: -np.max(errors, axis=0)[index])[:6]
     draws = [_evenly(Estimands.of(item.result).pooled[:, shown]) for item in group]

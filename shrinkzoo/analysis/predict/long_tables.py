@@ -19,6 +19,7 @@ def is_long_and_gaussian(predictive: Predictive, rows: Rows) -> bool:
     num_weights = sum(prod(draws.shape[1:]) for draws in predictive.weights.values())
     return (
         bool(predictive.model.terms and predictive.likelihood.gaussian)
+        and not predictive.groups
         and all(isinstance(draws, np.ndarray) for draws in predictive.weights.values())
         and len(rows) * predictive.num_draws >= _LEAST_CELLS
         and num_weights <= min(_MOST_WEIGHTS, predictive.num_draws // 2)

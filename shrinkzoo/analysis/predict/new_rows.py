@@ -10,12 +10,14 @@ from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_offset, as_row_weights
+from shrinkzoo.data.design.group_terms import GroupTerm, Membership
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import has_response, numbers_per_bag, response_columns
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
 
@@ -57,9 +59,11 @@ def require_bags_match(model: Model, bags: object) -> None:
 def encode_inputs(setup: Setup, training: Rows, given: Observations) -> NewRows:
     """X and any bags alone."""
     require_bags_match(setup.model, given.bags)
-    selected = setup.features.select(given.X)
+    selected = setup.features.select(given.X, setup.group_columns)
     if given.bags is None:
-        return NewRows(Rows(DenseDesign(setup.features.encode(selected))), selected.index, None)
+        memberships = tuple(_membership(term, selected) for term in setup.group_terms.values())
+        design = DenseDesign(setup.features.encode(selected), memberships)
+        return NewRows(Rows(design), selected.index, None)
     grouping = Grouping.of(given.bags, given.X, selected)
     empty = np.sum(grouping.sizes == 0)
     if empty and not training.has_empty_bags:
@@ -68,9 +72,22 @@ def encode_inputs(setup: Setup, training: Rows, given: Observations) -> NewRows:
     return NewRows(Rows(Bags.of(instances, grouping.sizes)), selected.index, grouping)
 
 
+def _membership(term: GroupTerm, table: pd.DataFrame) -> Membership:
+    membership = term.encode(table)
+    count = np.sum(membership.groups >= len(term.levels))
+    if count:
+        notify(
+            f"In {count:,} of {len(table):,} rows the group in {term.label!r} is new or missing. "
+            "Its effect is integrated over, so their intervals are wider."
+        )
+    return membership
+
+
 def encode_to_predict(setup: Setup, training: Rows, given: Observations) -> NewRows:
     """With their offset, which must be given just if the training rows had one."""
     new = encode_inputs(setup, training, given)
+    if given.response and "y" not in given.response:
+        new = _with_known_columns(setup.likelihood, new, given)
     if given.offset is None and training.offset is not None:
         raise InputError(
             "This fit was trained with an offset, so these rows need one too. Give offset=0 for an "
@@ -84,11 +101,24 @@ def encode_to_predict(setup: Setup, training: Rows, given: Observations) -> NewR
     return new._replace(rows=replace(new.rows, offset=new.per_row(offset, "offset")))
 
 
-def encode_to_score(setup: Setup, training: Rows, given: Observations) -> Scored:
-    new = encode_to_predict(setup, training, given)
+def _with_known_columns(likelihood: Likelihood, new: NewRows, given: Observations) -> NewRows:
+    for name in given.response.keys() - likelihood.known_columns:
+        raise InputError(f"The {likelihood.name} likelihood takes no {name}.")
+    response = likelihood.read_known(_response_columns(new, given))
+    return new._replace(rows=replace(new.rows, response=response))
+
+
+def _response_columns(new: NewRows, given: Observations) -> dict[str, pd.Series]:
     columns = response_columns(given, len(new.table_index), new.grouping)
-    if new.grouping:
-        columns = {name: new.grouping.per_bag(column, name) for name, column in columns.items()}
+    if new.grouping is None:
+        return columns
+    return {name: new.grouping.per_bag(column, name) for name, column in columns.items()}
+
+
+def encode_to_score(setup: Setup, training: Rows, given: Observations) -> Scored:
+    setup.likelihood.require_columns(given.response)
+    new = encode_to_predict(setup, training, given)
+    columns = _response_columns(new, given)
     known = np.flatnonzero(has_response(columns))
     rows = new.rows
     if len(known) < len(rows):
@@ -134,7 +164,7 @@ def encode_held_out(results: list[FitResult], given: Observations) -> dict[FitRe
     for result, own in zip(results, as_each_takes_them(results, given), strict=True):
         setup = result.setup
         reading = setup.likelihood.name, setup.encoding.labels, result.rows.offset is None
-        key = repr((setup.features, setup.model.bagged, reading))
+        key = repr((setup.features, setup.group_terms, setup.model.bagged, reading))
         if key not in by_encoding:
             by_encoding[key] = encode_to_score(setup, result.rows, own).rows
         held_out[result] = by_encoding[key]

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import count
+from operator import add
 from typing import Any, Self
 
 import jax
 import numpy as np
 from jax import Array
 
+from shrinkzoo.analysis.predict.group_draws import GroupDraws
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.units import pooled
@@ -34,6 +37,8 @@ class Predictive:
     parameters: dict[str, Any]  # the likelihood's
     centre: float = 0.0  # the predictor is centre + scale · the model's output, plus any offset
     scale: float = 1.0
+    groups: tuple[GroupDraws, ...] = ()  # which add to that
+    group_scalings: tuple[Any, ...] = ()  # of their columns, to the user's units
 
     @classmethod
     def of(cls, result: FitResult) -> Self:
@@ -45,7 +50,10 @@ class Predictive:
         weights = model.to_model_units({x: pooled(draws, x) for x in model.arrays}, setup.units)
         parameters = {x: pooled(draws, x) for x in setup.likelihood.parameter_names if x in draws}
         encoding = setup.encoding
-        return cls(model, setup.likelihood, weights, parameters, encoding.centre, encoding.scale)
+        groups = tuple(GroupDraws.of(draws, setup, name) for name in setup.group_terms)
+        scalings = tuple(np.linalg.inv(term.unscaling) for term in setup.group_terms.values())
+        units = encoding.centre, encoding.scale
+        return cls(model, setup.likelihood, weights, parameters, *units, groups, scalings)
 
     @property
     def num_draws(self) -> int:
@@ -70,7 +78,13 @@ class Predictive:
         bare = Rows(rows.inputs, offset=rows.offset)
         compute = _predictor if self._is_packed else _compiled_predictor
         predictor = compute(self.model, self.weights, self.centre, self.scale, bare)
+        if self.groups:
+            predictor += self.group_predictor(rows)
         return Mixture(self.likelihood, predictor, self.parameters, rows.response)
+
+    def group_predictor(self, rows: Rows) -> Array:
+        """What the group-level terms add."""
+        return _group_predictor(self.groups, self.group_scalings, rows.inputs.memberships)
 
     def block_size(self, num_rows: int) -> int:
         """A power of two, to which blocks are padded so that few shapes are ever compiled."""
@@ -107,11 +121,14 @@ class Predictive:
     def simulate_each(self, rows: Rows, seed: int) -> np.ndarray:
         """One value of y for each draw and row."""
         starts = count(0, self.block_size(len(rows)))
+        rng = np.random.default_rng([seed, 1])
+        pairs = zip(self.groups, rows.inputs.memberships, strict=True)
+        groups = tuple(draws.with_new_levels(membership, rng) for draws, membership in pairs)
 
         def simulate(mixture: Mixture) -> Array:
             return mixture.simulate(jax.random.fold_in(random_key(seed), next(starts)))
 
-        return self.over(simulate, rows).T
+        return replace(self, groups=groups).over(simulate, rows).T
 
     def mean_loss(self, rows: Rows) -> float:
         """The negative log predictive density, averaged by the rows' weights."""
@@ -122,8 +139,9 @@ class Predictive:
         return any(isinstance(draws, PackedDraws) for draws in self.weights.values())
 
     def _mapped(self, function: Callable[[Any], Any]) -> Self:
-        weights, parameters = jax.tree.map(function, (self.weights, self.parameters))
-        return replace(self, weights=weights, parameters=parameters)
+        by_draw = self.weights, self.parameters, self.groups
+        weights, parameters, groups = jax.tree.map(function, by_draw)
+        return replace(self, weights=weights, parameters=parameters, groups=groups)
 
 
 def in_blocks(function: Callable[[np.ndarray], Any], num_rows: int, size: int) -> Iterator[Any]:
@@ -143,3 +161,8 @@ def _predictor(model: Model, weights: Any, centre: float, scale: float, rows: Ro
 
 
 _compiled_predictor = jax.jit(_predictor, static_argnums=0)
+
+
+@jax.jit
+def _group_predictor(groups: tuple[GroupDraws, ...], scalings: Any, memberships: Any) -> Array:
+    return reduce(add, map(GroupDraws.predictor, groups, memberships, scalings))

@@ -1,5 +1,7 @@
 """Predictions for a user's rows, as the tables that the user gets."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
@@ -14,8 +16,10 @@ from shrinkzoo.analysis.predict.new_rows import (
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import among
+from shrinkzoo.data.checks import as_numbers
 from shrinkzoo.data.observations import Observations
-from shrinkzoo.errors import positive
+from shrinkzoo.errors import InputError, positive
+from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.memory import require_room_for_draws
@@ -73,6 +77,39 @@ def uncertainty(result: FitResult, given: Observations) -> pd.DataFrame:
         notify("A point estimate cannot see its epistemic uncertainty, and gives it as zero.")
     parts = Predictive.of(result).over(result.setup.likelihood.uncertainty, new.rows)
     return pd.DataFrame(parts, new.index, ["aleatoric", "epistemic"])
+
+
+def survival(result: FitResult, given: Observations, times: Any) -> pd.DataFrame:
+    likelihood = _require_survival(result, "survival")
+    listed = pd.Series(np.atleast_1d(times)) if np.ndim(times) < 2 else pd.Series()
+    numbers = as_numbers(listed, "times")
+    if not len(numbers) or numbers.min() < 0:
+        raise InputError("times must be one or more numbers that are not negative.")
+    last = result.rows.counted().response["y"].max()
+    if numbers.max() > last:
+        notify(f"The longest follow-up is {last:g}, so survival beyond that is extrapolated.")
+    new = encode_to_predict(result.setup, result.rows, given)
+    chances = Predictive.of(result).over(lambda x: likelihood.survival(x, numbers), new.rows)
+    chances = np.where(numbers > 0, chances.clip(max=1), 1.0)
+    return pd.DataFrame(chances, new.index, pd.Index(listed, name="time"))
+
+
+def concordance(result: FitResult, given: Observations) -> float:
+    likelihood = _require_survival(result, "concordance")
+    rows = encode_to_score(result.setup, result.rows, given).rows
+    risk = Predictive.of(result).over(Mixture.mean, rows)
+    # Equal rows must have equal risks, which blocks of different rounding would not give them.
+    step = 1e-10 * (np.abs(risk).max() or 1.0)
+    return likelihood.errors(np.round(risk / step), rows.response)["concordance"]
+
+
+def _require_survival(result: FitResult, what: str) -> Likelihood:
+    likelihood = result.setup.likelihood
+    if not likelihood.censored:
+        raise InputError(
+            f"{what} is for a fit to survival times, with events; this one is {likelihood.name}."
+        )
+    return likelihood
 
 
 def _from_mixtures(

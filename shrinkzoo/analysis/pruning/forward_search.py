@@ -13,7 +13,7 @@ from scipy.special import softmax
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning.roots import Root, WithOnes
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.data.design.anatomy import lower_order, with_lower_order
+from shrinkzoo.data.design.anatomy import bundles, lower_order, with_lower_order
 from shrinkzoo.models.design import Design
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.packed import map_draws, weighted_sums
@@ -35,7 +35,8 @@ class Reference:
         self.rows = result.rows.counted()
         self.weights = self.rows.weights
         self._lower = lower_order(result.setup.features)
-        self.forced = with_lower_order(result.setup.layout.unshrunk, self._lower)
+        self._bundles = bundles(result.setup.features)
+        self.forced = with_lower_order(result.setup.layout.unshrunk, self._lower | self._bundles)
         draws = self.predictive.weights["weight"]
         intercept = self.predictive.weights.get("intercept")
         assert isinstance(self.rows.inputs, Design)
@@ -45,16 +46,27 @@ class Reference:
             draws = map_draws(lambda part, x: np.hstack([x, intercept[part, None]]), draws)
         self.draws = self.predictive.scale * draws
         self.offset = self.rows.with_offset(np.full((len(self.rows), 1), self.predictive.centre))
+        if self.predictive.groups:
+            with computing_on():
+                self.offset = self.offset + np.asarray(
+                    self.predictive.mean().group_predictor(self.rows)[0]
+                )
         curvature = self.predictive.thinned(200).over(Mixture.curvature, self.rows).mean(1)
         self.curvature = self.weights * np.maximum(curvature, 1e-6 * curvature.max())
         self.root = Root.of(self.design, self.curvature)
         self._tempering = result.setup.likelihood_weight
 
-    def first(self, count: int) -> list[int]:
-        """The forced columns, then the best others: `count` in all, or as many as add anything."""
+    def first(self, count: int, may_exceed: bool) -> list[int]:
+        """The forced columns, then the best others: `count` in all, or as many as add anything.
+
+        A smooth that the count would split is completed if it `may_exceed`, and else left out.
+        """
         wanted = self.root.times(self.draws.mean(0, keepdims=True))
-        search = _forward(self.root, wanted, self.forced, self._lower)
-        return [int(chosen[0]) for chosen, _ in islice(search, count)]
+        search = _forward(self.root, wanted, self.forced, self._lower, self._bundles)
+        columns = [int(chosen[0]) for chosen, _ in islice(search, count)]
+        if may_exceed:
+            return with_lower_order(columns, self._bundles)
+        return [x for x in columns if set(self._bundles.get(x, ())) <= set(columns)]
 
     def enough(self) -> int:
         """The least count whose held-out log density is within a standard error of the whole's.
@@ -83,7 +95,7 @@ class Reference:
         count = 0
         if not self.forced and self._matches(score(0 * wanted) - whole):
             return 0
-        search = _forward(self.root, wanted, self.forced, self._lower)
+        search = _forward(self.root, wanted, self.forced, self._lower, self._bundles)
         for count, (_, fitted) in enumerate(search, start=1):
             if count >= len(self.forced) and self._matches(score(fitted) - whole):
                 break
@@ -110,11 +122,16 @@ class Reference:
 
 
 def _forward(
-    root: Root, wanted: np.ndarray, forced: list[int], lower: dict[int, list[int]]
+    root: Root,
+    wanted: np.ndarray,
+    forced: list[int],
+    lower: dict[int, list[int]],
+    bundles: dict[int, list[int]],
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each of several `wanted` fits at once, the next column and the fit by those so far.
 
-    An interaction waits until its `lower` terms are in, and those are taken on its behalf.
+    An interaction waits until its `lower` terms are in, and those are taken on its behalf. Once
+    a column of a smooth is in, the rest of its `bundles` follow.
     """
     lengths = root.lengths
     # A softmax cannot see a shift common to all classes, so no column is spent on one.
@@ -133,6 +150,10 @@ def _forward(
         if lower and step >= len(forced):
             chosen = np.array(
                 [_lowest(*each, lower) for each in zip(chosen, taken, gains, strict=True)]
+            )
+        if bundles and step >= len(forced):
+            chosen = np.array(
+                [_next_in(*each, bundles) for each in zip(chosen, taken, strict=True)]
             )
         taken[np.arange(len(wanted)), chosen] = True
         direction = root.columns(chosen).T[:, None]
@@ -155,3 +176,9 @@ def _lowest(column: int, taken: np.ndarray, gains: np.ndarray, lower: dict[int, 
     while lacking := [x for x in lower.get(column, ()) if not taken[x]]:
         column = max(lacking, key=gains.__getitem__)
     return column
+
+
+def _next_in(column: int, taken: np.ndarray, bundles: dict[int, list[int]]) -> int:
+    """A column of a bundle that has been begun, or else this one."""
+    begun = (x for place in np.flatnonzero(taken) for x in bundles.get(place, ()) if not taken[x])
+    return next(begun, column)

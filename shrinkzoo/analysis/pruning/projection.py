@@ -56,6 +56,10 @@ def _refine(
     rows = np.linspace(0, count - 1, min(count, max(_ROWS, 40 * len(columns)))).astype(int)
     offset = reference.offset[rows]
     weights = reference.weights[rows] * (reference.weights.sum() / reference.weights[rows].sum())
+    weights = (
+        weights
+        * np.broadcast_to(whole.likelihood.multiplicity(reference.rows.response), count)[rows]
+    )
     basis = reference.design.columns(columns)[rows] @ unmix
 
     def refine(draws: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.analysis.pruning.projection import project
 from shrinkzoo.analysis.result import FitResult, Pruning
-from shrinkzoo.data.design.anatomy import lower_order, with_lower_order
+from shrinkzoo.data.design.anatomy import bundles, lower_order, with_lower_order
 from shrinkzoo.errors import InputError, listing, not_negative, whole
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -41,7 +41,8 @@ class Pruner:
         self._stand_in = everything.thinned(_DRAWS) if drifts else everything.mean()
         self._means = self._flat(lambda draws: np.abs(draws.mean(0)))
         self._sizes = self._means * _flatten(self._standardizers())
-        self._lower = lower_order(result.setup.features) if result.setup.has_coefficients else {}
+        features = result.setup.features
+        self._needs = lower_order(features) | bundles(features) if self._model.terms else {}
         self._protected = _flatten(self._protect())
         self._has_sds = result.run.has_sds and not result.run.point
 
@@ -101,7 +102,8 @@ class Pruner:
         places = np.arange(reference.predictive.num_draws).reshape(self._result.shape)
         cheap = self._result.setup.likelihood.least_squares
         thin = 1 if cheap else max(1, places.size // _PROJECTED)
-        projected = project(reference, reference.first(count), places[:, ::thin].ravel())
+        columns = reference.first(count, may_exceed=keep is None)
+        projected = project(reference, columns, places[:, ::thin].ravel())
         return self._build(projected.weights, projected.parameters, rule, thin)
 
     def _at_most(self, keep: int) -> np.ndarray:
@@ -153,8 +155,8 @@ class Pruner:
         masks = {
             name: x.reshape(weights[name].shape[1:]) for name, x in zip(names, parts, strict=True)
         }
-        for interaction, main_effects in self._lower.items():
-            masks["weight"][main_effects] |= masks["weight"][interaction]
+        for place, needed in self._needs.items():
+            masks["weight"][needed] |= masks["weight"][place]
         masked = structure.masked(weights, masks)
         return structure.tidy(self._model, masked, self._result.rows.has_empty_bags)
 
@@ -180,7 +182,7 @@ class Pruner:
         """Unshrunk predictors, and an output bias whose sd says nothing of its worth."""
         result = self._result
         protected = {name: np.zeros(array.shape[1:], bool) for name, array in self._weights.items()}
-        unshrunk = with_lower_order(result.setup.layout.unshrunk, self._lower)
+        unshrunk = with_lower_order(result.setup.layout.unshrunk, self._needs)
         if unshrunk:
             protected[self._model.layers[0].weight][unshrunk] = True
         bias = self._model.output_bias

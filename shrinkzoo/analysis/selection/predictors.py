@@ -51,12 +51,17 @@ def select(result: FitResult) -> Selection:
     effect = effects(result)
     clear = _excludes_zero(effect)
     sizes = np.sqrt(np.mean(effect**2, axis=(0, 2)))
+    for _, line, basis in result.setup.features.smooths:  # which goes by the name of its line
+        clear[line] |= _excludes_zero(effect[:, basis].reshape(len(effect), -1))
+        sizes[line] = np.linalg.norm(sizes[[line, *basis]])
+    is_named = ~result.setup.layout.in_smooths
     order = np.argsort(-sizes, kind="stable")
+    order = order[is_named[order]]
     groups = _groups(result, effect, order[~clear[order]][:_MAX_CANDIDATES])
     return Selection(
         list(names[order[clear[order]]]),
         [list(names[group]) for group in groups],
-        dict(zip(names, sizes, strict=True)),
+        dict(zip(names[is_named], sizes[is_named], strict=True)),
     )
 
 

@@ -57,7 +57,15 @@ def lower_order(features: Features) -> dict[int, list[int]]:
     return found
 
 
+def bundles(features: Features) -> dict[int, list[int]]:
+    """For each predictor of a smooth, all that smooth's: its line, and its basis."""
+    whole = [[smooth.line, *smooth.basis] for smooth in features.smooths]
+    return {place: places for places in whole for place in places}
+
+
 def with_lower_order(places: Iterable[int], lower: dict[int, list[int]]) -> list[int]:
-    """These predictors, and then what `lower_order` has found for them."""
-    own = list(places)
-    return list(dict.fromkeys([*own, *(x for place in own for x in lower.get(place, ()))]))
+    """These predictors, and then all that they need by `lower_order` or by `bundles`."""
+    needed = list(dict.fromkeys(places))
+    for place in needed:
+        needed += [x for x in lower.get(place, ()) if x not in needed]
+    return needed

@@ -83,6 +83,26 @@ def levels(column: pd.Series) -> list[str]:
     return [text for text in _factorize(column)[1] if text]
 
 
+def spelled(column: pd.Series) -> np.ndarray:
+    """Each row's level as text, which is empty if it is missing."""
+    codes, found = _factorize(column)
+    return np.array([*found, ""], object)[codes]
+
+
+def as_known(texts: np.ndarray, known: list[str]) -> np.ndarray:
+    """With each text that matches a known level spelled as that is."""
+    category = Category(list(dict.fromkeys(known)), [], 0)
+    codes, found = pd.factorize(texts)
+    places = category._places(list(found))
+    respelled = [category.levels[x] if x >= 0 else y for x, y in zip(places, found, strict=True)]
+    return np.array(respelled, object)[codes]
+
+
+def level_order(levels: list[list[str]]) -> list[int]:
+    """What sorts combinations of levels: numbers by value, and then words."""
+    return sorted(range(len(levels)), key=lambda place: list(map(_rank, levels[place])))
+
+
 def _unplaced(found: list[str], places: list[int]) -> list[str]:
     """Those of `found` that match no known level. Blank text is missing, not a new level."""
     return [text for text, place in zip(found, places, strict=True) if text and place < 0]

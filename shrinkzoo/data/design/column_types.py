@@ -22,7 +22,8 @@ _COUNTER = re.compile(
     re.IGNORECASE,
 )
 _SUBJECT = re.compile(
-    r"(subj(ect)?|patient|participant|person|respondent|individual|user|customer)"
+    r"(subj(ect)?|patient|participant|person|respondent|individual|user|customer|judge|rater"
+    r"|cent(er|re)|clinic|cluster|litter)"
     r"[\W_]?(id|no|nr|num(ber)?|code)?|[psu]id",
     re.IGNORECASE,
 )
@@ -48,8 +49,10 @@ class Survey(NamedTuple):
     notices: list[str]
 
 
-def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -> Survey:
-    """Which columns are to be predictors, and of what kind, with notices about the others."""
+def survey(
+    table: pd.DataFrame, formula: object = None, y_name: object = None, others: bool = True
+) -> Survey:
+    """Which columns are to be predictors, and of what kind, with notices about the `others`."""
     kinds = {name: _kind(name, table, dtype) for name, dtype in table.dtypes.items()}
     found = kinds
     parsed = None
@@ -66,7 +69,9 @@ def survey(table: pd.DataFrame, formula: object = None, y_name: object = None) -
         if names:
             notices.append(f"Set aside as {reason}: {listing(map(repr, names), 20)}.")
     used = {name: kind for name, kind in kinds.items() if kind and not _is_aside(kind)}
-    modelled = parsed.categories if parsed else set()
+    if not others:
+        return Survey(used, parsed, [])
+    modelled = {*parsed.categories, *parsed.grouping_columns} if parsed else set()
     notices += _repeated_ids(table, {x: kind for x, kind in found.items() if x not in modelled})
     return Survey(used, parsed, notices + _counters(table, used))
 
@@ -199,9 +204,8 @@ def _repeated_ids(table: pd.DataFrame, kinds: dict[str, Kind | None]) -> list[st
             notices.append(
                 f"The ids in {name!r} repeat: {counts.sum():,} rows have {len(counts):,} of them. "
                 "Rows are taken as independent, so if those of one id are alike, intervals are too "
-                "narrow. Average them to one row per id; or, for effects within an id, put "
-                f"C({name if name.isidentifier() else f'`{name}`'}) in the formula and name it in "
-                "unshrunk."
+                "narrow. Give each id an intercept of its own, as in "
+                f'formula=". + (1 | {name if name.isidentifier() else f"`{name}`"})".'
             )
     return notices
 

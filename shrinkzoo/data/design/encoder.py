@@ -1,14 +1,17 @@
 """What is learned from the training table, and applied again at prediction."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
+from shrinkzoo.data.design.expressions import Expression
 from shrinkzoo.data.design.terms import Predictors, Recipe, count_missing
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.memory import aligned_empty, blocks
@@ -41,6 +44,14 @@ def _locate(
         varies = np.ptp(values[weights > 0], axis=0) > 1e-15 * np.abs(centre)
         size = np.where(varies, size, 0.0)
     return centre, size
+
+
+class Smooth(NamedTuple):
+    """The places of its predictors."""
+
+    of: str  # the name of its line
+    line: int
+    basis: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -95,19 +106,38 @@ class Features:
             scale=scale.tolist(),
             constants=_constants(table, recipe, weights) if may_have_constants else {},
         )
+        features = features.rescaled(centre[used], scale)
         return features, features._standardize(values if used.all() else _only(values, used))
 
-    def select(self, X: Any) -> pd.DataFrame:
-        """The columns in use: matched by name if both tables have names, else by position."""
-        return self._named(X)[self.recipe.columns]
+    @cached_property
+    def smooths(self) -> list[Smooth]:
+        found = []
+        for text in self.recipe.expressions:
+            line = Expression(text).smoothed
+            if line in self.names:
+                term = self.recipe.terms.index({text: "expression"})
+                basis = np.flatnonzero(np.equal(self.terms, term)).tolist()
+                found.append(Smooth(line, self.names.index(line), tuple(basis)))
+        return found
 
-    def _named(self, X: Any) -> pd.DataFrame:
+    def rescaled(self, centre: np.ndarray, scale: np.ndarray) -> Self:
+        """A smooth's columns keep their own sizes, in which its penalty lies."""
+        scale = scale.copy()
+        scale[[place for smooth in self.smooths for place in smooth.basis]] = 1
+        return replace(self, centre=centre.tolist(), scale=scale.tolist())
+
+    def select(self, X: Any, others: Sequence[str] = ()) -> pd.DataFrame:
+        """The columns in use, and any others: by name if both tables have names, else by place."""
+        return self._named(X, others)[list(dict.fromkeys([*self.recipe.columns, *others]))]
+
+    def _named(self, X: Any, others: Sequence[str] = ()) -> pd.DataFrame:
         """X as a frame whose columns have the names that they had in training."""
         if not has_names(X) and len(self.columns) > 1 and _is_one_row(X):
             X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
         frame = as_table(X)
         if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
-            absent = [name for name in self.recipe.columns if name not in frame.columns]
+            needed = dict.fromkeys([*self.recipe.columns, *others])
+            absent = [name for name in needed if name not in frame.columns]
             if absent:
                 was_index = absent == ["x0"] == self.columns[:1] and "x1" not in self.columns
                 advice = _UNNAMED_INDEX if was_index else ""
@@ -142,7 +172,7 @@ class Features:
         """The predictors, centred and scaled as in training."""
         return self._standardize(self.expand(selected))
 
-    def positions(self, names: set[str]) -> tuple[int, ...]:
+    def positions(self, names: set[str], argument: str = "unshrunk") -> tuple[int, ...]:
         """The positions of the predictors that are named, or come from a named column or term.
 
         A column's name does not stand for its missing-value indicator.
@@ -153,7 +183,7 @@ class Features:
         known = [*self.columns, *self.names, *filter(None, terms)]
         for name in sorted(names - set(known)):
             advice = suggestion(name, known)
-            raise InputError(f"unshrunk names {name!r}, which is not a column of X. {advice}")
+            raise InputError(f"{argument} names {name!r}, which is not a column of X. {advice}")
         both = zip(self.names, self.terms, strict=True)
         return tuple(x for x, (name, term) in enumerate(both) if {name, terms[term]} & names)
 

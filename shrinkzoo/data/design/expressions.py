@@ -39,7 +39,9 @@ _SPELLED_HERE = {  # functions of R and patsy
     **dict.fromkeys(("factor", "as.factor", "as_factor"), "Write C(column)."),
     "relevel": 'Write C(column, Treatment("level")).',
     "C": 'C takes a column, and perhaps its reference level as Treatment("level").',
-    **dict.fromkeys(("s", "te", "ns", "cr", "rcs"), "That spline is not offered; bs(x, df=5) is."),
+    **dict.fromkeys(
+        ("te", "ns", "cr", "rcs"), "That spline is not offered; s(x) and bs(x, df=5) are."
+    ),
     "offset": "Give it as offset= (--offset).",
     "standardize": "Write scale(column).",
     "Q": "A name with spaces or signs goes in `backticks`.",
@@ -104,6 +106,26 @@ class Expression:
             raise self._refusal()
         return None
 
+    @property
+    def smoothed(self) -> str | None:
+        """If it is s(x) or s(x, k=20): that x, as a column's name or an expression's text."""
+        match self._root:
+            case ast.Call(ast.Name("s"), [x], [] | [ast.keyword("k")]):
+                if isinstance(x, ast.Name):
+                    return self._column(x.id)
+                text = unescape(ast.unparse(x))
+                return re.sub(r"_quoted\d+", lambda name: f"`{self._quoted[name[0]]}`", text)
+            case ast.Call(ast.Name("s")):
+                raise InputError(
+                    f"A formula cannot hold {self.text[:200]}. A smooth is of one predictor, and "
+                    "takes only the size of its basis: s(x) or s(x, k=20)."
+                )
+        if any(
+            isinstance(x, ast.Call) and ast.unparse(x.func) == "s" for x in ast.walk(self._root)
+        ):
+            raise InputError(f"In {self.text[:200]}, the smooth must be outermost.")
+        return None
+
     def compute(
         self,
         values: Mapping[str, np.ndarray],
@@ -137,7 +159,7 @@ class Expression:
         def inner(part: ast.expr) -> np.ndarray:
             value = np.asarray(self._compute(part, values, state, training), float)
             if value.ndim > 1:
-                raise ValueError("poly and bs must be outermost.")
+                raise ValueError("poly, bs and s must be outermost.")
             return value
 
         match node:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unicodedata import normalize
 
+from shrinkzoo.data.design.bars import Bar, split_bars
 from shrinkzoo.data.design.expressions import Expression, escape, unescape
 from shrinkzoo.errors import InputError, suggestion
 
@@ -24,6 +25,7 @@ class Formula(NamedTuple):
     expressions: dict[str, Expression]
     references: dict[str, object]  # the levels that Treatment() has chosen, by column
     intercept: bool
+    bars: list[Bar]  # its group-level terms
 
     @property
     def columns(self) -> list[str]:
@@ -34,6 +36,15 @@ class Formula(NamedTuple):
     def categories(self) -> set[str]:
         """The columns that it wraps in C()."""
         return {factor.name for term in self.terms for factor in term if factor.is_category}
+
+    @property
+    def smooths(self) -> list[str]:
+        """What each is of."""
+        return [x.smoothed for x in self.expressions.values() if x.smoothed]
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for bar in self.bars for name in bar.factors))
 
     @property
     def unwrapped(self) -> list[str]:
@@ -50,7 +61,8 @@ def parse_formula(text: object, columns: list[str], usable: list[str], y_name: o
     """The formula, checked against the table's `columns`. A dot stands for the `usable` ones."""
     if not isinstance(text, str):
         raise InputError(f"formula must be text such as 'a * b + poly(c, 2)', not {text!r}.")
-    text = _respelled(text, columns)
+    text, bars = split_bars(_respelled(text, columns))
+    usable = [x for x in usable if not any(x in bar.factors for bar in bars)]
     terms: list[list[Factor]] = []
     expressions: dict[str, Expression] = {}
     references: dict[str, object] = {}
@@ -59,10 +71,13 @@ def parse_formula(text: object, columns: list[str], usable: list[str], y_name: o
         if str(term) == "1" and term.factors[0].eval_method.value == "literal":
             intercept = True
         else:
-            terms.append([_factor(x, expressions, references) for x in term.factors])
-    formula = Formula(terms, expressions, references, intercept)
+            factors = [_factor(x, expressions, references) for x in term.factors]
+            terms += [*_line(factors, expressions, columns), factors]
+    formula = Formula(terms, expressions, references, intercept, bars)
+    if len(set(formula.smooths)) < len(formula.smooths):
+        raise InputError("The formula has two smooths of one predictor. Keep one of them.")
     known = set(columns)
-    for name in (*formula.columns, *_mentioned(text, y_name)):
+    for name in (*formula.columns, *formula.grouping_columns, *_mentioned(text, y_name)):
         if name not in known:
             raise InputError(
                 f"The formula names {name!r}, which is not a column of X. "
@@ -93,6 +108,24 @@ def _factor(
             f"{level!r}. Choose one, which then holds in all its terms."
         )
     return Factor(column, is_category=True)
+
+
+def _line(
+    factors: list[Factor], expressions: dict[str, Expression], columns: list[str]
+) -> list[list[Factor]]:
+    """The linear term that comes with a smooth. Any expression that it is of is added."""
+    smoothed = [expressions[x.name].smoothed for x in factors if x.name in expressions]
+    line = next(filter(None, smoothed), None)
+    if line is None:
+        return []
+    if len(factors) > 1:
+        raise InputError(
+            f"A smooth cannot be part of an interaction. For a curve in each category, use "
+            f"bs({line}, df=5) in place of s({line})."
+        )
+    if line not in columns and not line.isidentifier():
+        expressions.setdefault(line, Expression(line))
+    return [[Factor(line)]]
 
 
 def _respelled(text: str, columns: list[str]) -> str:
@@ -165,14 +198,9 @@ def _vet(tokens: list[tuple[str, str]]) -> None:
         is_bar = kind == "operator" and "|" in token
         if tildes and place < tildes[0] and (is_bar or token.startswith(("Surv(", "cbind("))):
             raise InputError(
-                "The left of ~ can only be the name of the outcome. Censored, truncated, binomial "
-                "and multivariate outcomes are not offered. Weights are given as weights= "
-                "(--weights)."
-            )
-        if is_bar:
-            raise InputError(
-                "Group-level terms such as (1|g) are not offered. To compare whole groups, average "
-                "each to one row. For effects within groups, write C(g) and name g in unshrunk."
+                "The left of ~ can only be the name of the outcome. Give censoring as events= "
+                "(--event), the number of trials as trials= (--trials), and weights as weights= "
+                "(--weights). Truncated and multivariate outcomes are not offered."
             )
     for (name, kind), (after, _) in pairwise(tokens):
         if kind in ("name", "python") and name != "." and after in ("**", "^"):

@@ -1,12 +1,14 @@
-"""The transforms of a formula that learn from the training rows: center, scale, poly and bs.
+"""The transforms of a formula that learn from the training rows: center, scale, poly, bs and s.
 
-Formulaic applies them. What they learn is worked out here, as formulaic knows no row weights.
+Formulaic applies the first four. What they learn is worked out here, as formulaic knows no row weights.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from shrinkzoo.data.design import smooths
 
 type State = dict[str, Any]  # plain data, in formulaic's keys
 
@@ -24,6 +26,8 @@ def learn(name: str, x: np.ndarray, weights: np.ndarray, *rest: int, **options: 
 def apply(name: str, state: State, x: np.ndarray, *rest: int, **options: int) -> np.ndarray:
     from formulaic import transforms
 
+    if name == "s":
+        return smooths.apply(state, x)
     if name != "bs":
         return getattr(transforms, name)(x, *rest, _state=state, **options)
     basis = transforms.basis_spline(x, *rest, extrapolation="clip", _state=state, **options)
@@ -87,4 +91,5 @@ LEARNERS: dict[str, Callable[..., State]] = {
     "scale": _scale,
     "poly": _poly,
     "bs": _spline,
+    "s": smooths.learn,
 }

@@ -25,7 +25,8 @@ from shrinkzoo.inference.engine.reparameterization import (
 from shrinkzoo.inference.engine.sites import scales_at, starting_sites
 from shrinkzoo.inference.engine.weight_factor import WeightFactor, starting_logit
 from shrinkzoo.inference.optim.optimizer import OptimizerInputs
-from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
+from shrinkzoo.models.joint import Draw, Target, joint
+from shrinkzoo.models.weight_law import WeightLaw
 
 GUIDES = {
     "mean-field": autoguide.AutoDiagonalNormal,
@@ -62,6 +63,8 @@ class Svi(Variational):
         "spike-and-slab needs the mean-field guide, and a full-rank one serves up to 1,000 "
         "coefficients."
     )
+    takes_hierarchies = True
+
     guide: str = "mean-field"
     rank: int | None = None
 

@@ -25,8 +25,9 @@ from shrinkzoo.inference.engine.sites import gaussian_scales, starting_sites
 from shrinkzoo.inference.engine.weight_factor import WeightFactor, standard_noise
 from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.inference.optim.optimizer import OptimizerInputs
-from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
+from shrinkzoo.models.joint import Draw, Target, joint
 from shrinkzoo.models.priors import Flat, NormalJeffreys
+from shrinkzoo.models.weight_law import WeightLaw
 
 
 @dataclass(frozen=True, kw_only=True)

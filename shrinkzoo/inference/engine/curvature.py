@@ -33,6 +33,10 @@ class Pass(NamedTuple):
         correlated columns, and its relative noise is about √2 at any batch size.
         """
         target = self.target
+        if target.likelihood.censored:
+            roots = jnp.sqrt(target.information(self.predictor, parameters))
+            (gradient,) = self.pull_back(roots * jax.random.rademacher(key, roots.shape))
+            return jax.tree.map(jnp.square, gradient)
         simulated = target.likelihood.simulate(
             key, self.predictor, parameters, target.rows.response
         )

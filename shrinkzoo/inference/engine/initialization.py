@@ -129,11 +129,10 @@ def _fit(target: Target, key: Array) -> Pilot:
     size = jnp.maximum(residual_sd(origin), 1e-100)
     diagonal = curvature_at(origin, size)
     num_weights = target.num_weights
+    shares = dict.fromkeys(target.shrunk_shapes, target.population.num_weights)
+    shares |= {name: shape[0] for name, shape in target.group_shapes.items()}
     share = ravel_pytree(
-        {
-            name: jnp.full(shape, num_weights if name in target.shrunk_shapes else 0.01)
-            for name, shape in target.shapes.items()
-        }
+        {name: jnp.full(shape, shares.get(name, 0.01)) for name, shape in target.shapes.items()}
     )[0]
     penalty = diagonal * share / jnp.maximum(total, 1.0)
     penalty *= target.likelihood.noise_share(size)
@@ -150,7 +149,7 @@ def _fit(target: Target, key: Array) -> Pilot:
         gradient, hessian = jax.linearize(jax.grad(loss), flat)
         if not target.likelihood.steady_hessian:
             predictor, push = jax.linearize(lambda flat: target.predictor(unravel(flat)), flat)
-            bend = target.likelihood.curvature(predictor, parameters) * target.rows.weights[:, None]
+            bend = target.information(predictor, parameters)
             pull = jax.linear_transpose(push, flat)
             hessian = lambda v: pull(bend * push(v))[0] + penalty * v  # noqa: E731
         change = cg(hessian, gradient, M=lambda v: v / (diagonal + penalty), maxiter=50)[0]

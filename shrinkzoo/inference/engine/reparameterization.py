@@ -21,7 +21,9 @@ from numpyro.infer.util import potential_energy
 from shrinkzoo.inference.engine.initialization import Pilot
 from shrinkzoo.inference.engine.sites import scales_at, starting_sites
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.joint import Draw, Target, WeightLaw, joint
+from shrinkzoo.models.joint import Draw, Target, joint
+from shrinkzoo.models.small_matrices import applied, inverse_root, log_diagonal, times
+from shrinkzoo.models.weight_law import Correlated, WeightLaw
 
 
 def pilot_for_whitening(target: Target, pilot: Pilot) -> Pilot:
@@ -49,12 +51,27 @@ def unit(law: WeightLaw, curvature: Array) -> Array:
 
 
 def sample_whitened(curvature: Tree, law: WeightLaw, name: str) -> Array:
+    if law.correlated:
+        return _sample_correlated(curvature[name], law.correlated, name)
     if law.scale is None:
         return law.sample(name) * unit(law, curvature[name])
     included = law.sample_included(name)
     stretch = jnp.sqrt(1 + included * curvature[name] * law.scale**2)  # λ/u
     stretch = jnp.broadcast_to(stretch, law.shape)
     return included * numpyro.sample(name, dist.Normal(0.0, stretch)) * law.scale / stretch
+
+
+def _sample_correlated(curvature: Array, law: Correlated, name: str) -> Array:
+    """Likewise with matrices: θ = L·Wᵀ·z, where LLᵀ is the covariance and WᵀW = (I + LᵀhL)⁻¹."""
+    width = len(law.root)
+    by_output = jnp.broadcast_to(curvature, law.event_shape).mT[..., None]
+    information = times(law.root.T, by_output * law.root[None, None])
+    whitening = inverse_root(jnp.eye(width)[None, None] + information)
+    flat = dist.Normal().expand(law.event_shape).mask(False)
+    standard = applied(whitening.mT, numpyro.sample(name, flat).mT)
+    density = jnp.sum(dist.Normal().log_prob(standard)) + log_diagonal(whitening).sum()
+    numpyro.factor(f"{name}.density", density)
+    return times(law.root, standard.mT)
 
 
 def whitened(target: Target, curvature: Tree) -> Callable[[], Draw]:

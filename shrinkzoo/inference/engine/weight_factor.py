@@ -11,7 +11,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.joint import Target, WeightLaw
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.weight_law import WeightLaw
 
 _LARGE = 10_000
 

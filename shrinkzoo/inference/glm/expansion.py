@@ -54,7 +54,8 @@ def _expand(
     parameters, log_prior = hierarchy(reals)
     value, score = jax.value_and_grad(log_likelihood)(predictor, parameters)
     if predictor.shape[1] == 1:
-        information = (weights[:, None] * likelihood.curvature(predictor, parameters))[..., None]
+        by_row = likelihood.information(predictor, parameters, response)
+        information = (weights[:, None] * by_row)[..., None]
     else:
         bend = jax.linearize(lambda x: jax.grad(log_likelihood)(x, parameters), predictor)[1]
         along = jax.vmap(lambda axis: bend(jnp.broadcast_to(axis, predictor.shape)), out_axes=2)
@@ -63,7 +64,9 @@ def _expand(
     if not parameters:
         return expansion, {}
     slope, bend = jax.linearize(jax.grad(log_posterior), reals)
-    step = slope / jnp.maximum(-bend(jnp.ones_like(reals)), jnp.abs(slope) / _LONGEST_STEP + 1e-12)
+    sizes, axes = jnp.linalg.eigh(-jax.vmap(bend)(jnp.eye(len(reals))))
+    slope = slope @ axes
+    step = axes @ (slope / jnp.maximum(sizes, jnp.abs(slope) / _LONGEST_STEP + 1e-12))
     return expansion, hierarchy(reals + step_size * step)[0]
 
 

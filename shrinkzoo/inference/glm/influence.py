@@ -54,22 +54,24 @@ class Influence(NamedTuple):
 
 
 def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
-    """A network or a few rows allow no refit, and then a row counts by how it stretches an sd.
+    """Where a refit is not to be had, a row counts by how it stretches an sd.
 
-    Rows are those of the inputs' matrix, and so instances if there are bags. `imputed` marks its
+    That is so for a network, a hierarchical model or a few rows. Rows are those of the inputs' matrix, and so instances if there are bags. `imputed` marks its
     cells that were not observed, which are never suspects.
     """
     rows = target.rows
     weights = rows.inputs.by_instance(rows.weights)
     suspects = _far_out(rows.inputs.to_dense(), weights, imputed)
     if not (target.likelihood.classifies or target.model.bagged):
-        outcome = rows.response["y"][:, None]
+        no_predictor: Any = np.zeros((len(rows), 1))
+        outcome = np.asarray(target.likelihood.residuals(no_predictor, rows.response))[:, None]
         far = _far_out(outcome, weights, np.zeros(outcome.shape, bool))
         suspects += [group._replace(column=None) for group in far]
     suspects.sort(key=lambda group: (len(group.rows), -group.stretch))
     if target.likelihood.classifies and not suspects:  # a label alone has little influence
         return []
-    found = _by_refitting(target, suspects, imputed) if target.model.terms else None
+    can_refit = target.model.terms and not target.layout.is_hierarchical
+    found = _by_refitting(target, suspects, imputed) if can_refit else None
     if found is None:
         limit = _STRETCH if target.model.terms else _ANY_STRETCH
         stretched = [x for x in suspects if x.stretch > (_STRETCH if x.column is None else limit)]

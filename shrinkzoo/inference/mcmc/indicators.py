@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.joint import Target, WeightLaw
+from shrinkzoo.models.joint import Target
+from shrinkzoo.models.weight_law import WeightLaw
 
 _NEIGHBOURS = 3
 _PATTERNS = ((0, 0), (0, 1), (1, 0), (1, 1))
@@ -90,7 +91,7 @@ def sweep(
 
         def expand(predictor: Array, weights: Array) -> tuple[Array, _Quadratic, Array, Array]:
             value, score = jax.value_and_grad(target.log_likelihood)(predictor, parameters)
-            bend = target.likelihood.curvature(predictor, parameters) * target.rows.weights[:, None]
+            bend = target.information(predictor, parameters)
             diagonal = free * _project(inputs**2, bend)
             cross = free.all(0) * _project(inputs.prod(0, keepdims=True), bend)[0]
             linear = _project(inputs, score) + diagonal * weights + cross[None] * weights[::-1]

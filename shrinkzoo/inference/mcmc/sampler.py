@@ -31,6 +31,7 @@ class Sampler(Method):
     max_draws: ClassVar[int]
     growth: ClassVar[float]
     precedence: ClassVar[int]  # among reference posteriors, lowest first
+    takes_hierarchies = True
     design_copies = 1  # the search's
     chains: int = 4
     warmup: int = 1000

@@ -14,6 +14,7 @@ MAX_UNPACKED = 10_000_000  # coefficients × draws
 # Small pieces are joined as they come, since the allocator would not give their memory back.
 _MAX_LOOSE = 10_000_000  # values
 _SINGLE_BYTES = 4  # for one draw of one coefficient
+_EFFECT_BYTES = 20  # for one of a group-level effect, with its copies
 _SPARSE_BYTES = 60  # for one that is not zero, with all its copies
 
 
@@ -29,6 +30,11 @@ class Trace:
         self.length = 0  # of each chain, with the draws that were thinned away
         self._packs = _packs(target, num_draws)
         self._is_sparse = bool(target.point_masses)
+        self._singles = [  # effects that are kept in float32, as no change of units will mix them
+            name
+            for name, shape in target.group_shapes.items()
+            if shape[1] == 1 and shape[0] * num_draws > MAX_UNPACKED
+        ]
         self._structure: Any = None
         self._pieces: list[list[Any]] = []  # for each array
         self._seen = 0  # pieces
@@ -53,6 +59,8 @@ class Trace:
             draws = draws._replace(
                 weights=self._packed(draws.weights), local_scales=self._packed(draws.local_scales)
             )
+        singles = {name: draws.weights[name].astype(np.float32) for name in self._singles}
+        draws = draws._replace(weights=draws.weights | singles)
         arrays, self._structure = jax.tree.flatten((draws, statistics))
         self._pieces = self._pieces or [[] for _ in arrays]
         for pieces, array in zip(self._pieces, arrays, strict=True):
@@ -96,6 +104,10 @@ class Trace:
 
 def trace_memory(target: Target, first_draws: int, most_draws: int) -> float:
     """In bytes, with the copies that are made of it."""
+    if target.layout.group_terms:
+        effects = target.num_weights - target.population.num_weights
+        own = _EFFECT_BYTES * effects * first_draws
+        return own + trace_memory(target.population, first_draws, most_draws)
     if not _packs(target, first_draws):
         return KEPT_BYTES * target.num_weights * first_draws
     if not target.point_masses:
@@ -110,4 +122,5 @@ def trace_memory(target: Target, first_draws: int, most_draws: int) -> float:
 
 def _packs(target: Target, num_draws: int) -> bool:
     has_coefficients = bool(target.model.terms) and not target.change
-    return has_coefficients and target.num_weights * num_draws > MAX_UNPACKED
+    is_large = target.population.num_weights * num_draws > MAX_UNPACKED
+    return has_coefficients and is_large and not target.layout.smooths

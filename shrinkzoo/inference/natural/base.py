@@ -34,6 +34,7 @@ class Natural(Variational):
     estimate: ClassVar[Estimate]
     momentum: ClassVar[float] = 0.9
     root: ClassVar[bool] = False
+    takes_hierarchies = True
 
     def default_rate(self, target: Target) -> float:
         if target.model.convex:

@@ -32,12 +32,16 @@ def weight_factors(params: Params) -> dict[str, WeightFactor]:
 
 
 def closed_form(target: Target, params: Params) -> Factors:
-    """The prior's own factors given E[θ²], which are empty if it has none."""
+    """The prior's own factors given E[θ²], which are empty if it has none, or under a smooth."""
     weights = weight_factors(params)
     moments = {
         name: weights[name].loc ** 2 + weights[name].scale ** 2 for name in target.shrunk_shapes
     }
-    factors = target.prior.factors(moments, target.groups) if moments else None
+    factors = (
+        target.prior.factors(moments, target.groups)
+        if moments and not target.layout.smooths
+        else None
+    )
     return factors or Factors({}, {}, jnp.zeros(()))
 
 

@@ -2,7 +2,7 @@
 
 | parameter | what arrives as its gradient |
 | --- | --- |
-| weight_loc | the gradient of the negative log likelihood at perturbed weights |
+| weight_loc | the gradient of the negative log likelihood at perturbed weights, and of any prior correlation's term |
 | weight_precision, coupling | an estimate of that function's curvature, on and off the diagonal |
 | prior_precision | ψ, the prior's expected precision given E[θ²] |
 | logit | the best log odds of inclusion |
@@ -84,7 +84,9 @@ class NaturalLoss:
             value -= jnp.sum(jnp.log(factors[name].scale) + 0.5)
             updates["prior_precision"][name] = jnp.broadcast_to(precision, weights[name].shape)
         value = value + exact.penalty
-        carried = carried | updates | {"weight_loc": gradient}
+        coupled = updates.pop("coupling_gradient")
+        total = gradient | {name: gradient[name] + slope for name, slope in coupled.items()}
+        carried = carried | updates | {"weight_loc": total}
         if "coupling" in params:
             matrix = curvature_matrix(target, weights, parameters)
             diagonal = ravel_pytree(weights)[1](matrix.diagonal())
@@ -150,4 +152,9 @@ def _terms(
     value += sum(factors[name].divergence(law) for name, law in laws.items())
     precision = {name: law.precision for name, law in laws.items()}
     logit = {name: factors[name].best_logit(laws[name]) for name in params["logit"]}
-    return value, ({"prior_precision": precision, "logit": logit}, scales.parameters)
+    means = {name: factors[name].mean for name, law in laws.items() if law.correlated}
+    coupling, slope = jax.value_and_grad(
+        lambda means: -sum((laws[x].coupling(mean) for x, mean in means.items()), jnp.zeros(()))
+    )(means)
+    updates = {"prior_precision": precision, "logit": logit, "coupling_gradient": slope}
+    return value + coupling, (updates, scales.parameters)

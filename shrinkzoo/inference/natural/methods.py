@@ -168,10 +168,16 @@ class Von(Natural):
 
     def is_full(self, target: Target) -> bool:
         small = target.model.convex and target.num_weights <= _FULL_BY_DEFAULT
+        small &= not any(term.correlated for term in target.layout.group_terms)
         return self.hessian == "full" if self.hessian else small and not target.point_masses
 
     def validate(self, target: Target) -> None:
         super().validate(target)
+        if self.is_full(target) and any(term.correlated for term in target.layout.group_terms):
+            raise InputError(
+                "A full Hessian does not serve correlated group-level effects. Use "
+                "hessian='diagonal', or svi(guide='full-rank')."
+            )
         if self.is_full(target) and (target.point_masses or target.num_weights > _MAX_FULL):
             raise InputError(
                 f"A full Hessian serves up to {_MAX_FULL:,} weights with no point mass, but there "

@@ -92,7 +92,7 @@ class Windows(Losses):
     def __init__(self, target: Target, pilot: Pilot, schedule: Schedule) -> None:
         super().__init__()
         self._schedule = schedule
-        self._resolution = jax.device_get(target.model.assemble(pilot.sds, target.layout))
+        self._resolution = jax.device_get(target.assemble(pilot.sds))
         self._windows: list[tuple[int, dict[str, np.ndarray]]] = []
         self._change = np.inf
 
@@ -103,7 +103,8 @@ class Windows(Losses):
     def close_window(self, draws: Draw) -> None:
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(draws)):
             raise _diverged(len(self._losses))
-        watched = jax.device_get(draws.weights | draws.parameters)
+        sds = {f"{name}.sd": np.linalg.norm(x, axis=-1) for name, x in draws.roots.items()}
+        watched = jax.device_get(draws.weights | draws.parameters | sds)
         end = len(self._losses)
         self._windows.append((end, {name: _moments(array) for name, array in watched.items()}))
         if len(self._windows) < 3:  # the first window holds the start, and is not compared

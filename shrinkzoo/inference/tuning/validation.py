@@ -74,6 +74,14 @@ def split_rows(likelihood: Law, rows: Rows, count: int) -> list[np.ndarray]:
         return [counted[held] for _, held in splits]
 
 
+def split_groups(groups: np.ndarray, rows: Rows, count: int) -> list[np.ndarray]:
+    """Likewise, in folds of about equal size that keep each group whole."""
+    from sklearn.model_selection import GroupKFold
+
+    counted = np.flatnonzero(rows.weights)
+    return [counted[held] for _, held in GroupKFold(count).split(counted, groups=groups[counted])]
+
+
 @jax.jit
 def _predict(target: Target, weights: Tree) -> Array:
     return map_networks(target.apply, weights)

@@ -4,13 +4,14 @@ Predictions are in the user's units throughout. Only the rows of a `Target` are 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.errors import InputError
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.law import Law
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -19,6 +20,15 @@ from shrinkzoo.models.rows import Response, Rows
 type Label = str | int | float
 type Columns = Mapping[str, pd.Series]  # the user's, by their names in `Likelihood.columns`
 type Predict = Callable[[Callable[[Mixture], Any], Rows], Any]  # a fit's `Predictive.over`
+
+_NEEDED = {
+    "events": "events= (--event): 1 where the time was observed, and 0 where it is censored",
+    "trials": "trials= (--trials). For a single trial in each row, use bernoulli",
+}
+_TAKERS = {
+    "events": "Censored times are for cox, weibull, and a lognormal fit that has events.",
+    "trials": "Successes out of trials are for binomial.",
+}
 
 
 class Encoding(NamedTuple):
@@ -36,7 +46,8 @@ class OutputLayer(NamedTuple):
 
     operator: str | None = None  # ONNX's name for it
     gains: tuple[float, ...] = (1.0,)
-    shift: float = 0.0
+    shift: float | np.ndarray = 0.0
+    mixing: np.ndarray | None = None  # a matrix that multiplies the result
 
 
 class Calibration(NamedTuple):
@@ -60,8 +71,21 @@ class Likelihood(Law):
     classifies: ClassVar[bool] = False  # which of scikit-learn's estimators takes it
     whole_numbers: ClassVar[bool] = False  # whether y is, though it is kept as floats
     least_squares: ClassVar[bool] = False  # whether that minimizes `cross_entropy`
+    absorbs_intercept: ClassVar[bool] = False  # whether that is a part of its cuts or its baseline
 
     # From the user's columns to the rows of a target.
+
+    def for_columns(self, names: Collection[str]) -> "Likelihood":
+        """The form of it that reads a response with these columns, if it has several."""
+        return self
+
+    def require_columns(self, names: Collection[str]) -> None:
+        for name in set(names) - set(self.columns):
+            raise InputError(
+                f"The {self.name} likelihood takes no {name} here. {_TAKERS.get(name, '')}".strip()
+            )
+        for name in set(self.columns) - set(names):
+            raise InputError(f"The {self.name} likelihood needs {_NEEDED.get(name, name)}.")
 
     def find_labels(self, columns: Columns) -> list[Label] | None:
         return None
@@ -69,6 +93,14 @@ class Likelihood(Law):
     @abstractmethod
     def read(self, columns: Columns, labels: list[Label] | None) -> Response:
         """The checked response, as a fit keeps it. Raises `InputError` for one it cannot have."""
+
+    def read_known(self, columns: Columns) -> Response:
+        """Likewise for any of its `known_columns`."""
+        return {}
+
+    def multiplicity(self, response: Response) -> Any:
+        """How many observations each row stands for. `standardize` puts that in its weight."""
+        return 1.0
 
     def decode(self, y: np.ndarray, encoding: Encoding) -> np.ndarray:
         """Kept or simulated values of y, as the user gave them."""
@@ -118,9 +150,17 @@ class Likelihood(Law):
     def predictor_name(self, encoding: Encoding) -> str:
         """As in "the change in ... for one sd of a predictor"."""
 
+    def response_notices(self, rows: Rows) -> list[str]:
+        """Of signs in the training response that another likelihood suits it."""
+        return []
+
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         """How to read a linear model's coefficients, where that is not plain."""
         return []
+
+    def estimands(self, parameters: Arrays, intercept: np.ndarray | None) -> Arrays:
+        """Its rows of the summary, from draws of its parameters and of a linear model's intercept."""
+        return parameters
 
     def widened(self, parameters: Arrays, lost: np.ndarray) -> Arrays:
         """Draws of its parameters, once a variance `lost` of the predictor goes unexplained."""
@@ -144,6 +184,10 @@ class Likelihood(Law):
         self, mixtures: list[Mixture], shares: np.ndarray, prob: float, kind: str
     ) -> np.ndarray:
         """Likewise for a mixture of several fits, whose likelihoods have this `measure`."""
+
+    def survival(self, mixture: Mixture, times: np.ndarray) -> Any:
+        """The chance of outliving each time, as (rows, times), if it is `censored`."""
+        raise NotImplementedError
 
     @abstractmethod
     def uncertainty(self, mixture: Mixture) -> Any:

@@ -23,7 +23,7 @@ from shrinkzoo.models.likelihoods.base import (
     PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.labels import find_labels, positions
-from shrinkzoo.models.likelihoods.law import Augmented, Family
+from shrinkzoo.models.likelihoods.law import Augmented, Bounds, Family
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import augment_logistic
 from shrinkzoo.models.rows import Response, Rows
@@ -61,6 +61,9 @@ class ClassLikelihood(Likelihood):
             None if has_free_moves or very_wide else "classes, unless the predictors are very many"
         )
 
+    def bounds(self, response: Response) -> Bounds:
+        return Bounds(np.arange(len(response["y"])), response["y"])
+
     def strata(self, response: Response) -> np.ndarray | None:
         return np.asarray(response["y"])
 
@@ -94,7 +97,11 @@ class ClassLikelihood(Likelihood):
     def predict_average(
         self, mixtures: list[Mixture], shares: np.ndarray, prob: float, kind: str
     ) -> np.ndarray:
-        return np.tensordot(shares, [mixture.mean() for mixture in mixtures], axes=1)
+        by_sorted_label = np.zeros(np.shape(mixtures[0].mean()))
+        for share, mixture in zip(shares, mixtures, strict=True):
+            assert isinstance(mixture.law, ClassLikelihood)
+            by_sorted_label[:, mixture.law._label_ranks] += share * np.asarray(mixture.mean())
+        return by_sorted_label[:, self._label_ranks]
 
     def uncertainty(self, mixture: Mixture) -> Any:
         """The parts of the entropy, in nats."""
@@ -142,6 +149,11 @@ class ClassLikelihood(Likelihood):
         indicators = np.eye(num_classes, dtype=np.int8)  # each class against the rest, pooled
         by_draw = indicators[simulated].reshape(len(simulated), -1)
         return PredictiveCheck("pava", by_draw, indicators[observed].ravel())
+
+    @property
+    def _label_ranks(self) -> np.ndarray | slice:
+        """The place of each of its labels among the sorted ones."""
+        return slice(None)
 
     def _pooled(self, by_class: np.ndarray) -> np.ndarray:
         """The values of the classes that have a predictor of their own, in one vector."""

@@ -14,29 +14,25 @@ from scipy import special
 from shrinkzoo.data.checks import as_counts
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Predict
+from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label
 from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.log_link import (
     LogLinkLikelihood,
-    log_exposures,
     require_log_exposures,
 )
-from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
 from shrinkzoo.models.likelihoods.polya_gamma import augment_logistic
-from shrinkzoo.models.likelihoods.quantiles import count_quantile
+from shrinkzoo.models.likelihoods.whole_numbers import WholeNumberLikelihood
 from shrinkzoo.models.rows import Response, Rows
 
 _FARTHEST = 40.0  # a predictor beyond this, as heavy-tailed priors draw, would overflow
 _LARGE_COUNT = 30
 _HUGE_COUNT = 10_000
 _LARGE_RATE = 2000.0
-_CHECKED_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CountLikelihood(LogLinkLikelihood):
+class CountLikelihood(WholeNumberLikelihood, LogLinkLikelihood):
     measure = "counts"
-    whole_numbers = True
 
     def noise_sd(self, parameters: Tree) -> float:
         return 1.0  # 1/√mean at a mean of one
@@ -46,9 +42,6 @@ class CountLikelihood(LogLinkLikelihood):
 
     def read(self, columns: Columns, labels: list[Label] | None) -> Response:
         return {"y": as_counts(columns["y"], "y").copy()}
-
-    def decode(self, y: np.ndarray, encoding: Encoding) -> np.ndarray:
-        return y.astype(np.int64)
 
     def stand_in(self, count: int) -> np.ndarray | None:
         return np.ones(count, int)
@@ -66,46 +59,21 @@ class CountLikelihood(LogLinkLikelihood):
         return _log_rate(rows)
 
     def standardize(self, rows: Rows, encoding: Encoding) -> Rows:
-        return replace(rows, offset=encoding.baseline + log_exposures(rows))
-
-    def quantile(self, cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float) -> np.ndarray:
-        return count_quantile(cdf, mean, sd, level)
-
-    def rank(self, mixture: Mixture) -> np.ndarray:
-        """Ties are broken at random."""
-        y = np.asarray(mixture.response["y"])
-        rows = np.arange(len(y))
-        cdf = mixture.cdf()
-        share = np.random.default_rng(0).uniform(size=len(y))
-        return share * cdf(y, rows) + (1 - share) * cdf(y - 1, rows)
+        return replace(rows, offset=encoding.baseline + rows.offsets)
 
     def null_loss(self, training: Rows, rows: Rows) -> float:
         """That of a negative binomial with the training rate and variance."""
         from scipy import stats
 
         log_rate = _log_rate(training)
-        means = np.exp(log_rate + log_exposures(training))
+        means = np.exp(log_rate + training.offsets)
         excess = training.weights @ ((training.response["y"] - means) ** 2 - means)
         size = 1 / max(excess / (training.weights @ means**2), 1e-6)
-        chance = size / (size + np.exp(log_rate + log_exposures(rows)))
+        chance = size / (size + np.exp(log_rate + rows.offsets))
         return -float(stats.nbinom.logpmf(rows.response["y"], size, chance).mean())
 
     def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
         return bool(expected.std() >= 0.01 * expected.mean())
-
-    def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
-        """Overdispersion, which no check of the computation sees."""
-        rows = rows.thinned(_CHECKED_ROWS)
-        errors = rows.response["y"] - predict(Mixture.mean, rows)[:, 0]
-        squares = errors**2 / predict(Mixture.variances, rows).sum(1)
-        shares = rows.weights / rows.weights.sum()
-        ratio = shares @ squares
-        if ratio < max(1.5, 1 + 3 * np.linalg.norm(shares * (squares - ratio))):
-            return []
-        return [
-            f"The counts are overdispersed: they vary {ratio:.1f} times as much as this likelihood "
-            f"allows, so all intervals are too narrow. {self._overdispersion_remedy}"
-        ]
 
     @property
     def _overdispersion_remedy(self) -> str:
@@ -123,6 +91,7 @@ class PoissonLikelihood(CountLikelihood):
     """
 
     name = "poisson"
+    has_family = True
 
     def distribution(self, predictor: Array, parameters: Tree) -> dist.Distribution:
         return dist.Poisson(self.expectation(predictor, parameters)[..., 0])
@@ -136,6 +105,10 @@ class PoissonLikelihood(CountLikelihood):
 
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
         return self.expectation(predictor, parameters)
+
+    def family(self, parameters: Tree) -> Family:
+        """Its log likelihood is that of so many Gumbel events at one residual."""
+        return Family("gumbel", direction=1)
 
     def cdf(self, y: np.ndarray, predictor: np.ndarray, parameters: Arrays) -> np.ndarray:
         mean = np.exp(_bounded(predictor[..., 0]))
@@ -248,5 +221,5 @@ def _bounded(predictor: Any) -> Any:
 
 
 def _log_rate(rows: Rows) -> float:
-    log_exposure = special.logsumexp(log_exposures(rows), b=rows.weights)
+    log_exposure = special.logsumexp(rows.offsets, b=rows.weights)
     return float(np.log(rows.weights @ rows.response["y"]) - log_exposure)

@@ -18,7 +18,6 @@ from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label
 from shrinkzoo.models.likelihoods.log_link import (
     LogLinkLikelihood,
-    log_exposures,
     require_log_exposures,
 )
 from shrinkzoo.models.rows import Response, Rows
@@ -145,7 +144,7 @@ class GammaLikelihood(LogLinkLikelihood):
         return replace(rows, response={"y": y}, offset=None)
 
     def log_jacobian(self, rows: Rows, encoding: Encoding) -> np.ndarray:
-        return -(encoding.centre + log_exposures(rows))
+        return -(encoding.centre + rows.offsets)
 
     # How good predictions are.
 
@@ -156,7 +155,7 @@ class GammaLikelihood(LogLinkLikelihood):
         log_mean = _log_mean_rate(training)
         errors = np.expm1(_log_rates(training) - log_mean)
         dispersion = max(np.average(errors**2, weights=training.weights), _LEAST_DISPERSION)
-        scale = dispersion * np.exp(log_mean + log_exposures(rows))
+        scale = dispersion * np.exp(log_mean + rows.offsets)
         return -float(stats.gamma.logpdf(rows.response["y"], 1 / dispersion, scale=scale).mean())
 
     def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
@@ -185,7 +184,7 @@ def _jensen_gap(dispersion: np.ndarray) -> np.ndarray:
 
 def _log_rates(rows: Rows) -> np.ndarray:
     """The log of y for an exposure of one."""
-    return np.log(rows.response["y"]) - log_exposures(rows)
+    return np.log(rows.response["y"]) - rows.offsets
 
 
 def _log_mean_rate(rows: Rows) -> float:

@@ -31,9 +31,31 @@ class Augmented(NamedTuple):
 class Family(NamedTuple):
     """A likelihood as compiled code knows it."""
 
-    name: str  # "normal", "student-t", "logistic" or "negative-binomial"
+    name: str  # "normal", "student-t", "logistic", "negative-binomial" or "gumbel"
     parameter: Any = 1.0  # the noise sd or the dispersion, whether it is learned or known
     df: Any = 0.0
+    direction: int = -1  # a Gumbel's residual is direction · (predictor + offset) / parameter
+
+
+class FamilyRows(NamedTuple):
+    """Rows under a `Family`. There may be several for each real one, in whole copies."""
+
+    response: Any  # for a Gumbel, 1 where the residual is observed and 0 where it is a lower bound
+    weight: Any
+    offset: Any
+
+
+class Bounds(NamedTuple):
+    """Rows as classes, for telling whether any direction of the weights is free to run away."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, below: np.ndarray, above: np.ndarray) -> Self:
+        """Given which rows bound their predictor from below, and which from above."""
+        labels, rows = np.nonzero([above, below])
+        return cls(rows, labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +67,9 @@ class Law(Choice, ABC):
     """
 
     parameter_names: ClassVar[tuple[str, ...]] = ()  # all that it may learn
+    static_options: ClassVar[tuple[str, ...]] = ()  # those that are no numbers
+    known_columns: ClassVar[tuple[str, ...]] = ()  # of the response, that a prediction is given
+    censored: ClassVar[bool] = False  # if so, `simulate` gives rows that tell more than real ones
     gaussian: ClassVar[bool] = False  # whether `augment` is exact with no latent variables
     separable: ClassVar[bool] = False  # whether it can go on rising as a predictor runs away
     steady_hessian: ClassVar[bool] = False  # whether Newton steps may use it, and not `curvature`
@@ -53,12 +78,17 @@ class Law(Choice, ABC):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        jax.tree_util.register_pytree_node(cls, lambda self: ([self.options()], None), cls._rebuild)
+        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._rebuild)
+
+    def _flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        options = self.options()
+        static = tuple((name, options.pop(name)) for name in self.static_options)
+        return [options], static
 
     @classmethod
-    def _rebuild(cls, _: None, children: Any) -> Self:
+    def _rebuild(cls, static: tuple[Any, ...], children: Any) -> Self:
         unchecked = object.__new__(cls)  # the options may be tracers, which cannot be checked
-        unchecked.__dict__.update(children[0])
+        unchecked.__dict__.update(children[0], **dict(static))
         return unchecked
 
     # The density.
@@ -100,6 +130,14 @@ class Law(Choice, ABC):
     def curvature(self, predictor: Array, parameters: Tree) -> Array:
         """The expected diagonal of −∂² log p(y) / ∂predictor²."""
 
+    def information(self, predictor: Array, parameters: Tree, response: Response) -> Array:
+        """`curvature`, for rows whose response has a say in it."""
+        return self.curvature(predictor, parameters)
+
+    def bounds(self, response: Response) -> Bounds | None:
+        """None if every row bounds its predictor on both sides."""
+        return None
+
     @abstractmethod
     def cross_entropy(self, predictor: Array, reference: Array, parameters: Tree) -> Array:
         """−E log p(y | predictor) for y drawn at `reference`, up to a constant, by row."""
@@ -132,6 +170,21 @@ class Law(Choice, ABC):
     def family(self, parameters: Tree) -> Family:
         """The same, for the kernel that draws those variables itself."""
         raise NotImplementedError
+
+    def family_law(self) -> "Law | None":
+        """If `family_rows` are drawn anew in each step: a law with the family's parameter alone.
+
+        Its other parameters are then updated outside that kernel.
+        """
+        return None
+
+    def family_rows(self, key: Array, predictor: Array, parameters: Tree, rows: Rows) -> FamilyRows:
+        """The rows as that family has them. The predictor includes their offset."""
+        return FamilyRows(rows.response["y"], rows.weights, rows.offsets)
+
+    def imputed(self, response: Response) -> Any:
+        """The rows that `family_rows` completes by a draw, which is exact at a weight of one."""
+        return False
 
     def slow_augmentation(self, rows: Rows, has_free_moves: bool) -> str | None:
         """The kind of data that these are, if latent variables make a chain on them slow.

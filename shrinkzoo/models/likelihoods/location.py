@@ -124,9 +124,8 @@ class LocationLikelihood(ScalarLikelihood):
     def learn(
         self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
     ) -> tuple[Self, Encoding]:
-        values = self._to_explain(rows)
-        centre, size = map(float, locate(values, rows.weights, centred))
-        if self.noise is None and not locate(values, rows.weights, centred=True)[1]:
+        centre, size = self.centre_and_size(rows, centred)
+        if self.noise is None and not self.centre_and_size(rows, centred=True)[1]:
             raise InputError(
                 "y is constant, so its noise cannot be learned. Check the outcome, or give the "
                 f"noise as in likelihood='{self.name}(noise=1)'."
@@ -135,6 +134,10 @@ class LocationLikelihood(ScalarLikelihood):
         scale = (size or noise) if standardize else 1.0
         resolved = self if self._given else replace(self, noise_scale=size)
         return resolved, Encoding(centre=centre, scale=scale, size=max(size, noise) / scale)
+
+    def centre_and_size(self, rows: Rows, centred: bool) -> tuple[float, float]:
+        centre, size = locate(self._to_explain(rows), rows.weights, centred)
+        return float(centre), float(size)
 
     def unlearned(self, encoding: Encoding) -> Self:
         is_default = np.isclose(self.noise_scale or 0, encoding.size * encoding.scale, 1e-12, 0)

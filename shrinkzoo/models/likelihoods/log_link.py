@@ -30,13 +30,8 @@ class LogLinkLikelihood(ScalarLikelihood):
         return {name: (1 + draws) * np.exp(lost) - 1 for name, draws in parameters.items()}
 
 
-def log_exposures(rows: Rows) -> np.ndarray:
-    """The offset of each row, or zeros."""
-    return np.zeros(len(rows)) if rows.offset is None else rows.offset
-
-
 def require_log_exposures(rows: Rows) -> None:
-    span = np.ptp(log_exposures(rows)[rows.weights > 0])
+    span = np.ptp(rows.offsets[rows.weights > 0])
     if span > _WIDEST_OFFSETS:
         raise InputError(
             f"The offsets span {span:.3g}, so the exposures would differ by e to that power. "

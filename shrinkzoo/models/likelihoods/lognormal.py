@@ -1,5 +1,6 @@
 """Linear regression on log y, with densities and predictions in the units of y."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import special
 
 from shrinkzoo.data.checks import refuse
 from shrinkzoo.models.arrays import Arrays, Tree
+from shrinkzoo.models.likelihoods.accelerated import CensoredLogNormal
 from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Likelihood, OutputLayer
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.log_link import require_log_exposures
@@ -24,8 +26,8 @@ from shrinkzoo.models.rows import Response, Rows
 class LogNormalLikelihood(LocationLikelihood):
     """A positive outcome whose log is Gaussian: log y ~ N(predictor, σ²).
 
-    The median of y is exp(predictor), and its mean exp(predictor + σ²/2). Give at most one of the
-    options, in the units of log y.
+    The median of y is exp(predictor), and its mean exp(predictor + σ²/2). With `events`, y is a
+    survival time that may be right-censored. Give at most one of the options, in the units of log y.
 
     Args:
         noise: σ, if it is known.
@@ -52,6 +54,9 @@ class LogNormalLikelihood(LocationLikelihood):
         return NormalLikelihood(**self.options()).standardized(encoding)
 
     # The response.
+
+    def for_columns(self, names: Collection[str]) -> Likelihood:
+        return CensoredLogNormal(**self.options()) if "events" in names else self
 
     def read(self, columns: Columns, labels: list[Label] | None) -> Response:
         response = super().read(columns, labels)

@@ -1,7 +1,7 @@
 """The posterior predictive distribution of some rows: a mixture with a component for each draw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -29,8 +29,14 @@ class Mixture:
 
     @property
     def by_draw(self) -> dict[str, Any]:
-        """The parameters, shaped to broadcast against (draws, rows)."""
-        return {name: draws[:, None] for name, draws in self.parameters.items()}
+        """The parameters, shaped to broadcast against (draws, rows). So are any known columns."""
+        known = {name: values[None] for name, values in self._known.items()}
+        return {name: draws[:, None] for name, draws in self.parameters.items()} | known
+
+    def thinned(self, most: int) -> "Mixture":
+        kept = np.linspace(0, len(self.predictor) - 1, min(most, len(self.predictor))).astype(int)
+        parameters = {name: draws[kept] for name, draws in self.parameters.items()}
+        return replace(self, predictor=self.predictor[kept], parameters=parameters)
 
     @jax.jit
     def means(self) -> Array:
@@ -52,7 +58,8 @@ class Mixture:
 
     @jax.jit
     def curvature(self) -> Array:
-        return jax.vmap(self.law.curvature)(self.predictor, self.parameters).mean(0)
+        by_draw = jax.vmap(self.law.information, (0, 0, None))
+        return by_draw(self.predictor, self.parameters, self.response).mean(0)
 
     @jax.jit
     def log_likelihood(self) -> Array:
@@ -70,11 +77,17 @@ class Mixture:
         return self.law.simulate(key, self.predictor, self.by_draw, self._response_by_draw)["y"].T
 
     def cdf(self) -> Cdf:
-        law, predictor, parameters = jax.device_get((self.law, self.predictor, self.by_draw))
-        kept = np.linspace(0, len(predictor) - 1, min(_CDF_DRAWS, len(predictor))).astype(int)
-        predictor = predictor[kept]
-        parameters = {name: draws[kept] for name, draws in parameters.items()}
-        return lambda y, rows: law.cdf(y, predictor[:, rows], parameters).mean(0)
+        few = jax.device_get(self).thinned(_CDF_DRAWS)
+
+        def cdf(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            known = {name: values[None, rows] for name, values in few._known.items()}
+            return few.law.cdf(y, few.predictor[:, rows], few.by_draw | known).mean(0)
+
+        return cdf
+
+    @property
+    def _known(self) -> Response:
+        return {x: self.response[x] for x in self.law.known_columns if x in self.response}
 
     @property
     def _response_by_draw(self) -> Response:

@@ -16,6 +16,8 @@ from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.quantiles import gaussian_interval
 from shrinkzoo.models.rows import Rows
 
+_FEWEST_PROPORTIONS = 10  # rows
+
 
 @dataclass(frozen=True, kw_only=True)
 class NormalLikelihood(LocationLikelihood):
@@ -54,6 +56,17 @@ class NormalLikelihood(LocationLikelihood):
 
     def interval(self, mixture: Mixture, mean: np.ndarray, sd: np.ndarray, prob: float) -> Any:
         return gaussian_interval(mixture, prob)
+
+    def response_notices(self, rows: Rows) -> list[str]:
+        y = rows.response["y"][rows.weights > 0]
+        inside = y[(y > 0) & (y < 1)]
+        if not (len(y) >= _FEWEST_PROPORTIONS and y.min() >= 0 and y.max() <= 1 and len(inside)):
+            return []
+        return [
+            "y lies between 0 and 1. If it holds proportions, the normal likelihood ignores their "
+            "bounds and their denominators. Give the successes as y and their number of trials as "
+            "trials= (--trials), for the binomial likelihood."
+        ]
 
     def predictive_check(
         self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding

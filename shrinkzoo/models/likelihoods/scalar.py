@@ -78,10 +78,7 @@ class ScalarLikelihood(Likelihood):
         return rows.response["y"].std() or 1.0
 
     def calibration(self, predict: Predict, rows: Rows) -> Calibration:
-        narrowest = np.abs(2 * predict(self.rank, rows) - 1)  # of the intervals that hold each y
-        inside = np.mean(narrowest[:, None] <= _CALIBRATED, axis=0)
-        axis_labels = "probability of the central interval", "share of rows inside it"
-        return Calibration(_CALIBRATED, inside, axis_labels)
+        return interval_calibration(predict(self.rank, rows))
 
     def predictive_check(
         self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
@@ -90,6 +87,14 @@ class ScalarLikelihood(Likelihood):
 
     def _interval_from(self, cdf: Cdf, mean: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
         return np.column_stack([self.quantile(cdf, mean, sd, level) for level in _levels(prob)])
+
+
+def interval_calibration(ranks: np.ndarray) -> Calibration:
+    """From the probability that a new y falls below each row's."""
+    narrowest = np.abs(2 * ranks - 1)  # of the intervals that hold each y
+    inside = np.mean(narrowest[:, None] <= _CALIBRATED, axis=0)
+    axis_labels = "probability of the central interval", "share of rows inside it"
+    return Calibration(_CALIBRATED, inside, axis_labels)
 
 
 def _levels(prob: float) -> list[float]:

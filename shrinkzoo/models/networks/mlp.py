@@ -101,7 +101,7 @@ class Network(Model):
         return sds
 
     def assemble(self, weights: Tree, layout: Layout) -> Tree:
-        if not layout.unshrunk:
+        if not (layout.unshrunk or layout.ranking):
             return weights
         first = self.layers[0].weight
         rows = [weights[name] for name in (first, "unshrunk") if name in weights]

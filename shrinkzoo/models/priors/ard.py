@@ -95,7 +95,7 @@ def local_factors(
     precision = {}
     total = jnp.zeros(())
     for name, moments in second_moments.items():
-        factor, penalty = update(*((1, moments) if per == "weight" else groups[name].pool(moments)))
+        factor, penalty = update(*groups[name].pool(moments, per))
         sites[f"{name}.precision"] = factor
         precision[name] = groups[name].expand(factor.mean)
         total += penalty

@@ -30,5 +30,5 @@ class StudentPenalty:
     per: str
 
     def __call__(self, weights: Array, groups: Groups) -> Array:
-        count, squares = (1, weights**2) if self.per == "weight" else groups.pool(weights**2)
+        count, squares = groups.pool(weights**2, self.per)
         return jnp.sum((self.df + count) / 2 * jnp.log1p(squares / self.df))

@@ -32,7 +32,9 @@ class Slopes(Term):
     def wide_sds(self, layout: Layout, rows: Rows, size: float) -> Arrays:
         if not layout.unshrunk:
             return {}
-        return {"unshrunk": WIDE * size / rows.root_mean_squares(layout.unshrunk)[:, None]}
+        in_smooths = layout.in_smooths[list(layout.unshrunk)]  # whose columns are one together
+        sizes = np.where(in_smooths, 1.0, rows.root_mean_squares(layout.unshrunk))
+        return {"unshrunk": WIDE * size / sizes[:, None]}
 
     def columns(self, design: Design, layout: Layout) -> Arrays:
         return {
@@ -43,7 +45,7 @@ class Slopes(Term):
     def assemble(self, blocks: Tree, layout: Layout) -> Array:
         shrunk = blocks.get("weight", jnp.zeros((0, layout.num_outputs)))
         if not layout.unshrunk:
-            return shrunk
+            return shrunk[layout.order] if layout.ranking else shrunk
         return jnp.concatenate([shrunk, blocks["unshrunk"]])[layout.order]
 
     def apply(self, coefficients: Array, design: Design) -> Array:

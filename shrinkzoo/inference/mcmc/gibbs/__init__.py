@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError
@@ -15,11 +16,17 @@ from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel, sweep_cost
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import is_in_range
+from shrinkzoo.inference.mcmc.gibbs.outer.reduction import (
+    is_long,
+    kernel_target,
+    needs_outer_step,
+    plain_target,
+)
 from shrinkzoo.inference.mcmc.modes.survey import find_landmarks, has_modes, search_for
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
-from shrinkzoo.models.joint import Target
+from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.priors.base import Prior
 from shrinkzoo.runtime.devices import find_device
 from shrinkzoo.runtime.garbage import collecting_no_garbage
@@ -27,6 +34,7 @@ from shrinkzoo.runtime.garbage import collecting_no_garbage
 # After so much work, a chain does not ask for more draws.
 _MAX_NANOSECONDS = 4e11  # by the Numba kernel's estimate, which follows no clock
 _MAX_MULTIPLICATIONS = 4e12  # in the JAX kernel
+_OUTER_ROW_COST = 300  # nanoseconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +62,12 @@ class Gibbs(Sampler):
         in high-dimensional regression.
     """
 
-    limits = "Under spike-and-slab and r2d2, no group of predictors may share a scale."
+    limits = (
+        "Under spike-and-slab and r2d2, no group of predictors may share a scale. Group-level "
+        "terms, smooths, ordinal and censored outcomes need a CPU, no shared scale, and a prior "
+        "other than r2d2. With group-level terms or smooths it also serves poisson, and not "
+        "categorical."
+    )
     max_draws = 32_000
     growth = 1.25
     precedence = 2
@@ -62,6 +75,8 @@ class Gibbs(Sampler):
 
     def validate(self, target: Target) -> None:
         require_linear(self.name, target)
+        if needs_outer_step(target):
+            return _validate_outer(target)
         if not target.likelihood.augmentable:
             raise InputError(
                 f"gibbs cannot serve the {target.likelihood.name} likelihood, which has no exact "
@@ -73,7 +88,12 @@ class Gibbs(Sampler):
         if target.layout.groups and (target.prior.point_mass or target.prior.tied):
             raise InputError(
                 f"gibbs cannot give a group of columns one scale under {target.prior.name}. Use "
-                "nuts, or per='weight'."
+                "nuts, or a scale for each coefficient."
+            )
+        if target.layout.groups and target.scale_shapes["weight"][1] > 1:
+            raise InputError(
+                "gibbs cannot give a group of columns a scale for each class. Use nuts, or "
+                "per='unit'."
             )
         if not _has_scalar_sites(target):
             raise InputError(
@@ -96,6 +116,8 @@ class Gibbs(Sampler):
     def draw(
         self, target: Target, key: Array, observer: Observer, search: Search | None
     ) -> Posterior:
+        if needs_outer_step(target):
+            return self._draw_with_outer_step(target, key, observer, search)
         if search and _may_tabulate(target) and is_in_range(search):
             # Numba is slow to import, and so is imported late, while XLA compiles for the tables.
             with ThreadPoolExecutor(1) as pool, collecting_no_garbage():
@@ -112,6 +134,23 @@ class Gibbs(Sampler):
         affordable = _MAX_MULTIPLICATIONS / sweep_cost(target)
         return self.sample(runner, target, observer, False, has_modes(inputs.landmarks), affordable)
 
+    def _draw_with_outer_step(
+        self, target: Target, key: Array, observer: Observer, search: Search | None
+    ) -> Posterior:
+        from shrinkzoo.inference.mcmc.gibbs.outer.runner import OuterRunner
+
+        search = search or search_for(plain_target(target))
+        tables = tabulate(kernel_target(target), find_device())
+        assert search is not None
+        assert tables is not None
+        if not is_in_range(search):
+            raise InputError(
+                "These data's units are too extreme for gibbs. Leave standardizing on."
+            )
+        chains = OuterRunner(target, tables, search, key, self.chains, self.warmup)
+        affordable = _MAX_NANOSECONDS / (chains.step_cost + _OUTER_ROW_COST * len(target.rows))
+        return self.sample(chains, target, observer, False, False, affordable)
+
     def runs_in_numba(self, target: Target) -> bool:
         return _may_tabulate(target) and tabulate(target, find_device()) is not None
 
@@ -122,6 +161,11 @@ class Gibbs(Sampler):
         rows = len(target.rows)
         columns = target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
+        if needs_outer_step(target):
+            effects = target.num_weights - target.population.num_weights
+            chain = columns * (4 * effects + (0 if is_long(target) else 3 * rows)) + 40 * rows
+            searching = search_memory(columns + 1 if once else rows, columns, 1)
+            return super().memory(target) + 8 * self.chains * chain + searching
         if _may_tabulate(target):
             outputs = target.layout.num_outputs
             held_rows = columns + 1 if once else rows
@@ -137,6 +181,30 @@ class Gibbs(Sampler):
             "that leaks the outcome",
             "use nuts",
         ]
+
+
+def _validate_outer(target: Target) -> None:
+    """The outer step has only the Numba kernel, and so only its priors, inside it."""
+    likelihood = target.likelihood
+    inner = kernel_target(target)
+    scales = count_scales(target.prior, target.model.unit_shapes(target.layout))
+    imputed_weights = np.asarray(target.rows.weights) * likelihood.imputed(target.rows.response)
+    if not likelihood.has_family or target.layout.num_outputs > 1:
+        obstacle = f"under the {likelihood.name} likelihood"
+    elif runs_vectorized(find_device()):
+        obstacle = "on a GPU (give device='cpu')"
+    elif scales < len(inner.layout.shrunk):
+        obstacle = "where columns share a scale"
+    elif not np.isin(imputed_weights, (0, 1)).all():
+        obstacle = "with weights, where times are censored or grouped"
+    elif inner.shrunk_shapes and not target.prior.proper:
+        obstacle = f"under the improper prior {target.prior.name}"
+    elif not (inner.shapes and _may_tabulate(inner) and tabulate(inner, find_device())):
+        obstacle = f"under {target.prior.name}" if inner.shapes else "with no coefficient at all"
+    else:
+        return
+    what = "group-level terms or smooths" if target.layout.is_hierarchical else likelihood.name
+    raise InputError(f"gibbs does not serve {what} {obstacle}. Use nuts.")
 
 
 def _may_tabulate(target: Target) -> bool:

@@ -18,6 +18,7 @@ from shrinkzoo.inference.base import Posterior
 from shrinkzoo.inference.glm.fitting import Estimate, Glm, whitening
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.modes.places import climb
+from shrinkzoo.inference.mcmc.modes.survey import search_for
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.runtime.parallel import one_blas_thread
 
@@ -42,14 +43,19 @@ def check_modes(
     posterior: Posterior, target: Target, search: Search | None, inputs: list[str]
 ) -> Posterior:
     """With a problem if another mode fits far better, or a notice if the prior leaves none."""
+    draws = posterior.draws
+    if target.layout.is_hierarchical and not (draws.roots and target.layout.num_outputs > 1):
+        target = _given_group_effects(target, draws)
+        draws = draws._replace(weights={x: draws.weights[x] for x in target.model.arrays})
+        search = search_for(target)
     if search is None:
         return posterior
     glm = search.glm
     if posterior.run.checks.converged:
-        (reached,) = _reached(target, glm, [posterior.draws])
+        (reached,) = _reached(target, glm, [draws])
     else:  # then any one chain may be stuck in a poor mode
         chains = range(posterior.run.checks.chains or 1)
-        draws = posterior.draws._replace(local_scales={})
+        draws = draws._replace(local_scales={})
         each = (jax.tree.map(itemgetter(slice(x, x + 1)), draws) for x in chains)
         reached = min(_reached(target, glm, each), key=itemgetter(0))
     notices: tuple[str, ...] = ()
@@ -78,6 +84,17 @@ def check_modes(
             return _with_problem(posterior, f"{finding} {cause} {remedy}")
         notices = notices or (f"{finding} The prior holds the coefficients back. {remedy}",)
     return posterior._replace(notices=(*posterior.notices, *notices))
+
+
+def _given_group_effects(target: Target, draws: Draw) -> Target:
+    """The population-level model, with those effects held at their means."""
+    means = {name: draws.weights[name].mean((0, 1), dtype=float) for name in target.group_shapes}
+    held = np.ravel(sum(target.group_predictors(means), np.zeros((len(target.rows), 1))))
+    target = target.population
+    rows = target.rows
+    if target.likelihood.gaussian:  # whose offset is taken off the outcome
+        return replace(target, rows=replace(rows, response={"y": rows.response["y"] - held}))
+    return replace(target, rows=replace(rows, offset=rows.offsets + held))
 
 
 def _reached(target: Target, glm: Glm, sets: Iterable[Draw]) -> Iterator[_Reached]:

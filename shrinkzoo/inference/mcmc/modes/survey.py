@@ -40,8 +40,9 @@ def has_modes(landmarks: Landmarks | None) -> bool:
 
 @one_blas_thread()
 def search_for(target: Target) -> Search | None:
-    """None for a network, and where an earlier Gaussian posterior is the prior."""
-    return Search(Glm.of(target)) if target.model.terms and not target.change else None
+    """None for a network or a hierarchical model, and where an earlier posterior is the prior."""
+    is_plain = target.model.terms and not (target.change or target.layout.is_hierarchical)
+    return Search(Glm.of(target)) if is_plain else None
 
 
 @one_blas_thread()

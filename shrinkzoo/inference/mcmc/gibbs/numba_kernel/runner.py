@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, pairwise
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from jax import Array
 
 from shrinkzoo.inference.engine import replay
 from shrinkzoo.inference.engine.loop import CHUNK_SECONDS
+from shrinkzoo.inference.glm.fitting import Glm
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.chains import Common, Walker
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.draws import Translator
@@ -18,6 +20,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.starts import Starts
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     Record,
+    State,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tuning import Tuner
 from shrinkzoo.models.arrays import Arrays
@@ -32,6 +35,7 @@ _PILOT_STEPS = 9  # so few that a pilot seldom leaves its mode
 
 class NumbaRunner:
     placement = "threads"
+    record_type: Any = Record
 
     @one_blas_thread()
     def __init__(
@@ -59,17 +63,20 @@ class NumbaRunner:
         if self.has_modes and target.num_weights <= _ALL_JUMP:
             required = np.arange(glm.matrix.shape[1])
         family = glm.likelihood.family(search.best.expansion.parameters)
-        self._tuner = Tuner(glm, family, tables.prior, warmup, required)
+        seeds = np.random.SeedSequence(np.asarray(jax.random.key_data(key)).tolist())
+        each = enumerate(seeds.spawn(chains))
+        self._walkers = [self._walker(starts.of(chain), seed) for chain, seed in each]
+        pilots = [self._walker(state, seeds.spawn(1)[0]) for state in starts.modes]
+        shares, curvature = starts.first_tuning()
+        glm, curvature, num_prior_rows = self._kernel_problem(glm, curvature)
+        self._tuner = Tuner(glm, family, tables.prior, warmup, required, num_prior_rows)
         self.sweeps_per_step = int(self._tuner.plan["sweeps"])
         self.step_cost = self._tuner.step_cost(bool(target.point_masses))
         columns = np.require(glm.matrix.T, float, ["C", "W"])
         no_modes = np.zeros((0, glm.outputs, len(columns)))
         self._common = Common(columns, self._tuner.plan, tables.prior, no_modes)
 
-        seeds = np.random.SeedSequence(np.asarray(jax.random.key_data(key)).tolist())
-        self._walkers = [Walker(starts.of(x), seed) for x, seed in enumerate(seeds.spawn(chains))]
-        pilots = [Walker(state, seeds.spawn(1)[0]) for state in starts.modes]
-        self._tuner.tune([x.state for x in (*self._walkers, *pilots)], *starts.first_tuning())
+        self._tuner.tune([x.state for x in (*self._walkers, *pilots)], shares, curvature)
         self._walkers[0].advance(self._common, 0)  # which compiles here, where Ctrl-C is heard
         if pilots:
             self._locate_modes(pilots, search.best.columns)
@@ -80,7 +87,24 @@ class NumbaRunner:
             while left := start + steps - self._taken:
                 record = self._replay() or self._compute(pool, left)
                 statistics = {"diverging": record.spoiled}
-                yield self._taken - start, (self._translator.draws(record), statistics)
+                yield self._taken - start, (self._draws(record), statistics)
+
+    # What chains with an outer step do otherwise.
+
+    def _walker(self, start: State, seed: np.random.SeedSequence) -> Walker:
+        return Walker(start, seed)
+
+    def _kernel_problem(self, glm: Glm, curvature: np.ndarray) -> tuple[Glm, np.ndarray, int]:
+        """The kernel's design, the curvature of its rows, and how many of those are a prior's."""
+        return glm, curvature, 0
+
+    def _retune(self, steps: int) -> None:
+        self._tuner.retune([walker.state for walker in self._walkers], steps)
+
+    def _draws(self, record: Record) -> Draw:
+        return self._translator.draws(record)
+
+    # Chunks, and their checkpoints.
 
     def _replay(self) -> Record | None:
         if not (self._journal and (entry := self._journal.replay())):
@@ -93,7 +117,7 @@ class NumbaRunner:
             for walker, own in zip(self._walkers, each, strict=True):
                 walker.restore(list(own))
         self._taken += entry.steps
-        return Record(*entry.outputs)
+        return self.record_type(*entry.outputs)
 
     def _compute(self, pool: ThreadPoolExecutor, left: int) -> Record:
         """One chunk. It is sized by the clock, which has no effect on the results."""
@@ -105,9 +129,8 @@ class NumbaRunner:
         self._count = max(1, min(affordable, 16 * self._count))
         self._taken += count
         if self._taken in self._windows:
-            states = [walker.state for walker in self._walkers]
-            self._tuner.retune(states, self._windows[self._taken])
-        record = Record(*map(np.stack, zip(*records, strict=True)))
+            self._retune(self._windows[self._taken])
+        record = self.record_type(*map(np.stack, zip(*records, strict=True)))
         if self._journal:
             saved = self._saved() if count == left or self._journal.is_due() else []
             self._journal.record(replay.Entry(count, list(record), saved), count == left)

@@ -86,7 +86,8 @@ class Starts:
         origin = self._tables.origin
         count = self._glm.outputs * self._glm.num_shrunk
         globals = origin.copy()
-        for parameter in estimate.expansion.parameters.values():
+        if prior["learned"][PARAMETER]:
+            (parameter,) = estimate.expansion.parameters.values()
             globals[PARAMETER] = np.log(parameter)
         globals[SCALE] += prior["noise_power"] * (globals[PARAMETER] - origin[PARAMETER])
         if prior["learned"][SLAB]:

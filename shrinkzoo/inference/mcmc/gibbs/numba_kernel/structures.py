@@ -18,12 +18,13 @@ PINNED_SCALE, GROWTH, COLLAPSED_NOISE, COLLAPSED_SCALE, LEAPFROG = range(4, 9)
 JOINT_NOISE, JOINT_SCALE = range(9, 11)
 NUM_MOVES = 11
 
-NORMAL, STUDENT_T, LOGISTIC, NEGATIVE_BINOMIAL = range(4)
+NORMAL, STUDENT_T, LOGISTIC, NEGATIVE_BINOMIAL, GUMBEL = range(5)
 FAMILIES = {
     "normal": NORMAL,
     "student-t": STUDENT_T,
     "logistic": LOGISTIC,
     "negative-binomial": NEGATIVE_BINOMIAL,
+    "gumbel": GUMBEL,
 }
 
 # A table has its nodes at centre + UNIT · sinh(STEP · i), for i from −HALF to HALF.
@@ -33,6 +34,7 @@ HALF = 2048
 NUM_NODES = 2 * HALF + 1
 NUM_GUIDES = 4096
 
+CUT = 8.0  # a column is active above this many times its squared standard error
 MAX_MEMBERS = 128  # of a block
 CAPACITY = MAX_MEMBERS + 8  # products are written four at a time, and so past the last member
 PANEL = 512  # rows of the design that are multiplied at once
@@ -64,6 +66,8 @@ PLAN = np.dtype(
         ("total_weight", float),  # of the real rows, for which fewer may stand
         ("family", int),
         ("df", float),  # of a Student-t
+        ("direction", float),  # of a Gumbel
+        ("num_prior_rows", int),  # the last rows, which are Gaussian with a precision of one
         ("warmup", int),
         ("sweeps", int),  # to a step
         ("max_members", int),  # of a block
@@ -107,6 +111,7 @@ ROW = np.dtype(  # of one output
         ("successes", float),  # the likelihood as a binomial, at log odds of predictor + shift
         ("trials", float),
         ("shift", float),
+        ("steepness", float),  # a Gumbel's is successes · x − trials · exp(steepness · x) instead
         ("carried", float),  # the share of the predictor that grows with τ
         ("curvature", float),  # of the log likelihood, on average
         ("total_curvature", float),  # since the last tuning

@@ -4,6 +4,7 @@ import numpy as np
 
 from shrinkzoo.inference.glm.fitting import Glm
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    CUT,
     FAMILIES,
     MAX_MEMBERS,
     NORMAL,
@@ -16,7 +17,6 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
 )
 from shrinkzoo.models.likelihoods.law import Family
 
-_CUT = 8.0  # a column is active above this many times its squared standard error
 _SPARE = 16  # inactive columns in a block, and up to as many again if so many are active
 _MEMBERS = 48, MAX_MEMBERS  # the bounds on a block's room, which otherwise follows the rows
 _DENSE_MEMBERS = 24  # where the joint update does the block's work
@@ -31,10 +31,16 @@ class Tuner:
     """It writes to its plan and to the chains' states. Costs are estimates, and follow no clock."""
 
     def __init__(
-        self, glm: Glm, family: Family, prior: Prior, warmup: int, required: np.ndarray
+        self,
+        glm: Glm,
+        family: Family,
+        prior: Prior,
+        warmup: int,
+        required: np.ndarray,
+        num_prior_rows: int = 0,
     ) -> None:
         """The `required` columns are called to every block."""
-        self._glm = glm
+        self.glm = glm
         self._prior = prior
         self._required = required
         self._has_noise = FAMILIES[family.name] in (NORMAL, STUDENT_T)
@@ -48,6 +54,8 @@ class Tuner:
             total_weight=glm.rows.weights.sum(),
             family=FAMILIES[family.name],
             df=family.df,
+            direction=family.direction,
+            num_prior_rows=num_prior_rows,
             warmup=warmup,
             sweeps=1 if is_easy or self._sweep_cost(columns) > _CHEAP else 2,
             least_visits=min(1.0, _VISITS / columns),
@@ -56,7 +64,7 @@ class Tuner:
 
     def step_cost(self, has_point_mass: bool) -> float:
         """In nanoseconds."""
-        columns = self._glm.matrix.shape[1]
+        columns = self.glm.matrix.shape[1]
         visited = min(columns, _VISITS) if has_point_mass else columns
         return self.plan["sweeps"] * self._sweep_cost(visited)
 
@@ -73,16 +81,16 @@ class Tuner:
 
     def tune(self, states: list[State], shares: np.ndarray, curvature: np.ndarray) -> None:
         """Given how often each column is active, and each row's mean curvature, by output."""
-        count = self._glm.num_shrunk
-        rows = len(self._glm.matrix)
-        information = self._glm.squared_products(curvature.T).T + 1e-100
-        cuts = _CUT / information
+        count = self.glm.num_shrunk
+        rows = len(self.glm.matrix)
+        information = self.glm.squared_products(curvature.T).T + 1e-100
+        cuts = CUT / information
         cuts[:, count:] = 0
         chances = np.ones(shares.shape)
         for output, own in enumerate(shares[:, :count]):
             room = _SPARE + min(own.sum(), _SPARE)
             if count > room + own.sum():
-                rivalry = _rivalry(self._glm, own, curvature[output], information[output, :count])
+                rivalry = _rivalry(self.glm, own, curvature[output], information[output, :count])
                 claims = own + _RIVALRY * rivalry + 0.5 / count
                 chances[output, :count] = _share_out(claims, 1 - own, room)
         chances[:, self._required] = 1
@@ -101,24 +109,25 @@ class Tuner:
 
     def _dense_scale(self, cut: float) -> float:
         """The log τ at which the prior expects a fifth as many active columns as there are rows."""
-        share = len(self._glm.matrix) / 5 / self._glm.num_shrunk
+        share = len(self.glm.matrix) / 5 / self.glm.num_shrunk
         square = np.interp(1 - share, self._prior["cumulative"], self._prior["squares"])
         return np.log(cut / (square if self._prior["has_locals"] else 1)) / 2
 
     def _plan_joint_updates(self, density: float) -> None:
         """Given the fit's degrees of freedom for each row. They may take most of the time."""
-        rows, columns = self._glm.matrix.shape
+        rows, columns = self.glm.matrix.shape
         self.plan["joint_period"] = 0
-        if self._has_noise and columns > self.plan["max_members"] and density > _DENSE:
+        has_one_noise = self._has_noise and not self.plan["num_prior_rows"]
+        if has_one_noise and columns > self.plan["max_members"] and density > _DENSE:
             cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
             self.plan["joint_period"] = np.ceil(cost / self.step_cost(False) / 2 / min(density, 2))
             if density > 1 and not len(self._required):
                 self.plan["max_members"] = _DENSE_MEMBERS
 
     def _sweep_cost(self, visited: int) -> float:
-        rows, columns = self._glm.matrix.shape
-        latent = 0 if self._glm.likelihood.gaussian else 300 + min(columns, _MEMBERS[1]) ** 2 / 8
-        return self._glm.outputs * (40_000 + 100 * columns + visited * (100 + rows) + rows * latent)
+        rows, columns = self.glm.matrix.shape
+        latent = 0 if self.glm.likelihood.gaussian else 300 + min(columns, _MEMBERS[1]) ** 2 / 8
+        return self.glm.outputs * (40_000 + 100 * columns + visited * (100 + rows) + rows * latent)
 
 
 def _rivalry(

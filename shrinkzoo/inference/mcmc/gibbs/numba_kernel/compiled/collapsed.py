@@ -118,10 +118,15 @@ def update_collapsed(
 @compiled
 def _applies(move: int, plan: Plan, prior: Prior) -> bool:
     if move == COLLAPSED_NOISE:
-        return has_noise(plan) and prior.learned[PARAMETER] != 0
+        return _noise_scales_all(plan) and prior.learned[PARAMETER] != 0
     if move == COLLAPSED_SCALE:
         return not prior.has_locals and prior.learned[SCALE] != 0
     return plan.num_modes > 0
+
+
+@compiled
+def _noise_scales_all(plan: Plan) -> bool:
+    return has_noise(plan) and plan.num_prior_rows == 0
 
 
 @compiled
@@ -134,7 +139,7 @@ def _propose_globals(
         proposal[index] = chain.globals[index]
         if move != _JUMP or not prior.learned[index]:
             continue
-        if rng.random() < 0.5 if index == SCALE else index != PARAMETER or has_noise(plan):
+        if rng.random() < 0.5 if index == SCALE else index != PARAMETER or _noise_scales_all(plan):
             proposal[index] += plan.modes[end, index] - plan.modes[start, index]
     if move != _JUMP:
         proposal[PARAMETER if move == COLLAPSED_NOISE else SCALE] += propose(chain, move, rng)

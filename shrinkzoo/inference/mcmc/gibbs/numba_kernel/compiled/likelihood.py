@@ -12,6 +12,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    GUMBEL,
     LOGISTIC,
     NEGATIVE_BINOMIAL,
     NORMAL,
@@ -27,7 +28,7 @@ _TERMS = 4  # of a Pólya-Gamma variable's series, as in `likelihoods.polya_gamm
 
 @compiled
 def has_noise(plan: Plan) -> bool:
-    """If so, its log sd is the likelihood's parameter. The other families are binomial."""
+    """If so, its log sd is the likelihood's parameter."""
     return plan.family == NORMAL or plan.family == STUDENT_T
 
 
@@ -39,7 +40,10 @@ def log_likelihood(
     size = math.exp(-parameter)  # 1/σ, or the failures that end a count
     total = 0.0
     product = 0.0, 1.0
-    for i in range(rows.shape[1]):
+    count = rows.shape[1] - plan.num_prior_rows
+    for i in range(count, rows.shape[1]):
+        total -= (rows[0, i].response - predictor[0, i] - growth * rows[0, i].carried) ** 2 / 2
+    for i in range(count):
         row = rows[0, i]
         y = row.response
         first = predictor[0, i] + growth * row.carried + row.offset
@@ -51,6 +55,11 @@ def log_likelihood(
         elif plan.family == NEGATIVE_BINOMIAL:
             logit = first + parameter
             total += row.weight * (math.lgamma(y + size) + y * logit - (y + size) * softplus(logit))
+        elif plan.family == GUMBEL:
+            residual = plan.direction * size * first
+            total += row.weight * (y * (residual - parameter) - _hazard(residual))
+        elif 0 < y < 1:  # a share of successes
+            total += row.weight * (y * first - softplus(first))
         else:
             if len(rows) == 1:
                 against = 1 + math.exp((1 - 2 * y) * first)
@@ -67,17 +76,25 @@ def log_likelihood(
                 total -= row.weight * math.log(against)
     if plan.family == NEGATIVE_BINOMIAL:
         return total - plan.total_weight * math.lgamma(size)
+    if plan.family == GUMBEL:
+        return total
     return total - plan.total_weight * parameter - log_of(product)
 
 
 @compiled
-def binomial_log_likelihood(rows: np.ndarray, predictor: np.ndarray) -> float:
-    """Of one output, as `augment` has left its rows."""
+def output_log_likelihood(plan: Plan, rows: np.ndarray, predictor: np.ndarray) -> float:
+    """Of one output of a family with no noise, as `augment` has left its rows."""
     total = 0.0
     product = 0.0, 1.0
-    for i in range(len(rows)):
+    count = len(rows) - plan.num_prior_rows
+    for i in range(count, len(rows)):
+        total -= (rows[i].response - predictor[i]) ** 2 / 2
+    for i in range(count):
         row = rows[i]
         logit = predictor[i] + row.shift
+        if plan.family == GUMBEL:
+            total += row.successes * logit - row.trials * _hazard(row.steepness * logit)
+            continue
         total += row.successes * logit - row.trials * max(logit, 0.0)
         if row.trials == 1:
             product = multiply(product, 1 + math.exp(-abs(logit)))
@@ -87,11 +104,32 @@ def binomial_log_likelihood(rows: np.ndarray, predictor: np.ndarray) -> float:
 
 
 @compiled
+def find_scores(plan: Plan, rows: np.ndarray, predictor: np.ndarray, scores: np.ndarray) -> None:
+    """The gradient of that."""
+    for i in range(len(rows)):
+        row = rows[i]
+        logit = predictor[i] + row.shift
+        if i >= len(rows) - plan.num_prior_rows:
+            scores[i] = row.response - predictor[i]
+        elif plan.family == GUMBEL:
+            scores[i] = row.successes - row.trials * row.steepness * _hazard(row.steepness * logit)
+        else:
+            scores[i] = row.successes - row.trials / (1 + math.exp(-logit))
+
+
+@compiled
+def _hazard(residual: float) -> float:
+    """Finite, as a row of no weight may have any residual."""
+    return math.exp(min(residual, 300.0))
+
+
+@compiled
 def augment(plan: Plan, state: State, output: int, latent: Latent, rng: Generator) -> None:
     """Draw one output's latent variables, and add up each row's curvature.
 
     A Student-t has a scale for each row, as (1 + x)^−a ∝ ∫ λ^(a − 1) exp(−λ(1 + x)) dλ. A class
-    stands against the rest, whose predictors are held (Holmes & Held 2006).
+    stands against the rest, whose predictors are held (Holmes & Held 2006). A Gumbel has none, and
+    leaves each row's cumulative hazard in place of a precision.
     """
     predictor = state.predictor
     parameter = state.chain.globals[PARAMETER]
@@ -99,7 +137,18 @@ def augment(plan: Plan, state: State, output: int, latent: Latent, rng: Generato
     for i in range(predictor.shape[1]):
         row = state.rows[output, i]
         y = row.response
-        if has_noise(plan):
+        if i >= predictor.shape[1] - plan.num_prior_rows:
+            precision = 1.0
+            pull = y
+            row.total_curvature += 1
+        elif plan.family == GUMBEL:
+            row.steepness = plan.direction * size
+            row.successes = row.weight * y * row.steepness
+            row.trials = row.weight
+            row.shift = row.offset
+            precision = pull = row.weight * _hazard(row.steepness * (predictor[0, i] + row.shift))
+            row.total_curvature += precision * size**2
+        elif has_noise(plan):
             precision = row.weight * size**2
             if plan.family == STUDENT_T:
                 scale = 2 * rng.standard_gamma(row.weight * (plan.df + 1) / 2)

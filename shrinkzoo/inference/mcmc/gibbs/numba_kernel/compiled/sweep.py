@@ -6,11 +6,11 @@ import numpy as np
 from numpy.random import Generator
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import add_column
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.binomial import follow_path, relocate
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import draw
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.collapsed import update_collapsed
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.direct import update_globals
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.gumbel import scan_gumbel
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import augment, has_noise
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.local import (
     find_affinities,
@@ -28,7 +28,9 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.noncentred import stre
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import level_of
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.scan import scan
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.softmax import shift_classes
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.unaugmented import follow_path, relocate
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    GUMBEL,
     NUM_GLOBALS,
     SCALE,
     Block,
@@ -67,33 +69,38 @@ def advance(
                 rows = state.rows[output]
                 predictor = state.predictor[output]
                 augment(plan, state, output, latent, rng)
-                scan(columns, plan, prior, level_of(globals), entries, predictor, latent, rng)
-
-                is_complete = select(block, plan, entries, rng)
-                misfit = _misfit(rows, predictor, latent.precision)
-                gather(block, columns, entries, predictor, latent)
-                update_collapsed(
-                    block,
-                    plan,
-                    prior,
-                    modes,
-                    chain,
-                    state.entries,
-                    output,
-                    misfit,
-                    is_complete,
-                    rng,
-                )
                 level = level_of(globals)
-                integrate_active(block, level, entries)
-                if prior.has_locals or level.log_odds < math.inf:
-                    update_variances(block, prior, level, entries, rng)
-                    find_affinities(block)
-                    for _ in range(block.size if block.num_shrunk > 1 else 0):
-                        swap_variances(block, level, entries, rng)
-                record.spoiled[step] |= block.spoiled != 0
-                draw(block, 1.0, rng)
-                write_back(block, columns, entries, predictor)
+                if plan.family == GUMBEL:
+                    scan_gumbel(columns, plan, prior, level, entries, rows, predictor, latent, rng)
+                    select(block, plan, entries, rng)
+                else:
+                    scan(columns, plan, prior, level, entries, predictor, latent, rng)
+
+                    is_complete = select(block, plan, entries, rng)
+                    misfit = _misfit(rows, predictor, latent.precision)
+                    gather(block, columns, entries, predictor, latent)
+                    update_collapsed(
+                        block,
+                        plan,
+                        prior,
+                        modes,
+                        chain,
+                        state.entries,
+                        output,
+                        misfit,
+                        is_complete,
+                        rng,
+                    )
+                    level = level_of(globals)
+                    integrate_active(block, level, entries)
+                    if prior.has_locals or level.log_odds < math.inf:
+                        update_variances(block, prior, level, entries, rng)
+                        find_affinities(block)
+                        for _ in range(block.size if block.num_shrunk > 1 else 0):
+                            swap_variances(block, level, entries, rng)
+                    record.spoiled[step] |= block.spoiled != 0
+                    draw(block, 1.0, rng)
+                    write_back(block, columns, entries, predictor)
 
                 if not has_noise(plan):
                     keep_active(block, plan, entries)
@@ -101,7 +108,7 @@ def advance(
                         latent.precision[i] = rows[i].curvature
                     gather(block, columns, entries, predictor, latent)
                     integrate_active(block, level, entries)
-                    follow_path(block, columns, chain, rows, predictor, latent, rng)
+                    follow_path(block, columns, plan, chain, rows, predictor, latent, rng)
                     write_back(block, columns, entries, predictor)
                     if plan.relocations:
                         relocate(block, columns, plan, entries, rows, predictor, latent.pull, rng)

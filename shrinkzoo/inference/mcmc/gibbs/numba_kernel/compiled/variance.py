@@ -37,7 +37,7 @@ def update_variance(
 ) -> float:
     if level.log_odds < math.inf:
         slab = variance if variance > 0 else level.variance * draw_local(prior, rng)
-        log_odds = level.log_odds + _log_evidence(reading, level, slab) - reading.log_chance
+        log_odds = level.log_odds + log_evidence(reading, level, slab) - reading.log_chance
         variance = slab if rng.random() * (1 + math.exp(-log_odds)) < 1 else 0.0
     if variance == 0 or not prior.has_locals:
         return variance
@@ -56,9 +56,9 @@ def update_variance(
             proposal = level.variance * draw_local(prior, rng)
         else:
             proposal = suggested * math.tan(math.pi / 2 * rng.random()) ** 2
-        evidence = _log_evidence(reading, level, proposal)
+        evidence = log_evidence(reading, level, proposal)
         log_prior = local_log_density(prior, proposal / level.variance)
-        weight = 0.0 if is_walk else evidence - _log_excess(proposal / suggested, log_prior)
+        weight = 0.0 if is_walk else evidence - log_excess(proposal / suggested, log_prior)
         log_ratio = evidence + log_prior - log_target if is_walk else weight - log_weight
         if trial == 0 or accepts(log_ratio, rng):
             variance = proposal
@@ -76,7 +76,7 @@ def draw_coefficient(precision: float, pull: float, variance: float, rng: Genera
 
 
 @compiled
-def _log_evidence(reading: Reading, level: Level, variance: float) -> float:
+def log_evidence(reading: Reading, level: Level, variance: float) -> float:
     selection = reading.log_chance if variance <= reading.cut else 0.0
     variance = bounded(variance, level)
     inflation = 1 + variance * reading.precision
@@ -84,7 +84,7 @@ def _log_evidence(reading: Reading, level: Level, variance: float) -> float:
 
 
 @compiled
-def _log_excess(relative: float, log_prior: float) -> float:
+def log_excess(relative: float, log_prior: float) -> float:
     """The log of the mixed proposal's density over the prior's, up to a constant."""
     half_cauchy = 2 / math.pi * math.sqrt(relative) / (1 + relative)
     if log_prior < -500:

@@ -1,4 +1,4 @@
-"""Moves of one output's coefficients under the binomial likelihood itself.
+"""Moves of one output's coefficients under the likelihood itself, for a family with no noise.
 
 Pólya-Gamma variables pin the predictor far more tightly than the data do, where classes are rare
 or nearly separable and where counts are large. These moves are free of them.
@@ -18,7 +18,10 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import displace, reset
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import binomial_log_likelihood
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import (
+    find_scores,
+    output_log_likelihood,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     CAPACITY,
     LEAPFROG,
@@ -38,6 +41,7 @@ _LARGE = 0.125  # of its cut, which a large coefficient's square exceeds
 def follow_path(
     block: Block,
     columns: np.ndarray,
+    plan: Plan,
     chain: Chain,
     rows: np.ndarray,
     predictor: np.ndarray,
@@ -59,22 +63,20 @@ def follow_path(
     for slot in range(size):
         momentum[0, slot] = rng.standard_normal()
     copy(moved, predictor)
-    log_ratio = _energy(block, rows, moved)
+    log_ratio = _energy(block, plan, rows, moved)
     for leap in range(leaps + 1):
         if leap:
             displace(block, step)
             for slot in range(size):
                 add_column(moved, step * block.work[slot], columns, block.members[slot])
-        for i in range(len(moved)):
-            row = rows[i]
-            scores[i] = row.successes - row.trials / (1 + math.exp(-moved[i] - row.shift))
+        find_scores(plan, rows, moved, scores)
         kick = step if 0 < leap < leaps else step / 2
         for slot in range(size):
             slope = dot_column(columns, block.members[slot], scores)
             slope -= values[slot] / block.variances[0, slot]
             for other in range(slot, size):
                 momentum[0, other] += kick * slope * block.root[other, slot]
-    accepted = accepts(log_ratio - _energy(block, rows, moved), rng)
+    accepted = accepts(log_ratio - _energy(block, plan, rows, moved), rng)
     tuned = chain.steps[LEAPFROG] * math.exp(chain.adaptation * (accepted - _ACCEPTANCE))
     chain.steps[LEAPFROG] = min(tuned, _LENGTH)
     if not accepted:
@@ -82,13 +84,13 @@ def follow_path(
 
 
 @compiled
-def _energy(block: Block, rows: np.ndarray, predictor: np.ndarray) -> float:
+def _energy(block: Block, plan: Plan, rows: np.ndarray, predictor: np.ndarray) -> float:
     total = 0.0
     for slot in range(block.size):
         total += (
             block.projections[0, slot] ** 2 + block.values[slot] ** 2 / block.variances[0, slot]
         )
-    return total / 2 - binomial_log_likelihood(rows, predictor)
+    return total / 2 - output_log_likelihood(plan, rows, predictor)
 
 
 @compiled
@@ -114,7 +116,7 @@ def relocate(
                 return
             movers[count] = j
             count += 1
-    fit = binomial_log_likelihood(rows, predictor)
+    fit = output_log_likelihood(plan, rows, predictor)
     for _ in range(plan.relocations if count else 0):
         mover = any_below(count, rng)
         j = movers[mover]
@@ -130,7 +132,7 @@ def relocate(
         change = sign * theirs.value - own.value
         for i in range(len(moved)):
             moved[i] = predictor[i] + change * (columns[j, i] - sign * columns[k, i])
-        new_fit = binomial_log_likelihood(rows, moved)
+        new_fit = output_log_likelihood(plan, rows, moved)
         if accepts(new_fit - fit + math.log(own.chance / theirs.chance), rng):
             fit = new_fit
             copy(predictor, moved)
