@@ -29,7 +29,8 @@ def _odds(X: np.ndarray) -> float:
     return 5 / (X.shape[1] - 5) / np.sqrt(len(X))
 
 
-def horseshoe(X: Any, y: Any, labelled: bool) -> Any:
+def horseshoe(X: Any, y: Any, labelled: bool, group: np.ndarray | None) -> Any:
+    """With an intercept for each `group`, their sd is reported after the coefficients."""
     noise = 2.0 if labelled else numpyro.sample("noise", dist.HalfNormal(1.0))
     scale = numpyro.sample("scale", dist.HalfCauchy(1.0)) * noise * _odds(X)
     with numpyro.plate("column", X.shape[1]):
@@ -37,17 +38,29 @@ def horseshoe(X: Any, y: Any, labelled: bool) -> Any:
         standard = numpyro.sample("standard", dist.Normal())
     if labelled:
         sd /= jnp.sqrt(1 + sd**2 / (4 * numpyro.sample("slab", dist.InverseGamma(2.0, 2.0))))
-    weight = numpyro.deterministic("weight", standard * sd)
+    weight = standard * sd
     predictor = X @ weight + numpyro.sample("intercept", dist.Normal(0.0, 10.0))
+    if group is not None:
+        group_sd = numpyro.sample("sd", dist.FoldedDistribution(dist.StudentT(3.0)))
+        effects = numpyro.sample("effects", dist.Normal().expand([group.max() + 1]))
+        predictor += group_sd * effects[group]
+        weight = jnp.append(weight, group_sd)
+    numpyro.deterministic("weight", weight)
     law = dist.Bernoulli(logits=predictor) if labelled else dist.Normal(predictor, noise)
     numpyro.sample("y", law, obs=y)
 
 
 def with_numpyro(
-    X: Any, y: Any, labelled: bool, accept: float, warmup: int, seconds: float
+    X: Any,
+    y: Any,
+    labelled: bool,
+    accept: float,
+    warmup: int,
+    seconds: float,
+    group: np.ndarray | None = None,
 ) -> Chains:
     numpyro.enable_x64()
-    started, arguments = time.perf_counter(), (jnp.asarray(X), jnp.asarray(y), labelled)
+    started, arguments = time.perf_counter(), (jnp.asarray(X), jnp.asarray(y), labelled, group)
     kernel = NUTS(horseshoe, target_accept_prob=accept)
     keys = jax.random.split(jax.random.key(0), CHAINS)
     states = [kernel.init(key, warmup, model_args=arguments) for key in keys]

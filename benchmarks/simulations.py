@@ -13,14 +13,21 @@ EFFECTS = np.array([2, -1.5, 1, -1, 0.7, -0.5, 0.4, 0.3])
 CORRELATIONS = (0.5, 0.6, 0.7, 0.8, 0.9)
 
 
+def correlated_columns(
+    rows: int, columns: int, correlation: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Columns i and j have correlation^|i − j|."""
+    shocks = rng.normal(size=(rows, columns))
+    shocks[:, 1:] *= np.sqrt(1 - correlation**2)
+    return lfilter([1], [1, -correlation], shocks)
+
+
 def sparse_regression(
     rows: int, columns: int, correlation: float = 0.9, effects: np.ndarray = EFFECTS, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Columns i and j have correlation^|i − j|. Effects fall at random; the noise sd is 1."""
+    """Effects fall at random; the noise sd is 1."""
     rng = np.random.default_rng(seed)
-    shocks = rng.normal(size=(rows, columns))
-    shocks[:, 1:] *= np.sqrt(1 - correlation**2)
-    X, weights = lfilter([1], [1, -correlation], shocks), np.zeros(columns)
+    X, weights = correlated_columns(rows, columns, correlation, rng), np.zeros(columns)
     weights[rng.choice(columns, len(effects), replace=False)] = effects
     return X, X @ weights + rng.normal(size=rows)
 

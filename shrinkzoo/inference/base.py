@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -95,6 +95,13 @@ class Posterior(NamedTuple):
     run: Run
     notices: tuple[str, ...] = ()  # what the method chose on the user's behalf
     mixing: Mixing | None = None  # of the observer's quantities, if the method measured it
+
+    def with_problem(self, problem: str, converged: bool = True) -> "Posterior":
+        """No longer trusted, and perhaps no longer `converged`."""
+        checks = self.run.checks
+        problems = (problem, *checks.problems)
+        checks = replace(checks, converged=converged and checks.converged, problems=problems)
+        return self._replace(run=replace(self.run, checks=checks))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -78,6 +78,9 @@ class Svi(Variational):
     def default_rate(self, target: Target) -> float:
         return 0.05
 
+    def is_full(self, target: Target) -> bool:
+        return self.guide == "full-rank"
+
     def validate(self, target: Target) -> None:
         super().validate(target)
         if target.point_masses and self.guide != "mean-field":

@@ -31,6 +31,11 @@ _GROUPS = 8
 NETWORK_DRAWS = 32
 _NETWORK_GROUPS = 32
 _MAX_KEPT = 10_000_000  # a network's weights × draws
+_FACTORIZED = (
+    "This approximation leaves out how the group-level effects trade off against the coefficients, "
+    "so the credible intervals of the intercept, and of predictors that vary between groups or "
+    "have group-level slopes, are too narrow. Take intervals from gibbs or nuts."
+)
 
 
 class Approximation(ABC):
@@ -63,6 +68,10 @@ class Variational(Optimizer):
     @abstractmethod
     def approximation(self, inputs: OptimizerInputs, batches: Batches) -> Approximation:
         """Build the guide, optimizer and loss."""
+
+    def is_full(self, target: Target) -> bool:
+        """Whether q(θ) has a full covariance."""
+        return False
 
     def moments(self, params: Any) -> tuple[Tree, Tree] | None:
         """The mean and sd of each weight, if q(θ) is a Gaussian."""
@@ -97,7 +106,9 @@ class Variational(Optimizer):
         pilot_key, loop_key, draw_key = split_key(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
         if target.model.convex:
-            return _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
+            found = _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
+            is_narrow = target.layout.group_terms and not self.is_full(target)
+            return found.with_problem(_FACTORIZED) if is_narrow else found
         return _run_network(descent, inputs, loop_key, draw_key, observer.progress)
 
     def rehearsal(self, target: Target) -> Rehearsal | None:

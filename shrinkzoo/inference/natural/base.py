@@ -79,10 +79,6 @@ class Natural(Variational):
         """
         return Transformation(self, PRIORS.resolve(prior), positive("num_rows", num_rows), mask)
 
-    def is_full(self, target: Target) -> bool:
-        """Whether q(θ) has a full covariance."""
-        return False
-
     def moments(self, params: Any) -> tuple[Tree, Tree] | None:
         sds = {name: q.scale for name, q in weight_factors(params).items()}
         return None if params["logit"] else (params["weight_loc"], sds)

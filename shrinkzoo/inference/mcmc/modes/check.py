@@ -19,6 +19,7 @@ from shrinkzoo.inference.glm.fitting import Estimate, Glm, whitening
 from shrinkzoo.inference.glm.search import Search
 from shrinkzoo.inference.mcmc.modes.places import climb
 from shrinkzoo.inference.mcmc.modes.survey import search_for
+from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.runtime.parallel import one_blas_thread
 
@@ -44,14 +45,15 @@ def check_modes(
 ) -> Posterior:
     """With a problem if another mode fits far better, or a notice if the prior leaves none."""
     draws = posterior.draws
-    if target.layout.is_hierarchical and not (draws.roots and target.layout.num_outputs > 1):
-        target = _given_group_effects(target, draws)
+    is_conditional = target.layout.is_hierarchical and target.layout.num_outputs == 1
+    if is_conditional:
+        target = _given_first_draw(target, draws)
         draws = draws._replace(weights={x: draws.weights[x] for x in target.model.arrays})
         search = search_for(target)
     if search is None:
         return posterior
     glm = search.glm
-    if posterior.run.checks.converged:
+    if posterior.run.checks.converged or is_conditional:
         (reached,) = _reached(target, glm, [draws])
     else:  # then any one chain may be stuck in a poor mode
         chains = range(posterior.run.checks.chains or 1)
@@ -81,20 +83,28 @@ def check_modes(
             remedy = _COLLINEAR
         if climb(target, glm, estimate)[1].log_likelihood - reached.log_likelihood > margin:
             cause = "The sampler has missed that mode, or the prior all but rules it out."
-            return _with_problem(posterior, f"{finding} {cause} {remedy}")
+            return posterior.with_problem(f"{finding} {cause} {remedy}", converged=False)
         notices = notices or (f"{finding} The prior holds the coefficients back. {remedy}",)
     return posterior._replace(notices=(*posterior.notices, *notices))
 
 
-def _given_group_effects(target: Target, draws: Draw) -> Target:
-    """The population-level model, with those effects held at their means."""
-    means = {name: draws.weights[name].mean((0, 1), dtype=float) for name in target.group_shapes}
-    held = np.ravel(sum(target.group_predictors(means), np.zeros((len(target.rows), 1))))
-    target = target.population
-    rows = target.rows
+def _given_first_draw(target: Target, draws: Draw) -> Target:
+    """A plain regression, with the group-level effects and the smooths' curves of one draw.
+
+    That draw's coefficients are from the posterior of this regression, and so the check holds.
+    """
+    first = {name: np.asarray(x[:1, :1], float)[0, 0] for name, x in draws.weights.items()}
+    held = sum(target.group_predictors(first), np.zeros((len(target.rows), 1)))
+    rows = target.population.rows
+    if target.layout.smooths:
+        in_smooths = target.layout.in_smooths
+        held += rows.inputs.columns(np.flatnonzero(in_smooths)) @ first["weight"][in_smooths]
+        rows = replace(rows, inputs=DenseDesign(rows.inputs.to_dense() * ~in_smooths[None]))
     if target.likelihood.gaussian:  # whose offset is taken off the outcome
-        return replace(target, rows=replace(rows, response={"y": rows.response["y"] - held}))
-    return replace(target, rows=replace(rows, offset=rows.offsets + held))
+        rows = replace(rows, response={"y": rows.response["y"] - held[:, 0]})
+    else:
+        rows = replace(rows, offset=rows.offsets + held[:, 0])
+    return replace(target.population, rows=rows)
 
 
 def _reached(target: Target, glm: Glm, sets: Iterable[Draw]) -> Iterator[_Reached]:
@@ -128,9 +138,3 @@ def _differing(glm: Glm, estimate: Estimate, reached: _Reached) -> np.ndarray:
     distances = estimate.gains(estimate.weights - weights)
     order = np.argsort(-distances)
     return estimate.columns[order[distances[order] > _DIFFERENT]]
-
-
-def _with_problem(posterior: Posterior, problem: str) -> Posterior:
-    checks = posterior.run.checks
-    checks = replace(checks, converged=False, problems=(problem, *checks.problems))
-    return posterior._replace(run=replace(posterior.run, checks=checks))
