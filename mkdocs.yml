@@ -29,10 +29,15 @@ nav:
   - Tutorials:
       - tutorial.md
       - tutorial-python.md
+      - tutorial-trial.md
+      - tutorial-survival.md
   - Guides:
       - files.md
       - columns.md
       - choosing.md
+      - multilevel.md
+      - smooths.md
+      - survival.md
       - comparison.md
       - pruning.md
       - averaging.md

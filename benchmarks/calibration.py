@@ -11,6 +11,9 @@ CASES = [
     *((*case, GIBBS) for case in calibration.CASES),
     ("regularized-horseshoe(slab_scale=0.5)", "poisson", *calibration.TALL, NUTS),
     ("spike-and-slab(scale=1)", "bernoulli", *calibration.TALL, NUTS),
+    *((*case, GIBBS) for case in calibration.STUDIES),
+    ("regularized-horseshoe", "cox(knots=[0.3, 1, 3])", *calibration.TALL, calibration.TERMS, NUTS),
+    ("regularized-horseshoe", "ordinal", *calibration.TALL, "x0 + x1 + (1 | a)", NUTS),
 ]
 
 
@@ -20,7 +23,7 @@ def main() -> None:
     parser.add_argument("--only", type=int, nargs="+", default=range(len(CASES)))
     arguments = parser.parse_args()
     for prior, likelihood, *shape, method in (CASES[index] for index in arguments.only):
-        found = calibration.calibrate(prior, likelihood, *shape, arguments.runs, method)
+        found = calibration.calibrate(prior, likelihood, *shape, runs=arguments.runs, method=method)
         worst = min(found, key=found.get)
         print(
             f"{method.partition('(')[0]}, {prior}, {likelihood}, {shape}: the least of "

@@ -1,4 +1,4 @@
-"""Cox regression on 200 rows and 500 markers, beside cross-validated glmnet. Needs R with glmnet."""
+"""Cox regression on 200 rows and 500 markers, beside cross-validated glmnet, which needs R."""
 
 import argparse
 import subprocess
@@ -42,7 +42,7 @@ def study(design: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def ours(design: str, seed: int, method: str) -> dict[str, Any]:
     quieten()
     X, times, events = study(design, seed)
-    fit = sz.fit
+    fit = sz.fit  # imported before the clock starts
     started = time.perf_counter()
     fitted = fit(X[:ROWS], times[:ROWS], events=events[:ROWS], method=method, progress=False)
     return {

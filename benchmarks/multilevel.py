@@ -66,7 +66,7 @@ def mixed(
 
 def _fit(X: np.ndarray, y: np.ndarray, group: np.ndarray, **options: Any) -> tuple[Any, float]:
     quieten()
-    fit = sz.fit
+    fit = sz.fit  # imported before the clock starts
     frame = pd.DataFrame(X, copy=False).add_prefix("x").assign(group=group)
     started = time.perf_counter()
     fitted = fit(frame, y, formula=". + (1 | group)", progress=False, **options)

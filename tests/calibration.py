@@ -6,7 +6,9 @@ If y is simulated from the prior, the rank of each true value among posterior dr
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpyro import handlers
 from scipy.stats import kstest, norm
 
@@ -42,6 +44,29 @@ CASES = [
     ("regularized-horseshoe(per=unit)", "categorical", *TALL),
     ("spike-and-slab(scale=1, per=unit)", "categorical", *TALL),
 ]
+TERMS = "x0 + x1 + s(x2, k=5) + (1 + x0 | a)"
+GROUPED_COX = "cox(knots=[0.3, 1, 3], grouped=True)"
+# With a formula too. These hold each kind of term, and each likelihood for studies.
+STUDIES = [
+    ("horseshoe", "normal", *TALL, "x0 + x1 + (1 | a)"),
+    ("spike-and-slab", "normal", *TALL, TERMS),
+    ("horseshoe", "normal", *WIDE, ". + (1 + x0 || b)"),
+    ("regularized-horseshoe", "normal", 120, 4, "x0 + x1 + s(x2, k=5) + (1 | a/b)"),
+    ("laplace(global_scale=0.3)", "student-t", *TALL, "x0 + s(x1, k=4) + (1 | a) + (1 | b)"),
+    ("regularized-horseshoe", "bernoulli", *TALL, "x0 + s(x1, k=4) + s(x2, k=5) + (1 | a/b)"),
+    ("regularized-horseshoe(slab_scale=0.5)", "poisson", *TALL, "x0 + x1 + (1 | a)"),
+    ("regularized-horseshoe", "binomial", *TALL, None),
+    ("regularized-horseshoe", "binomial", *TALL, TERMS),
+    ("spike-and-slab(scale=1)", "ordinal", *TALL, None),
+    ("regularized-horseshoe", "ordinal", *TALL, "x0 + x1 + (1 | a)"),
+    ("regularized-horseshoe", "cox(knots=[0.3, 1, 3])", *WIDE, None),
+    ("regularized-horseshoe", "cox(knots=[0.3, 1, 3])", *TALL, TERMS),
+    ("laplace(global_scale=0.3)", GROUPED_COX, *TALL, None),
+    ("regularized-horseshoe", "weibull", *TALL, None),
+    ("spike-and-slab(scale=1)", "weibull", *TALL, "x0 + x1 + (1 | a)"),
+    ("regularized-horseshoe", "lognormal", *TALL, None),
+]
+_FOLLOW_UP = np.array([1.0, 3.0, 3.0])  # when rows are censored, in turn
 
 _OBSERVER = Observer(
     progress=lambda *_: None,
@@ -54,9 +79,24 @@ _OBSERVER = Observer(
 def simulate(target, key):
     prior_key, outcome_key = jax.random.split(key)
     draw = handlers.seed(joint, prior_key)(target)
-    law = target.likelihood.distribution(target.apply(draw.weights), draw.parameters)
-    y = law.sample(outcome_key).astype(target.rows.response["y"].dtype)
-    return draw, replace(target, rows=replace(target.rows, response={"y": y}))
+    response = _outcomes(outcome_key, target, target.apply(draw.weights), draw.parameters)
+    return draw, replace(target, rows=replace(target.rows, response=response))
+
+
+def _outcomes(key, target, predictor, parameters):
+    likelihood, rows = target.likelihood, target.rows
+    if likelihood.name == "binomial":  # a target has the trials as its weights
+        successes = jax.random.binomial(key, rows.weights, jax.nn.sigmoid(predictor[:, 0]))
+        return {"y": successes / rows.weights}
+    if not likelihood.censored:
+        y = likelihood.distribution(predictor, parameters).sample(key)
+        return {"y": y.astype(rows.response["y"].dtype)}
+    times = likelihood.simulate(key, predictor, parameters, rows.response)["y"]
+    if getattr(likelihood, "grouped", False):
+        ends = jnp.array([*likelihood.knots, np.inf])
+        times = ends[jnp.searchsorted(ends, times)]
+    limits = np.resize(_FOLLOW_UP, len(rows))
+    return {"y": jnp.minimum(times, limits), "events": 1.0 * (times <= limits)}
 
 
 @jax.jit
@@ -65,6 +105,13 @@ def quantities(target, draws):
 
     def one(draw):
         weight = draw.weights["weight"]
+        vectors = {name: jnp.ravel(x) for name, x in (draw.parameters | draw.roots).items()}
+        vectors |= {f"{name} effect": jnp.ravel(draw.weights[name]) for name in draw.roots}
+        ends = {
+            f"{name} {place}": values[place]
+            for name, values in vectors.items()
+            for place in sorted({0, max(0, len(values) - 2), len(values) - 1})
+        }
         return {
             "weight": weight[0, 0],
             "last weight": weight[-1, -1],
@@ -72,20 +119,16 @@ def quantities(target, draws):
             "intercept": draw.weights["intercept"][0],
             "local scale": draw.local_scales["weight"][0, 0],
             "log likelihood": target.log_likelihood(target.apply(draw.weights), draw.parameters),
-        } | draw.shared | draw.parameters  # fmt: skip
+        } | draw.shared | ends  # fmt: skip
 
     return jax.vmap(one)(draws)
 
 
-def calibrate(
-    prior, likelihood, rows, columns, runs, method="gibbs(chains=1, warmup=150, draws=200)"
-):
+def calibrate(prior, likelihood, rows, columns, formula=None, *, runs, method):
     """For each quantity, the p-value of its ranks: for their shape, their mean or their spread."""
-    X, rng = correlated(rows, columns, 0.7)[0], np.random.default_rng(0)
-    y = np.arange(rows) % (2 if likelihood == "bernoulli" else 3)
-    target, ranks = pose(X, y, prior=prior, likelihood=likelihood).target, []
-    # Under the usual wide intercept, most simulated tables would have a single label.
-    target = replace(target, wide_scales={"intercept": np.array(1.0)})
+    target = _target(likelihood, rows, columns, prior=prior, formula=formula)
+    rng = np.random.default_rng(0)
+    ranks = []
     with computing_on():
         for run in range(runs):
             truth, posed = simulate(target, jax.random.key(run))
@@ -97,6 +140,21 @@ def calibrate(
             values = jax.device_get(quantities(posed, both))
             ranks.append([_rank(x, rng) for x in values.values()])
     return {name: _p_value(x) for name, x in zip(values, np.transpose(ranks), strict=True)}
+
+
+def _target(likelihood, rows, columns, **options):
+    X = pd.DataFrame(correlated(rows, columns, 0.7)[0]).add_prefix("x")
+    if options["formula"]:
+        X = X.assign(a=np.arange(rows) * 5 // rows, b=np.arange(rows) % 3)
+    response = {"y": np.arange(rows) % {"bernoulli": 2, "ordinal": 4}.get(likelihood, 3)}
+    if likelihood == "binomial":
+        response["trials"] = 2 + np.arange(rows) % 5
+    elif likelihood.startswith(("cox", "weibull", "lognormal")):
+        response = {"y": np.exp(response["y"] - 1.0), "events": np.ones(rows)}
+    target = pose(X, **response, likelihood=likelihood, **options).target
+    # Under the usual wide intercept, most simulated tables would have a single label.
+    scales = {"intercept": np.array(1.0)} | dict.fromkeys(target.group_shapes, np.array(0.5))
+    return replace(target, wide_scales=scales)
 
 
 def _rank(values, rng):

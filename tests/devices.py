@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 
 class Case(NamedTuple):
@@ -10,9 +11,10 @@ class Case(NamedTuple):
     method: str
     prior: str
     likelihood: str
+    formula: str | None = None
 
     def __str__(self):
-        return " ".join(self)
+        return " ".join(filter(None, self))
 
     def arguments(self, rows=150, columns=3, seed=0):
         """For `fit`. Only the first column matters."""
@@ -25,9 +27,17 @@ class Case(NamedTuple):
             "poisson": rng.poisson(np.exp(signal / 2)),
             "negative-binomial": rng.poisson(np.exp(signal / 2) * rng.gamma(2, 0.5, rows)),
         }.get(self.likelihood, signal + rng.normal(size=rows))
-        if self.likelihood in ("gamma", "lognormal"):
+        if self.likelihood in ("gamma", "lognormal", "cox", "weibull"):
             y = np.exp(y / 2)
+        if self.likelihood in ("ordinal", "binomial"):
+            y = np.digitize(y, [-1, 0, 1])
         found = self._asdict() | {"X": X, "y": y, "likelihood_weight": 1}
+        if self.likelihood in ("cox", "weibull"):
+            found |= {"y": np.minimum(y, 2), "events": y < 2}
+        if self.likelihood == "binomial":
+            found["trials"] = 3
+        if self.formula:
+            found["X"] = pd.DataFrame(X).add_prefix("x").assign(g=np.arange(rows) % 10)
         if self.model == "mil":
             found["bags"] = np.arange(rows)
         if self.model == "flax":
@@ -70,4 +80,8 @@ CASES = [
     Case("mil", "nuts(warmup=300, draws=300)", "spike-and-slab", "bernoulli"),
     Case("mil", "ivon(batch_size=32)", "ard", "categorical"),
     Case("flax", "vadam", "ard", "normal"),
+    Case("linear", "nuts", "regularized-horseshoe", "cox", "x0 + s(x1) + (1 + x0 | g)"),
+    Case("linear", "svi", "horseshoe", "weibull", ". + (1 | g)"),
+    Case("linear", "vadam", "ard", "ordinal", "x0 + s(x1) + (1 + x0 | g)"),
+    Case("linear", "gibbs", "r2d2", "binomial"),
 ]

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from shrinkzoo.data.observations import Observations
+from shrinkzoo.data.observations import Observations, response_of
 from shrinkzoo.workflow import problem
 
 # With these choices the posterior is the Gaussian of `conjugate_posterior`.
@@ -19,9 +19,10 @@ CONJUGATE = {
 }
 
 
-def pose(X, y, bags=None, weights=None, offset=None, **options):
+def pose(X, y, bags=None, weights=None, offset=None, events=None, trials=None, **options):
     """The checked problem that `fit` would solve."""
-    return problem.pose(Observations(X, {"y": y}, bags, weights, offset), **options)
+    response = {"y": y} | response_of(events=events, trials=trials)
+    return problem.pose(Observations(X, response, bags, weights, offset), **options)
 
 
 def correlated(rows, columns, correlation, seed=0):

@@ -20,6 +20,7 @@ from shrinkzoo.cli import main
 from shrinkzoo.workflow.job import Job
 from tests.marks import slow
 from tests.problems import bag_problem
+from tests.studies import study
 
 
 @pytest.fixture
@@ -341,3 +342,38 @@ def test_update_adds_the_rows_of_a_file(run):
     run(f"fit first.csv --target y {EXACT}")
     assert run("update fit.nc second.csv --target y --out more.nc")[0] == 0
     pd.testing.assert_frame_equal(sz.load("more.nc").summary()[["mean", "sd"]], at_once)
+
+
+@pytest.mark.slow
+def test_a_survival_study_in_centres(run, tmp_path):
+    frame = study()[["dose", "marker", "centre", "time", "died"]]
+    frame.to_csv("study.csv", index=False)
+    formula = "dose + marker + (1 | centre)"
+    given = f"study.csv --target time --event died --formula '{formula}'"
+    assert run(f"fit {given} --out fit.nc")[0] == 0
+    fit = sz.fit(frame, frame["time"], events=frame["died"], formula=formula)
+
+    groups = pd.read_csv(io.StringIO(run("summary fit.nc --groups --format csv")[1]))
+    np.testing.assert_allclose(groups["mean"], fit.group_effects()["mean"])
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc study.csv --time 50")[1]))
+    expected = fit.predict(frame).assign(**{"survival(50)": fit.survival(frame, 50)[50]})
+    pd.testing.assert_frame_equal(predicted, expected)
+
+    folds = "--folds 3 --fold-groups centre"
+    assert run(f"compare {given} --method gibbs {folds} --test study.csv --out report")[0] == 0
+    assert "Kaplan-Meier" in (tmp_path / "report/report.html").read_text(encoding="utf-8")
+    assert run("update fit.nc study.csv --target time --out twice.nc")[0] == 0
+    assert sz.load("twice.nc").summary().loc["dose", "sd"] < 0.8 * fit.summary().loc["dose", "sd"]
+
+
+@pytest.mark.slow
+def test_trials_and_column_groups(run):
+    frame = study()[["dose", "age", "marker", "cured", "tried"]]
+    frame.to_csv("study.csv", index=False)
+    options = "--target cured --trials tried --column-group idle=age,marker --method vadam"
+    assert run(f"fit study.csv {options} --out fit.nc")[0] == 0
+    X = frame.iloc[:, :3]
+    choices = {"column_groups": {"idle": ["age", "marker"]}, "method": "vadam"}
+    fit = sz.fit(X, frame["cured"], trials=frame["tried"], **choices)
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc study.csv --trials tried")[1]))
+    pd.testing.assert_frame_equal(predicted, fit.predict(X, trials=frame["tried"]))

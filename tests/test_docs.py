@@ -1,13 +1,46 @@
+"""Each tutorial runs, and finds what it says."""
+
 import re
 from pathlib import Path
 
+import pytest
 
-def test_the_python_tutorial_runs_and_finds_what_it_says():
-    text = (Path(__file__).parents[1] / "docs/tutorial-python.md").read_text(encoding="utf-8")
+
+def run(name):
+    text = (Path(__file__).parents[1] / f"docs/tutorial-{name}.md").read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), found := {})
+    assert found["fit"].diagnostics.trusted
+    return found
+
+
+def test_the_python_tutorial():
+    found = run("python")
     summary = found["fit"].summary()[:4]
     assert list((summary["lower"] < 0) & (summary["upper"] > 0)) == [False, False, True, True]
-    assert found["fit"].diagnostics.trusted
     assert found["comparison"].table["verdict"]["gibbs"] == "reference"
     assert list(found["kept"]) == ["dose", "age", "intercept", "noise"]
     assert 0.82 < found["covered"] < 0.97
+
+
+@pytest.mark.slow
+def test_the_trial_tutorial():
+    found = run("trial")
+    summary, naive = found["fit"].summary(), found["naive"].summary()
+    for name, truth in {"arm[drug]": 2, "sd(centre)": 1.5}.items():
+        assert summary.loc[name, "lower"] < truth < summary.loc[name, "upper"]
+    assert naive.loc["arm[drug]", "sd"] < summary.loc["arm[drug]", "sd"] / 2
+    assert found["predicted"]["sd"].is_monotonic_increasing
+    assert list(found["kept"][:-3]) == ["baseline0", "baseline1", "arm[drug]"]
+
+
+@pytest.mark.slow
+def test_the_survival_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = run("survival")
+    assert found["died"].mean() == pytest.approx(2 / 3, abs=0.05)
+    assert list(found["clear"].index) == list(found["kept"])
+    assert list(found["kept"]) == ["marker0", "marker1", "marker2", "age"]
+    assert found["concordance"] == pytest.approx(0.8, abs=0.03)
+    assert found["curves"][12].mean() == pytest.approx(
+        (found["months"][200:] > 12).mean(), abs=0.05
+    )

@@ -152,7 +152,7 @@ def _unshown(draws: Arrays, setup: Setup) -> Iterator[tuple[list[str], np.ndarra
 
 
 def _with_smooths_whole(slopes: Estimands, setup: Setup, rows: Rows) -> Estimands:
-    """A smooth's basis becomes one row: the sd, over the training rows, of the curve less its line."""
+    """A smooth's basis becomes one row: the training rows' sd of the curve less its line."""
     suffixes = _suffixes(setup)
     names = np.array(slopes.names, object).reshape(-1, len(suffixes))
     inputs = np.array(slopes.inputs, object).reshape(names.shape)

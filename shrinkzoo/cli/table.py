@@ -31,7 +31,7 @@ class Roles(NamedTuple):
         return response_of(events=self.events, trials=self.trials)
 
     def or_as_in(self, *setups: Setup) -> "Roles":
-        """Those that are left out are as these fits had them. Events and trials go with a target."""
+        """Those left out are as these fits had them. Events and trials go with a target."""
         roles = self
         for setup in setups:
             roles = roles._replace(

@@ -154,8 +154,8 @@ def compare(
         fits: to the same rows of the outcome, as {"label": fit, ...}.
         folds: rank by K-fold cross-validation, refitting each this many times. By default it is by
             leave-one-out, which on wide data is often unreliable.
-        groups: makes each fold hold out whole groups, so that the score is for a new group. It is the
-            name of a grouping factor of any of the fits, or the group of each training row.
+        groups: makes each fold hold out whole groups, so that the score is for a new group. It is
+            the name of a grouping factor of any of the fits, or the group of each training row.
         n_jobs: how many refits to run at once, as in `fit_each`. Unless this or joblib's
             configuration says otherwise, a thread for each core, as far as memory allows.
         progress: as for `fit`.

@@ -236,7 +236,6 @@ class Fit:
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row, if the fit was trained with one.
-            trials: of a binomial fit, for each row or for all. By default one.
             events: 1 or 0 for each row, if the fit is to survival times.
             trials: for each row, if the fit is binomial.
 

@@ -35,8 +35,8 @@ def vet(target: Target) -> list[str]:
         return []
     separated = "rows with no event" if target.likelihood.censored else "classes"
     problem = (
-        f"The predictors separate some {separated} perfectly, and the {target.prior.name} prior does "
-        "not bound their coefficients, so means and credible intervals are arbitrary. Use "
+        f"The predictors separate some {separated} perfectly, and the {target.prior.name} prior "
+        "does not bound their coefficients, so means and credible intervals are arbitrary. Use "
         "regularized-horseshoe, or a prior with a fixed scale."
     )
     if target.prior.flat:

@@ -24,7 +24,7 @@ from shrinkzoo.models.rows import Rows
 
 
 def grouped(setup: Setup, prior: Prior) -> Layout:
-    """With the runs of inputs that share a scale. Under a scale per unit, each formula term's do."""
+    """With the runs of inputs that share a scale: under a scale per unit, each formula term's."""
     layout = setup.layout
     owners = setup.scale_owners(per_term=getattr(prior, "per", None) == "unit")
     sizes = np.unique(owners[layout.shrunk], return_counts=True)[1]

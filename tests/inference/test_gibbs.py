@@ -17,7 +17,7 @@ from shrinkzoo.inference.mcmc.gibbs.jax_kernel.scan import Menu, scan
 from shrinkzoo.models.likelihoods.law import Augmented
 from shrinkzoo.models.priors.horseshoe import Horseshoe
 from shrinkzoo.runtime.devices import computing_on
-from tests.calibration import CASES, QUICK, calibrate
+from tests.calibration import CASES, QUICK, STUDIES, calibrate
 from tests.marks import slow
 from tests.problems import CONJUGATE, correlated, easy_problem, sparse_regression
 
@@ -61,6 +61,13 @@ def test_ranks_of_simulated_truths_are_uniform(case):
         *case, runs=100 if case in QUICK else 300, method="gibbs(chains=1, warmup=60, draws=90)"
     )
     assert min(found.values()) > 0.05 / len(CASES) / len(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", STUDIES, ids=str)
+def test_so_are_they_with_group_level_terms_smooths_and_censoring(case):
+    found = calibrate(*case, runs=100, method="gibbs(chains=1, warmup=100, draws=100)")
+    assert min(found.values()) > 0.05 / len(STUDIES) / len(found)
 
 
 def test_it_agrees_with_nuts_which_stays_the_reference(gibbs_fit, nuts_fit):

@@ -42,6 +42,9 @@ def table(seed):
         weight=np.resize([1.0, 0.0, 2.0, 0.5], ROWS),
         bag=[f"b{number}" for number in bag],
         active=bag % 2 == 1,
+        ward=np.arange(ROWS) % (6 + seed),
+        died=np.arange(ROWS) % 4 > 0,
+        tried=20 + np.arange(ROWS) % 3,
     )
 
 
@@ -94,7 +97,7 @@ class Case:
     def answers(self, fit):
         scored = self.rows(2)
         scored.pop("weights", None)
-        new = {name: values for name, values in scored.items() if name != "y"}
+        new = {name: values for name, values in scored.items() if name not in ("y", "events")}
         checks = asdict(fit.diagnostics)
         del checks["seconds"]
         checks["problems"] = len(checks["problems"])
@@ -202,6 +205,32 @@ CASES = {
         {"bags": "bag"},
     ),
     "flax-vadam": Case("level", {"model": "flax", "method": "vadam(steps=40)"}),
+    "gibbs-terms": Case(
+        "level",
+        {"method": SHORT_GIBBS, "formula": "dose + s(age, k=5) + (dose | ward) + (1 | site)"},
+        predictors=("dose", "age", "ward", "site"),
+    ),
+    "gibbs-cox": Case(
+        "level",
+        {"method": SHORT_GIBBS, "formula": "dose + age + (1 | ward)"},
+        {"events": "died"},
+        ("dose", "age", "ward"),
+        prune={"keep": 2},
+    ),
+    "gibbs-weibull": Case(
+        "level", {"likelihood": "weibull", "method": SHORT_GIBBS}, {"events": "died"}
+    ),
+    "gibbs-censored": Case(
+        "level", {"likelihood": "lognormal", "method": SHORT_GIBBS}, {"events": "died"}
+    ),
+    "gibbs-ordinal": Case(
+        "grade", {"likelihood": "ordinal(levels=[c, b, a])", "method": SHORT_GIBBS}
+    ),
+    "nuts-binomial": Case(
+        "ward",
+        {"method": SHORT_NUTS, "column_groups": {"pair": ["dose", "hour"]}},
+        {"trials": "tried"},
+    ),
 }
 
 

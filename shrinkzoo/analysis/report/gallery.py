@@ -7,7 +7,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
-from shrinkzoo.analysis.plots import checks, coefficients, sparsity
+from shrinkzoo.analysis.plots import checks, coefficients, sparsity, survival
 from shrinkzoo.analysis.plots.style import drawing, embed, palette
 from shrinkzoo.analysis.pruning.frontier import score_sizes
 from shrinkzoo.analysis.pruning.pruner import Pruner
@@ -84,8 +84,13 @@ def draw_alone(result: FitResult, label: str) -> list[tuple[str, Picture]]:
             pictures.append(("chains", _picture(f"Traces of {label}", checks.traces, result)))
             if "energy" in result.statistics:
                 pictures.append(("chains", _picture(f"Energy of {label}", checks.energy, result)))
-        check = _picture(f"Predictive check of {label}", checks.predictive_check, result, label)
-        drawn[label] = [*pictures, ("predictive", check)]
+        if result.setup.likelihood.censored:
+            caption = f"Kaplan-Meier check of {label}"
+            check = "survival", _picture(caption, survival.kaplan_meier_check, result, label)
+        else:
+            caption = f"Predictive check of {label}"
+            check = "predictive", _picture(caption, checks.predictive_check, result, label)
+        drawn[label] = [*pictures, check]
     return drawn[label]
 
 

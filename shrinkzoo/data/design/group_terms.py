@@ -118,6 +118,6 @@ def require_distinct(terms: list[GroupTerm]) -> None:
         for effect in term.effects:
             if counts[frozenset(term.factors), effect] > 1:
                 raise InputError(
-                    f"The formula lets the {effect} effect vary by {term.label!r} twice. A term has "
-                    "an intercept unless it starts with 0, as in (0 + x | g)."
+                    f"The formula lets the {effect} effect vary by {term.label!r} twice. A term "
+                    "has an intercept unless it starts with 0, as in (0 + x | g)."
                 )

@@ -1,6 +1,7 @@
 """The transforms of a formula that learn from the training rows: center, scale, poly, bs and s.
 
-Formulaic applies the first four. What they learn is worked out here, as formulaic knows no row weights.
+Formulaic applies the first four. What they learn is worked out here, as formulaic knows no row
+weights.
 """
 
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 | parameter | what arrives as its gradient |
 | --- | --- |
-| weight_loc | the gradient of the negative log likelihood at perturbed weights, and of any prior correlation's term |
+| weight_loc | the gradient of the negative log likelihood and cross terms, at perturbed weights |
 | weight_precision, coupling | an estimate of that function's curvature, on and off the diagonal |
 | prior_precision | ψ, the prior's expected precision given E[θ²] |
 | logit | the best log odds of inclusion |

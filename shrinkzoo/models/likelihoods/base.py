@@ -159,7 +159,7 @@ class Likelihood(Law):
         return []
 
     def estimands(self, parameters: Arrays, intercept: np.ndarray | None) -> Arrays:
-        """Its rows of the summary, from draws of its parameters and of a linear model's intercept."""
+        """Its rows of the summary, from draws of its parameters and a linear model's intercept."""
         return parameters
 
     def widened(self, parameters: Arrays, lost: np.ndarray) -> Arrays:

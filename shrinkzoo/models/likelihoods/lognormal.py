@@ -27,7 +27,7 @@ class LogNormalLikelihood(LocationLikelihood):
     """A positive outcome whose log is Gaussian: log y ~ N(predictor, σ²).
 
     The median of y is exp(predictor), and its mean exp(predictor + σ²/2). With `events`, y is a
-    survival time that may be right-censored. Give at most one of the options, in the units of log y.
+    survival time that may be right-censored. Give at most one option, in the units of log y.
 
     Args:
         noise: σ, if it is known.

@@ -43,7 +43,7 @@ class OrdinalLikelihood(ClassLikelihood):
     The gaps between neighbouring cuts are HalfNormal(5). Their mean has the intercept's wide prior.
 
     Args:
-        levels: the labels, from the lowest to the highest. Numbers and ordered categories need none.
+        levels: the labels, from lowest to highest. Numbers and ordered categories need none.
 
     Examples:
         >>> grades = pd.cut(y, [-np.inf, 8, 12, np.inf], labels=["low", "medium", "high"])

@@ -76,7 +76,8 @@ class Gibbs(Sampler):
     def validate(self, target: Target) -> None:
         require_linear(self.name, target)
         if needs_outer_step(target):
-            return _validate_outer(target)
+            _validate_outer(target)
+            return
         if not target.likelihood.augmentable:
             raise InputError(
                 f"gibbs cannot serve the {target.likelihood.name} likelihood, which has no exact "
