@@ -56,9 +56,9 @@ class Influence(NamedTuple):
 def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
     """Where a refit is not to be had, a row counts by how it stretches an sd.
 
-    That is so for a network, a hierarchical model or a few rows. Rows are those of the inputs' matrix,
-    and so instances if there are bags. `imputed` marks its cells that were not observed, which are
-    never suspects.
+    That is so for a network, a hierarchical model or a few rows. Rows are those of the inputs'
+    matrix, and so instances if there are bags. `imputed` marks its cells that were not observed,
+    which are never suspects.
     """
     rows = target.rows
     weights = rows.inputs.by_instance(rows.weights)
