@@ -118,12 +118,13 @@ def _copies_of_events(
     table: pd.DataFrame, response: dict[str, pd.Series], formula: str | None
 ) -> list[str]:
     """The column that the events were taken from, if it would be a predictor by default."""
-    name = str(response["events"].name) if "events" in response else None
+    if "events" not in response:
+        return []
+    events = response["events"]
+    name = str(events.name)
     if name not in table or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(formula or "")):
         return []
-    return (
-        [name] if table[name].set_axis(response["events"].index).equals(response["events"]) else []
-    )
+    return [name] if table[name].set_axis(events.index).equals(events) else []
 
 
 def _used_columns(table: pd.DataFrame, found: Survey) -> list[str]:

@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import Array
 
-from shrinkzoo.data.design.group_terms import Membership
+
+class Membership(NamedTuple):
+    """Some rows, as one group-level term sees them."""
+
+    groups: Any  # (rows,): each one's place among the levels. New levels come after the known ones
+    columns: Any  # (rows, effects): what those multiply, scaled; ones for an intercept
 
 
 class Inputs(ABC):

@@ -8,13 +8,13 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
 
-from shrinkzoo.data.design.group_terms import Membership
+from shrinkzoo.models.design import Membership
 
 SD_DEGREES = 3.0  # of freedom, of the half-Student-t prior of each sd
 
 
 class _HalfStudentT(dist.FoldedDistribution):
-    def log_prob(self, value: Array) -> Array:  # type: ignore[override]
+    def log_prob(self, value: Array) -> Array:
         """NumPyro's own relies on rank promotion, which users may have turned off."""
         return jnp.log(2.0) + self.base_dist.log_prob(value)
 

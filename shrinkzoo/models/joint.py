@@ -190,7 +190,7 @@ def _sample_roughness(layout: Layout) -> Tree:
     owners = np.full(layout.num_inputs, -1)
     for number, basis in enumerate(layout.smooths):
         owners[list(basis)] = number
-    blocks = {"weight": layout.shrunk, "unshrunk": list(layout.unshrunk)}
+    blocks = {"weight": list(layout.shrunk), "unshrunk": list(layout.unshrunk)}
     return {name: factors[owners[places], None] for name, places in blocks.items() if len(places)}
 
 

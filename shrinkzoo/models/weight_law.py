@@ -32,7 +32,7 @@ class Correlated(dist.Distribution):
         assert key is not None
         return times(self.root, jax.random.normal(key, sample_shape + self.event_shape))
 
-    def log_prob(self, value: Array) -> Array:  # type: ignore[override]
+    def log_prob(self, value: Array) -> Array:
         standard = dist.Normal().log_prob(times(self.whitening, value))
         vectors = self.event_shape[0] * self.event_shape[2]
         return jnp.sum(standard, axis=(-3, -2, -1)) - vectors * log_diagonal(self.root)

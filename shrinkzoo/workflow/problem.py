@@ -23,7 +23,7 @@ from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.tuning.ridge import choose_precision
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
-from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.likelihoods import LIKELIHOODS
 from shrinkzoo.models.likelihoods.auto import choose_likelihood
@@ -227,7 +227,7 @@ def _encode(
         keep_all=not model.layers,
     )
     with muted():  # any missing values have had their notice
-        memberships = tuple(term.encode(sample.table) for term in group_terms.values())
+        memberships = tuple(Membership(*term.encode(sample.table)) for term in group_terms.values())
     rows = Rows(DenseDesign(matrix, memberships), response, sample.weights, sample.offset)
     if sample.grouping is None:
         return features, rows, notices

@@ -14,10 +14,9 @@ from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.summary import likelihood_rows
-from shrinkzoo.data.design.group_terms import Membership
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.memory import require_memory

@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from shrinkzoo.analysis.group_effects import covariance_roots
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.units import pooled
-from shrinkzoo.data.design.group_terms import Membership
 from shrinkzoo.models.arrays import Arrays
+from shrinkzoo.models.design import Membership
 from shrinkzoo.models.group_effects import group_predictor
 
 

@@ -10,13 +10,13 @@ from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_offset, as_row_weights
-from shrinkzoo.data.design.group_terms import GroupTerm, Membership
+from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import has_response, numbers_per_bag, response_columns
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
-from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
@@ -73,7 +73,7 @@ def encode_inputs(setup: Setup, training: Rows, given: Observations) -> NewRows:
 
 
 def _membership(term: GroupTerm, table: pd.DataFrame) -> Membership:
-    membership = term.encode(table)
+    membership = Membership(*term.encode(table))
     count = np.sum(membership.groups >= len(term.levels))
     if count:
         notify(

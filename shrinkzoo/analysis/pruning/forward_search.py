@@ -180,5 +180,10 @@ def _lowest(column: int, taken: np.ndarray, gains: np.ndarray, lower: dict[int, 
 
 def _next_in(column: int, taken: np.ndarray, bundles: dict[int, list[int]]) -> int:
     """A column of a bundle that has been begun, or else this one."""
-    begun = (x for place in np.flatnonzero(taken) for x in bundles.get(place, ()) if not taken[x])
+    begun = (
+        x
+        for place in np.flatnonzero(taken).tolist()
+        for x in bundles.get(place, ())
+        if not taken[x]
+    )
     return next(begun, column)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,6 @@ from shrinkzoo.data.design.column_types import survey
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.errors import InputError
-
-
-class Membership(NamedTuple):
-    """Some rows, as one term sees them."""
-
-    groups: Any  # (rows,): each one's place among the levels. New levels come after the known ones
-    columns: Any  # (rows, effects): what those multiply, scaled; ones for an intercept
 
 
 @dataclass(frozen=True)
@@ -99,10 +92,11 @@ class GroupTerm:
         places[places < 0] = len(self.levels) + pd.factorize(ids[places < 0])[0]
         return places
 
-    def encode(self, table: pd.DataFrame) -> Membership:
+    def encode(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's place, and the scaled columns that its effects multiply."""
         slopes = [self.slopes.encode(table[self.slopes.recipe.columns])] if self.slopes else []
         columns = np.hstack([np.ones((len(table), int(self.intercept))), *slopes])
-        return Membership(self.places(table).astype(np.int32), columns)
+        return self.places(table).astype(np.int32), columns
 
     def _texts(self, table: pd.DataFrame) -> pd.MultiIndex:
         by_factor = (

@@ -279,7 +279,9 @@ def _log_time_variances(mixture: Mixture) -> Array:
         return moments + node[1] * jnp.stack([log_time, log_time**2]), None
 
     zeros = jnp.zeros((2, *mixture.predictor.shape[:-1]))
-    mean, square = jax.lax.scan(add, zeros, (levels, weights / weights.sum()))[0]
+    mean, square = jax.lax.scan(
+        add, zeros, (jnp.array(levels), jnp.array(weights / weights.sum()))
+    )[0]
     return jnp.stack([jnp.mean(square - mean**2, axis=0), mean.var(0)], axis=1)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from shrinkzoo.data.design.group_terms import Membership
+from shrinkzoo.models.design import Membership
 
 _GRAIN = 0.7  # of the grid of log sds, on which B is worked out
 _CACHED_BYTES = 2e7  # for each term and chain

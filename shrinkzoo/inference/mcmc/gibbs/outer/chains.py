@@ -116,7 +116,7 @@ class OuterWalker(Walker):
                     self._move_effects(regression.following @ (before - self._coefficients()))
                 leaves = jax.tree.leaves(self._others(outcome))
                 np.concatenate([np.ravel(leaf) for leaf in leaves], out=others[number])
-        record = OuterRecord(*map(np.concatenate, zip(*records, strict=True)), others)
+        record = OuterRecord._make([*map(np.concatenate, zip(*records, strict=True)), others])
         smooths = self._problem.reduction.smooths
         shrunk = smooths[smooths < record.local_scales.shape[2]]
         sizes = np.abs(record.coefficients[..., shrunk])
@@ -127,9 +127,9 @@ class OuterWalker(Walker):
         return [*map(np.array, jax.tree.leaves(self._outer)), self._curvature, *super().save()]
 
     def restore(self, saved: list[np.ndarray]) -> None:
-        structure = jax.tree.structure(self._outer)
-        self._outer = jax.tree.unflatten(structure, saved[: structure.num_leaves])
-        curvature, *own = saved[structure.num_leaves :]
+        leaves, structure = jax.tree.flatten(self._outer)
+        self._outer = jax.tree.unflatten(structure, saved[: len(leaves)])
+        curvature, *own = saved[len(leaves) :]
         self._centre(curvature)
         super().restore(own)
 

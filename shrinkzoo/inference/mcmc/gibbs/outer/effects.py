@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from shrinkzoo.data.design.group_terms import Membership
 from shrinkzoo.inference.mcmc.gibbs.outer.walks import accepts, walk
+from shrinkzoo.models.design import Membership
 from shrinkzoo.models.small_matrices import applied, inverse_root, log_diagonal, times
 
 _TRIALS = 3  # for each number that sets the covariance

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from shrinkzoo.data.design.group_terms import Membership
 from shrinkzoo.inference.engine.sites import at_reals, supports
 from shrinkzoo.inference.glm.expansion import OFF_ZERO
 from shrinkzoo.inference.mcmc.gibbs.outer.effects import (
@@ -22,7 +21,7 @@ from shrinkzoo.inference.mcmc.gibbs.outer.effects import (
 )
 from shrinkzoo.inference.mcmc.gibbs.outer.walks import follow_path, walk
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods.law import FamilyRows
 from shrinkzoo.runtime.compiling import QUICK_COMPILE
@@ -75,7 +74,7 @@ class State(NamedTuple):
     metric: Array  # of `held` and the intercept
     anchor: Array  # the predictor about which the likelihood is expanded
     total: Array  # of the predictor, since the last tuning
-    count: Array
+    num_steps: Array  # likewise
 
 
 class Inner(NamedTuple):
@@ -126,12 +125,12 @@ def first_state(inputs: Inputs, key: Array, parameters: Tree) -> State:
         shapes=1 + 0.1 * jax.random.normal(shape_key, inputs.bases.shape[::2]),
         held=held,
         covariance_steps=[jnp.full_like(origin, _FIRST_STEP) for origin in origins],
-        path_step=np.float64(_FIRST_STEP),
-        rescaling_step=np.full(1, _FIRST_STEP),
+        path_step=jnp.array(_FIRST_STEP, float),
+        rescaling_step=jnp.full(1, _FIRST_STEP, float),
         metric=jnp.eye(len(held) + 1),
         anchor=jnp.zeros(len(target.rows)),
         total=jnp.zeros(len(target.rows)),
-        count=np.float64(0),
+        num_steps=jnp.zeros(()),
     )
 
 
@@ -140,8 +139,8 @@ def tuned(inputs: Inputs, state: State, inner: Inner) -> tuple[State, Array]:
     """About the mean predictor since the last tuning. With each row's curvature there."""
     numbers = Numbers(*inner.numbers)
     now = _predictor(inputs, state, inner)
-    anchor = jnp.where(state.count > 0, state.total / state.count, now)
-    state = state._replace(anchor=anchor, total=0 * anchor, count=0 * state.count)
+    anchor = jnp.where(state.num_steps > 0, state.total / state.num_steps, now)
+    state = state._replace(anchor=anchor, total=0 * anchor, num_steps=0 * state.num_steps)
     if len(state.held):
         density = partial(_held_log_density, inputs, now, numbers)
         sizes, axes = jnp.linalg.eigh(-jax.hessian(density)(jnp.append(state.held, 0.0)))
@@ -180,7 +179,9 @@ def step(inputs: Inputs, state: State, inner: Inner) -> tuple[State, Outcome]:
         change=change,
     )
     key = jax.random.key_data(keys[4])
-    return state._replace(key=key, total=state.total + predictor, count=state.count + 1), outcome
+    return state._replace(
+        key=key, total=state.total + predictor, num_steps=state.num_steps + 1
+    ), outcome
 
 
 def _predictor(inputs: Inputs, state: State, inner: Inner) -> Array:
