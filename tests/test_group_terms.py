@@ -149,7 +149,7 @@ def test_a_notice_leads_an_identifier_that_repeats_here():
         ({"formula": "dose + (1 | row)"}, "'row' has a group for every row"),
         ({"formula": "dose + (1 | center)"}, "center.*centre"),
         ({"formula": "dose + (1 | centre) + (dose | centre)"}, "twice"),
-        ({"formula": "dose + 1 | centre"}, r"\(1 \| "),
+        ({"formula": "dose + 1 | centre"}, "in parentheses of its own"),
         ({"formula": FORMULA, "model": "mlp"}, "for the linear model"),
         ({"formula": FORMULA, "method": "cavi"}, "group-level.*nuts"),
         ({"formula": FORMULA, "method": "gibbs", "prior": "r2d2"}, "under r2d2. Use nuts"),

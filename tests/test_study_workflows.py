@@ -71,8 +71,7 @@ def check_workflow(kind, fit, folder):
     comparison = sz.compare({"whole": fit, "small": small})
     in_sample = fit.log_density(**kind.rows(TRAINING)).sum()
     assert in_sample - 60 < comparison.table.loc["whole", "elpd"] < in_sample
-    comparison.save_report(folder / "report.html", **scored)
-    page = (folder / "report.html").read_text(encoding="utf-8")
+    page = comparison.save_report(folder, **scored).read_text(encoding="utf-8")
     assert "too degenerate" not in page
     assert ("Kaplan-Meier check of whole" in page) == ("events" in scored)
 
