@@ -58,7 +58,8 @@ def test_renaming_the_groups_changes_nothing(fit):
     again = sz.fit(renamed, STUDY["level"], formula=FORMULA)
     pd.testing.assert_frame_equal(again.summary(), fit.summary(), check_exact=True)
     pd.testing.assert_frame_equal(again.predict(renamed), fit.predict(STUDY), check_exact=True)
-    np.testing.assert_allclose(again.group_effects()[::-1], fit.group_effects())
+    effects = fit.group_effects().rename(lambda level: str(numbers[level]), level="level")
+    pd.testing.assert_frame_equal(again.group_effects(), effects, check_like=True)
 
 
 def test_a_new_group_has_its_effect_integrated_over(fit):

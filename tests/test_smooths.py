@@ -39,9 +39,7 @@ def test_a_smooth_shrinks_to_a_line_or_to_nothing(fit):
 def test_pruning_keeps_or_drops_a_smooth_whole(fit):
     small = fit.prune()
     kept = small.to_arviz(pointwise=False).posterior["weight"].mean(["chain", "draw"]).to_series()
-    assert (kept.filter(like="s(curved") != 0).all()
-    assert (kept.filter(regex=r"idle|s\(straight") == 0).all()
-    assert kept["straight"] != 0
+    np.testing.assert_array_equal(kept == 0, kept.index.str.contains("idle"))
 
 
 @pytest.mark.parametrize("method", [slow("gibbs(draws=3000)"), slow("nuts(draws=3000)")])

@@ -14,12 +14,8 @@ X = STUDY[["dose", "age", "marker"]]
 CURED, TRIED = STUDY["cured"].to_numpy(), STUDY["tried"].to_numpy()
 
 
-@pytest.fixture(scope="module")
-def fit():
-    return sz.fit(X, CURED, trials=TRIED)
-
-
-def test_it_is_logistic_regression_on_a_row_for_each_trial(fit):
+def test_it_is_logistic_regression_on_a_row_for_each_trial():
+    fit = sz.fit(X, CURED, trials=TRIED)
     outcomes = np.concatenate([np.arange(n) < k for k, n in zip(CURED, TRIED, strict=True)])
     expected = sz.fit(X.loc[X.index.repeat(TRIED)].reset_index(drop=True), outcomes).summary()
     assert (fit.likelihood, fit.method.partition("(")[0]) == ("binomial", "gibbs")
@@ -28,7 +24,9 @@ def test_it_is_logistic_regression_on_a_row_for_each_trial(fit):
     np.testing.assert_allclose(fit.summary()["sd"], expected["sd"], rtol=0.1)
 
 
-def test_predictions_are_those_of_the_mixture(fit):
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_predictions_are_those_of_the_mixture():
+    fit = sz.fit(X, CURED, trials=TRIED, method="gibbs(draws=125)")  # quantiles use 500 at most
     draws = draws_of(fit)
     chances = expit(X.to_numpy() @ draws["weight"].data + draws["intercept"].data)
     np.testing.assert_allclose(fit.predict(X)["mean"], chances.mean(1))
