@@ -49,6 +49,7 @@ KINDS = OUTCOMES | {
 
 
 def check_workflow(kind, fit, folder):
+    """Returns the leave-one-out score, which a network's approximation lacks."""
     scored = kind.rows(HELD_OUT)
     new = {name: scored[name] for name in ("X", "trials") if name in scored}
     table, densities = fit.predict(**new), fit.log_density(**scored)
@@ -69,11 +70,10 @@ def check_workflow(kind, fit, folder):
         np.testing.assert_allclose(again.log_density(**scored), own.log_density(**scored))
 
     comparison = sz.compare({"whole": fit, "small": small})
-    in_sample = fit.log_density(**kind.rows(TRAINING)).sum()
-    assert in_sample - 60 < comparison.table.loc["whole", "elpd"] < in_sample
     page = comparison.save_report(folder, **scored).read_text(encoding="utf-8")
     assert "too degenerate" not in page
     assert ("Kaplan-Meier check of whole" in page) == ("events" in scored)
+    return comparison.table.loc["whole", "elpd"]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,8 @@ def test_each_works_with_each_method(name, method, tmp_path):
     assert fit.summary().loc["dose", "mean"] == pytest.approx(kind.slope, rel=0.3)
     assert fit.diagnostics.trusted or method in ("svi", "vadam")
     assert fit.diagnostics.converged
-    check_workflow(kind, fit, tmp_path)
+    in_sample = fit.log_density(**kind.rows(TRAINING)).sum()
+    assert in_sample - 60 < check_workflow(kind, fit, tmp_path) < in_sample
 
 
 @pytest.mark.slow

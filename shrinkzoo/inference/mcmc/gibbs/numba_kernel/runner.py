@@ -1,7 +1,7 @@
 """Chains of the Numba kernel, each in a thread that releases the GIL."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, pairwise
 from typing import Any
@@ -36,6 +36,7 @@ _PILOT_STEPS = 9  # so few that a pilot seldom leaves its mode
 class NumbaRunner:
     placement = "threads"
     record_type: Any = Record
+    _walkers: Sequence[Walker]
 
     @one_blas_thread()
     def __init__(

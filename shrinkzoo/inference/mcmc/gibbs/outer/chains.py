@@ -6,50 +6,16 @@ import jax
 import numpy as np
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.chains import Common, Walker
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
-    PARAMETER,
-    ROW,
-    SCALE,
-    SLAB,
-    State,
-)
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import PARAMETER, SCALE, SLAB, State
 from shrinkzoo.inference.mcmc.gibbs.outer import step
-from shrinkzoo.inference.mcmc.gibbs.outer.centring import (
-    Centring,
-    Gram,
-    GramCentring,
-    Point,
-    Regression,
-    RowCentring,
-    Sums,
-)
-from shrinkzoo.inference.mcmc.gibbs.outer.reduction import Reduction
-from shrinkzoo.models.arrays import Arrays
-from shrinkzoo.models.likelihoods.law import FamilyRows
-from shrinkzoo.models.rows import Rows
-from shrinkzoo.runtime.devices import Device, computing_on
-
-
-class Problem(NamedTuple):
-    """What all chains read."""
-
-    inputs: step.Inputs
-    rows: Rows  # on the host
-    levels: list[int]  # of each group-level term
-    design: np.ndarray  # a row for each coefficient
-    gram: Gram | None
-    reduction: Reduction
-    has_noise: bool
-    guess: Arrays  # at the likelihood's parameters
-    device: Device
-
-    def sums(self, weights: np.ndarray) -> list[Sums]:
-        pairs = zip(self.rows.inputs.memberships, self.levels, strict=True)
-        return [Sums.of(membership, count, self.design, weights) for membership, count in pairs]
+from shrinkzoo.inference.mcmc.gibbs.outer.centring import Point, Regression
+from shrinkzoo.inference.mcmc.gibbs.outer.handover import Handover, product
+from shrinkzoo.inference.mcmc.gibbs.outer.problem import Problem
+from shrinkzoo.runtime.devices import computing_on
 
 
 class OuterRecord(NamedTuple):
-    """The kernel's record, and the rest of each step's draw as one flat row."""
+    """The kernel's record, and each step's `Others` as one flat row."""
 
     coefficients: np.ndarray
     local_scales: np.ndarray
@@ -59,6 +25,8 @@ class OuterRecord(NamedTuple):
 
 
 class Others(NamedTuple):
+    """The parts of a draw that the kernel does not have."""
+
     effects: list[Any]
     roots: list[Any]
     shapes: Any
@@ -69,31 +37,21 @@ class OuterWalker(Walker):
     def __init__(self, start: State, seed: np.random.SeedSequence, problem: Problem) -> None:
         self._problem = problem
         self.state = State(*(part.copy() for part in start))
-        self._written: np.ndarray | None = None
         with computing_on(problem.device):
             key = seed.generate_state(jax.random.key_data(jax.random.key(0)).size)
             self._outer = step.first_state(problem.inputs, key, problem.guess)
             self.retune()
             outcome, regression = self._step_outside(rate=0.0)
-        self.template = self._others(outcome)
-
-        own = regression.columns.shape[1]
-        self._copies = 1 if problem.gram else len(outcome.rows.weight) // own
-        self.num_prior_rows = self._centring.num_prior_rows
-        count = self._copies * own + self.num_prior_rows
-        is_constant = self._copies == 1 and not (problem.levels or len(self._outer.shapes))
-        shape = start.entries.shape[1], count
-        self.columns = regression.columns if is_constant else np.zeros(shape)
-        rows = np.zeros((1, count), ROW)
-        super().__init__(self.state._replace(rows=rows, predictor=np.zeros((1, count))), seed)
-        self._hand_over(outcome, regression)
+        self._template = self._others(outcome)
+        num_prior_rows = self._centring.num_prior_rows
+        self.handover = Handover(problem, start, outcome.rows, regression, num_prior_rows)
+        super().__init__(self.handover.with_room(self.state), seed)
+        self.handover.write(self.state, outcome.rows, regression, self._shapes)
 
     @property
     def curvature(self) -> np.ndarray:
-        """Roughly, of each of the kernel's rows."""
-        count = self.columns.shape[1] - self.num_prior_rows
-        own = self._precision if self._problem.gram else self._curvature / self._copies
-        return np.append(np.resize(own, count), np.ones(self.num_prior_rows))[None]
+        """Of each of the kernel's rows."""
+        return self.handover.curvature(self._curvature)
 
     def retune(self) -> None:
         with computing_on(self._problem.device):
@@ -101,27 +59,31 @@ class OuterWalker(Walker):
         self._centre(np.asarray(curvature))
 
     def advance(self, common: Common, steps: int) -> Any:
-        common = common._replace(columns=self.columns)
+        common = common._replace(columns=self.handover.columns)
         records = [super().advance(common, 0)]
-        others = np.empty((steps, sum(x.size for x in jax.tree.leaves(self.template))))
+        others = np.empty((steps, sum(x.size for x in jax.tree.leaves(self._template))))
         with computing_on(self._problem.device):
-            for number in range(steps):
+            for row in others:
                 taken = self.state.chain["taken"]
                 rate = (1 + taken / 5) ** -0.6 if taken < common.plan["warmup"] else 0.0
                 outcome, regression = self._step_outside(rate)
-                self._hand_over(outcome, regression)
+                self.handover.write(self.state, outcome.rows, regression, self._shapes)
                 before = self._coefficients()
                 records.append(super().advance(common, 1))
                 if self._problem.levels:
                     self._move_effects(regression.following @ (before - self._coefficients()))
-                leaves = jax.tree.leaves(self._others(outcome))
-                np.concatenate([np.ravel(leaf) for leaf in leaves], out=others[number])
+                np.concatenate(list(map(np.ravel, jax.tree.leaves(self._others(outcome)))), out=row)
         record = OuterRecord._make([*map(np.concatenate, zip(*records, strict=True)), others])
-        smooths = self._problem.reduction.smooths
-        shrunk = smooths[smooths < record.local_scales.shape[2]]
-        sizes = np.abs(record.coefficients[..., shrunk])
-        record.local_scales[..., shrunk] = sizes * np.exp(-record.globals[:, SCALE, None, None])
+        self._state_smooths_scales(record)
         return record
+
+    def unflatten(self, others: np.ndarray) -> Others:
+        """Those of several chains' records, on axes (chain, step)."""
+        leaves, structure = jax.tree.flatten(self._template)
+        parts = np.split(others, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=2)
+        pairs = zip(parts, leaves, strict=True)
+        shaped = [part.reshape(*part.shape[:2], *leaf.shape) for part, leaf in pairs]
+        return jax.tree.unflatten(structure, shaped)
 
     def save(self) -> list[np.ndarray]:
         return [*map(np.array, jax.tree.leaves(self._outer)), self._curvature, *super().save()]
@@ -134,52 +96,52 @@ class OuterWalker(Walker):
         super().restore(own)
 
     def _centre(self, curvature: np.ndarray) -> None:
-        problem = self._problem
         self._curvature = curvature
-        self._precision = curvature.sum() / problem.rows.weights.sum()
-        self._centring: Centring = (
-            GramCentring(problem.design, problem.gram, self._precision)
-            if problem.gram
-            else RowCentring(problem.design, problem.sums(curvature), 1.0)
-        )
+        self._centring = self._problem.centring(curvature)
 
     @property
     def _term(self) -> int:
         """The one that the kernel's step is centred for. They take turns."""
         return self._turn % max(1, len(self._problem.levels))
 
+    @property
+    def _shapes(self) -> np.ndarray:
+        return np.asarray(self._outer.shapes)
+
     def _coefficients(self) -> np.ndarray:
-        values = self.state.entries["value"][0]
-        return self._problem.reduction.coefficients(values, np.asarray(self._outer.shapes))
+        return self._problem.reduction.coefficients(self.state.entries["value"][0], self._shapes)
+
+    def _active(self) -> np.ndarray:
+        """The kernel's coefficients that grow with the likelihood's held parameters."""
+        entries = self.state.entries[0]
+        is_active = (entries["variance"] > entries["cut"]) & bool(len(self._outer.held))
+        is_active[self._problem.reduction.smooths] = False
+        return is_active
 
     def _inner(self, rate: float) -> step.Inner:
-        problem = self._problem
-        entries = self.state.entries[0]
+        reduction = self._problem.reduction
         globals = self.state.chain["globals"]
-        values = entries["value"]
-        variances = entries["variance"].copy()
-        shrunk = variances[: problem.reduction.num_shrunk]
+        values = self.state.entries["value"][0]
+        variances = self.state.entries["variance"][0].copy()
+        shrunk = variances[: reduction.num_shrunk]
         shrunk /= 1 + shrunk * np.exp(-2 * globals[SLAB])
-        smooths = problem.reduction.smooths
-        self._is_active = entries["variance"] > entries["cut"]
-        self._is_active[smooths] = False
-        self._is_active &= bool(len(self._outer.held))
+        is_active = self._active()
         numbers = step.Numbers(
             parameter=globals[PARAMETER],
             rate=rate,
             intercept=values[-1],
             intercept_variance=variances[-1],
-            num_active=self._is_active.sum(),
-            active_squares=np.sum(values[self._is_active] ** 2 / variances[self._is_active]),
+            num_active=is_active.sum(),
+            active_squares=np.sum(values[is_active] ** 2 / variances[is_active]),
         )
+
+        def predictor(values: np.ndarray) -> np.ndarray:
+            return product(reduction.coefficients(values, None), self._problem.design)
+
         return step.Inner(
-            predictor=_product(problem.reduction.coefficients(values, None), problem.design),
-            active=_product(
-                problem.reduction.coefficients(values * self._is_active, None), problem.design
-            )
-            if len(self._outer.held)
-            else None,
-            sizes=np.stack([values[smooths], variances[smooths]]),
+            predictor=predictor(values),
+            active=predictor(values * is_active) if len(self._outer.held) else None,
+            sizes=np.stack([values[reduction.smooths], variances[reduction.smooths]]),
             numbers=np.array(numbers),
         )
 
@@ -188,44 +150,16 @@ class OuterWalker(Walker):
         self._turn = int(self.state.chain["taken"])
         self._outer, outcome = step.step(problem.inputs, self._outer, self._inner(rate))
         outcome = jax.tree.map(np.asarray, outcome)
+        growth, shift = outcome.change
         values = self.state.entries["value"][0]
         values[problem.reduction.smooths] = outcome.sizes
-        values[self._is_active] *= outcome.change[0]
-        values[-1] += outcome.change[1]
+        values[self._active()] *= growth
+        values[-1] += shift
         effects = list(map(np.asarray, self._outer.effects))
         point = Point(
             self._coefficients(), effects, outcome.roots, outcome.of_groups, outcome.predictor
         )
         return outcome, self._centring.regression(point, self._term)
-
-    def _hand_over(self, outcome: step.Outcome, regression: Regression) -> None:
-        """Write the kernel's columns, rows and predictor."""
-        problem = self._problem
-        reduction = problem.reduction
-        shapes = np.asarray(self._outer.shapes)
-        own = regression.columns.shape[1]
-        count = self._copies * own
-        if self.columns is not regression.columns:
-            for start in range(0, count, own):
-                part = self.columns[:, start : start + own]
-                if self._written is not regression.columns:
-                    reduction.write_plain(regression.columns, part)
-                reduction.write_smooths(regression.columns, shapes, part)
-            self._written = regression.columns
-            end = count + len(regression.prior_response)
-            reduction.write_plain(regression.prior_columns, self.columns[:, count:end])
-            reduction.write_smooths(regression.prior_columns, shapes, self.columns[:, count:end])
-            self.columns[:, end:] = 0
-
-        given = FamilyRows(0.0, 1.0, 0.0) if problem.gram else outcome.rows
-        offset = given.offset + np.tile(regression.offset, self._copies)
-        rows = self.state.rows[0]
-        rows["weight"][:count] = given.weight
-        rows["response"][:count] = given.response - offset if problem.has_noise else given.response
-        rows["offset"][:count] = 0 if problem.has_noise else offset
-        rows["response"][count:] = 0
-        rows["response"][count:][: len(regression.prior_response)] = regression.prior_response
-        self.state.predictor[0] = _product(self.state.entries["value"][0], self.columns)
 
     def _move_effects(self, change: np.ndarray) -> None:
         effects = list(self._outer.effects)
@@ -235,12 +169,9 @@ class OuterWalker(Walker):
     def _others(self, outcome: step.Outcome) -> Others:
         return Others(self._outer.effects, outcome.roots, self._outer.shapes, outcome.parameters)
 
-
-def _product(coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    used = np.flatnonzero(coefficients)
-    is_sparse = 4 * len(used) < len(coefficients)
-    return (
-        coefficients[used] @ columns[used]
-        if is_sparse
-        else np.ascontiguousarray(coefficients) @ columns
-    )
+    def _state_smooths_scales(self, record: OuterRecord) -> None:
+        """The local scale of a smooth's coefficients is its size, over the global scale."""
+        smooths = self._problem.reduction.smooths
+        shrunk = smooths[smooths < record.local_scales.shape[2]]
+        sizes = np.abs(record.coefficients[..., shrunk])
+        record.local_scales[..., shrunk] = sizes * np.exp(-record.globals[:, SCALE, None, None])
