@@ -25,7 +25,7 @@ def load_sweep(arguments: tuple[Any, ...]) -> Callable[..., None]:
     """`sweep.advance`, ready for arguments of these types, which are the same for every fit."""
     with _lock:
         advance, is_kept = _dispatcher()
-        if not advance.signatures:
+        if not advance.overloads:
             # A full disk fails only when the code, by then compiled, is saved.
             notice = event.install_listener("numba:compile", _Notice(is_kept))
             with notice, suppress(OSError), collecting_no_garbage():

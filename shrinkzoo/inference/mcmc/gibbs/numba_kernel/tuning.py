@@ -45,7 +45,8 @@ class Tuner:
         self._required = required
         self._has_noise = FAMILIES[family.name] in (NORMAL, STUDENT_T)
         rows, columns = glm.matrix.shape
-        is_easy = self._has_noise and rows >= columns
+        # Beside a step for group effects, a second sweep costs little.
+        is_easy = self._has_noise and rows >= columns and not num_prior_rows
         is_wide = 1 < glm.num_shrunk > rows / 2
         relocations = glm.num_shrunk * min(1 / 24, 3 / rows) + 8
         self.plan: Plan = new_record(

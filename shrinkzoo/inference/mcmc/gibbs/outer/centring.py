@@ -125,6 +125,10 @@ class RowCentring(Centring):
 
     _latest: tuple[object, np.ndarray] | None = None
 
+    def __init__(self, design: np.ndarray, sums: list[Sums], precision: float) -> None:
+        super().__init__(design, sums, precision)
+        self._spreadings = [sums.indicators.T for sums in self._sums]  # Z
+
     @property
     def num_prior_rows(self) -> int:
         return max(sums.indicators.shape[0] for sums in self._sums)
@@ -134,7 +138,7 @@ class RowCentring(Centring):
 
     def _regression(self, point: Point, term: int, cell: tuple[float, ...]) -> Regression:
         (following,) = self._cached(term, cell)
-        spreading = self._sums[term].indicators.T
+        spreading = self._spreadings[term]
         if self._latest is None or self._latest[0] != (term, cell):
             carried = spreading @ following.reshape(-1, len(self._design))
             self._latest = (

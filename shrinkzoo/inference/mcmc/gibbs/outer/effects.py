@@ -17,6 +17,7 @@ from shrinkzoo.models.design import Membership
 from shrinkzoo.models.small_matrices import applied, inverse_root, log_diagonal, times
 
 _TRIALS = 3  # for each number that sets the covariance
+_EXACT_TRIALS = 8  # where the approximation is exact, so that a trial reads no rows
 
 type Prior = Callable[[Array], tuple[Array, Array]]  # reals → a covariance's root, and log density
 
@@ -106,7 +107,7 @@ def update_effects(
         start.reals,
         start.steps,
         rate,
-        _TRIALS,
+        _EXACT_TRIALS if working.remainder is None else _TRIALS,
     )
     if working.remainder is None:
         noise = jax.random.normal(noise_key, noise.shape)
