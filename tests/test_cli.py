@@ -196,7 +196,7 @@ with promptly_interruptible(), replacing(sys.argv[1]) as temporary:
         ("compare data.csv --target y --test iris --out r", "X lacks 'dose'"),
         ("compare data.csv --target y --folds 1 --out r", "folds must be"),
         ("fit data.csv --target y --out /proc/fit.nc", "not a writable folder"),
-        ("fit data.csv --target y --formula dose+(1|age) --out f.nc", "Group-level terms"),
+        ("fit data.csv --target y --formula dose+(1|age) --out f.nc", "group for every row"),
         ("fit data.csv --target y --decimal x --out f.nc", "decimal must be"),
         ("summary data.csv", "not a fit"),
         ("report absent.nc --out r", "no file"),

@@ -74,7 +74,7 @@ def stream(monkeypatch, tmp_path):
 
     def stream(frame):
         frame.to_parquet(path := tmp_path / "rows.parquet", row_group_size=3000)
-        problem = streaming.Streamer(Parquet(path, "y")).pose("vadam")
+        problem = streaming.Streamer(Parquet(path, "y")).pose("vadam", None, {})
         return pickle.loads(pickle.dumps(problem))
 
     return stream

@@ -206,6 +206,7 @@ class Fit:
             X: new rows.
             bags: the id of each row's bag.
             offset: for each row, if the fit was trained with one.
+            trials: of a binomial fit, for each row or for all. By default one.
 
         Returns:
             The `aleatoric` part, which more data would not remove, and the `epistemic` part.

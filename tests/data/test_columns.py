@@ -188,7 +188,7 @@ def test_a_formula_survives_saving(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("dose + (1|site)", "Group-level terms"),
+        ("dose + 1|site", "A group-level term is added in parentheses"),
         ("dos", "Did you mean 'dose'"),
         ("log(y) ~ dose", "left of ~"),
         ("dose ~ site", "left of ~"),

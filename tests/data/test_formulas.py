@@ -184,11 +184,9 @@ def test_the_micro_sign_and_mu_match_unless_both_are_columns():
         ("*".join(f"c{x}" for x in range(25)), "multiplies out"),
         ("age + " + "*".join(f"(a{x} + b{x})" for x in range(14)), "multiplies out"),
         (":".join(f"(a{x} + b{x})" for x in range(22)), "multiplies out"),
-        ("time | cens(status) ~ age", "Censored.*not offered"),
-        ("Surv(time, status) ~ age", "Censored.*not offered"),
-        ("age + (1 | site)", r"not offered(?!.*per=)"),
+        ("time | cens(status) ~ age", "Give censoring as events="),
+        ("Surv(time, status) ~ age", "Give censoring as events="),
         ("factor(site)", r"Write C\(column\)"),
-        ("s(age)", r"not offered; bs\("),
         ("C(arm, Sum)", "reference level as Treatment"),
         ("C(arm, Treatment('placbo'))", "not a level of 'arm'.*Did you mean 'placebo'"),
         ("C(arm, Treatment('low')) + C(arm, Treatment('high')):age", "two reference levels"),
@@ -208,7 +206,10 @@ def test_repeated_ids_get_a_notice_whose_remedy_works(ids, formula):
     table = X[["treated", "age"]].assign(patient_id=ids)
     (notice,) = [x for x in pose(table, Y, formula=formula).setup.notices if "repeat" in x]
     assert "'patient_id'" in notice
-    assert "C(patient_id)" in notice
+    assert 'formula=". + (1 | patient_id)"' in notice
+    mixed = pose(table, Y, formula=". + (1 | patient_id)").setup
+    assert [len(term.levels) for term in mixed.group_terms.values()] == [len(set(ids))]
+    assert not any("repeat" in text for text in mixed.notices)
     within = pose(table, Y, formula="treated + C(patient_id)", unshrunk="patient_id").setup
     assert len(within.unshrunk) == len(set(ids)) - 1
     assert not any("repeat" in text for text in within.notices)

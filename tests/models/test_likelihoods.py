@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -85,13 +86,14 @@ def test_intervals_are_the_quantiles_of_the_mixture(name, law):
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_the_zeros_that_pad_a_target_add_nothing(name):
     arguments = Case("linear", "auto", "normal", name).arguments()
-    target = pose(arguments["X"], arguments["y"], likelihood=name).target
+    columns = {x: arguments[x] for x in ("X", "y", "events", "trials") if x in arguments}
+    target = pose(**columns, likelihood=name).target
     padded = replace(target, rows=target.rows.padded(151))
     predictor = np.full((151, target.layout.num_outputs), 0.3)
-    parameters = dict.fromkeys(target.likelihood.parameter_names, 2.0)
 
     @jax.jit
     def both():
+        parameters = target.likelihood.guess_parameters(jnp.array(2.0))
         whole = target.log_likelihood(predictor[:150], parameters)
         return whole, padded.log_likelihood(predictor, parameters)
 
