@@ -84,13 +84,16 @@ class NumbaRunner:
 
     def run(self, steps: int) -> Iterator[tuple[int, tuple[Draw, Arrays]]]:
         start = self._taken
-        with ThreadPoolExecutor(len(self._walkers)) as pool, one_blas_thread():
+        with ThreadPoolExecutor(self._num_threads()) as pool, one_blas_thread():
             while left := start + steps - self._taken:
                 record = self._replay() or self._compute(pool, left)
                 statistics = {"diverging": record.spoiled}
                 yield self._taken - start, (self._draws(record), statistics)
 
     # What chains with an outer step do otherwise.
+
+    def _num_threads(self) -> int:
+        return len(self._walkers)
 
     def _walker(self, start: State, seed: np.random.SeedSequence) -> Walker:
         return Walker(start, seed)

@@ -15,7 +15,7 @@ from shrinkzoo.inference.mcmc.gibbs.outer.chains import OuterRecord, OuterWalker
 from shrinkzoo.inference.mcmc.gibbs.outer.problem import Problem
 from shrinkzoo.inference.mcmc.gibbs.outer.reduction import kernel_target
 from shrinkzoo.models.joint import Draw, Target
-from shrinkzoo.runtime.parallel import one_blas_thread
+from shrinkzoo.runtime.parallel import count_cores, one_blas_thread
 
 
 class OuterRunner(NumbaRunner):
@@ -34,6 +34,10 @@ class OuterRunner(NumbaRunner):
         self._problem = Problem.of(target, search)
         super().__init__(kernel_target(target), tables, search, key, chains, warmup)
         self._most = max(1, self._most * target.population.num_weights // target.num_weights)
+
+    def _num_threads(self) -> int:
+        """Much of a step holds the GIL, so a thread without a core only delays the others."""
+        return min(len(self._walkers), count_cores())
 
     def _walker(self, start: State, seed: np.random.SeedSequence) -> OuterWalker:
         return OuterWalker(start, seed, self._problem)
