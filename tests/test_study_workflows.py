@@ -8,6 +8,8 @@ import pytest
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 import shrinkzoo as sz
+from shrinkzoo.inference.mcmc.gibbs.outer.runner import OuterRunner
+from shrinkzoo.workflow import checkpoint, streaming
 from tests.marks import slow
 from tests.studies import study
 
@@ -111,6 +113,37 @@ def test_an_update_is_a_fit_to_all_the_rows(name):
     expected = kind.fit(pd.concat([TRAINING, HELD_OUT], ignore_index=True)).summary().loc["dose"]
     assert found["mean"] == pytest.approx(expected["mean"], abs=0.4 * expected["sd"])
     assert found["sd"] == pytest.approx(expected["sd"], rel=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["frailty", "slopes"])
+def test_a_resumed_fit_equals_one_that_ran_through(name, tmp_path, monkeypatch):
+    whole, compute = KINDS[name].fit(), OuterRunner._compute
+
+    def dying(runner, *arguments):
+        if runner._taken > 300:
+            raise KeyboardInterrupt
+        return compute(runner, *arguments)
+
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(OuterRunner, "_compute", dying)
+    with pytest.raises(KeyboardInterrupt):
+        KINDS[name].fit(checkpoint=tmp_path)
+    monkeypatch.setattr(OuterRunner, "_compute", compute)
+    resumed = KINDS[name].fit(checkpoint=tmp_path)
+    pd.testing.assert_frame_equal(resumed.summary(), whole.summary(), check_exact=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cox", "weibull", "binomial"])
+def test_events_and_trials_are_streamed(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(streaming, "CHUNK_ROWS", 5003)
+    kind = OUTCOMES[name]
+    table = study(rows=20_000)[[*PREDICTORS, *kind.columns.values()]]
+    table.to_parquet(tmp_path / "rows.parquet", row_group_size=3000)
+    fit = sz.fit(tmp_path / "rows.parquet", **kind.columns, likelihood=name, method="vadam")
+    assert any("Streaming 20,000 rows" in notice for notice in fit.notices)
+    assert fit.summary().loc["dose", "mean"] == pytest.approx(kind.slope, rel=0.05)
 
 
 @pytest.mark.slow
