@@ -355,7 +355,7 @@ def test_a_survival_study_in_centres(run, tmp_path):
 
     groups = pd.read_csv(io.StringIO(run("summary fit.nc --groups --format csv")[1]))
     np.testing.assert_allclose(groups["mean"], fit.group_effects()["mean"])
-    predicted = pd.read_csv(io.StringIO(run("predict fit.nc study.csv --time 50")[1]))
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc study.csv --time 50 --time 50")[1]))
     expected = fit.predict(frame).assign(**{"survival(50)": fit.survival(frame, 50)[50]})
     pd.testing.assert_frame_equal(predicted, expected)
 
@@ -364,6 +364,18 @@ def test_a_survival_study_in_centres(run, tmp_path):
     assert "Kaplan-Meier" in (tmp_path / "report/report.html").read_text(encoding="utf-8")
     assert run("update fit.nc study.csv --target time --out twice.nc")[0] == 0
     assert sz.load("twice.nc").summary().loc["dose", "sd"] < 0.8 * fit.summary().loc["dose", "sd"]
+
+
+@pytest.mark.slow
+def test_the_names_of_groups_are_read_as_written(run):
+    names = ["1.1", "1.10", "1.2", "1.20", "007", "7"]
+    frame = study(centres=6)[["dose", "level"]].assign(site=np.resize(names, 240))
+    frame.to_csv("study.csv", index=False)
+    assert run("fit study.csv --target level --formula .+(1|site) --out fit.nc")[0] == 0
+    fit = sz.load("fit.nc")
+    assert sorted(fit.group_effects().index.get_level_values("level")) == sorted(names)
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc study.csv")[1]))
+    pd.testing.assert_frame_equal(predicted, fit.predict(frame))
 
 
 @pytest.mark.slow

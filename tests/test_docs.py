@@ -37,7 +37,7 @@ def test_the_trial_tutorial():
 def test_the_survival_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = run("survival")
-    assert found["died"].mean() == pytest.approx(2 / 3, abs=0.05)
+    assert found["died"].mean() == pytest.approx(3 / 4, abs=0.05)
     assert list(found["clear"].index) == list(found["kept"])
     assert list(found["kept"]) == ["marker0", "marker1", "marker2", "age"]
     assert found["concordance"] == pytest.approx(0.8, abs=0.03)

@@ -91,6 +91,14 @@ class Setup:
         return [name for term in self.group_terms.values() for name in term.columns]
 
     @property
+    def label_columns(self) -> list[str]:
+        """The grouping factors that are no predictors as well."""
+        terms = self.group_terms.values()
+        encoders = [self.features, *(term.slopes for term in terms if term.slopes)]
+        predictors = {name for encoder in encoders for name in encoder.recipe.columns}
+        return [name for term in terms for name in term.factors if name not in predictors]
+
+    @property
     def output_labels(self) -> list[Label | None]:
         return self.likelihood.output_labels(self.encoding)
 

@@ -123,8 +123,8 @@ def predict(
     with computing_on(device):
         predicted = tables.predict([result_of(saved)], given, prob, kind)
         if times:
-            chances = tables.survival(result_of(saved), given, times)
-            predicted = predicted.join(chances.rename(columns="survival({:g})".format))
+            chances = tables.survival(result_of(saved), given, list(dict.fromkeys(times)))
+            predicted = predicted.join(chances.rename(columns="survival({:.15g})".format))
     if out is None:
         sys.stdout.write(to_csv(predicted, index=given.bags is not None))
     else:

@@ -54,7 +54,7 @@ def read_new_rows(source: str, dialect: Dialect, roles: Roles, *setups: Setup) -
         dialect = replace(
             dialect,
             gaps=known.get("gaps") if dialect.gaps is None else dialect.gaps,
-            category=[*(dialect.category or ()), *known.get("category", ())],
+            category=[*(dialect.category or ()), *known.get("category", ()), *setup.label_columns],
             usual_decimal=known.get("decimal"),
         )
     table = NamedTable.read(source, dialect)

@@ -7,6 +7,7 @@ from typing import Any
 
 from shrinkzoo.cli.options import Modelling, Reading
 from shrinkzoo.cli.table import NamedTable, Roles, dialect_of
+from shrinkzoo.data.design.bars import label_columns
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.disk import Parquet
 from shrinkzoo.data.io.reading import parquet_path
@@ -32,7 +33,9 @@ class Task:
 
     @property
     def dialect(self) -> Dialect:
-        return dialect_of(self.reading, self.roles, self.modelling.category)
+        own = self.modelling
+        as_written = [*(own.category or ()), *label_columns(own.formula or "")]
+        return dialect_of(self.reading, self.roles, as_written)
 
     def pose(self, prior: str | None, method: str | None = None) -> Problem:
         """Without a method the problem is for several, and is never streamed."""

@@ -1,6 +1,5 @@
 """A user's training rows, checked and lined up."""
 
-import re
 from numbers import Real
 from typing import NamedTuple, Self
 
@@ -10,10 +9,13 @@ import pandas as pd
 from shrinkzoo.choices import among
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_column, as_offset, as_row_weights, as_table, find_gaps, refuse
+from shrinkzoo.data.design.bars import mentions
 from shrinkzoo.data.design.column_types import Survey, survey
 from shrinkzoo.data.design.terms import count_missing
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.errors import InputError
+
+_GLANCE = 100  # rows, on which nearly every column is seen to differ from the events
 
 
 class Sample(NamedTuple):
@@ -35,9 +37,9 @@ class Sample(NamedTuple):
         response = response_columns(given, len(table), grouping)
         ids = grouping.copies_in(table) if grouping else []  # they often give the outcome away
         notices = [f"Set aside {name!r}, which holds the bag ids." for name in ids]
-        copies = [] if grouping else _copies_of_events(table, response, formula)
-        notices += [f"Set aside {name!r}, which holds the events." for name in copies]
-        others = table.drop(columns=ids + copies)
+        copies = {} if grouping else _copies_of_response(table, response, formula)
+        notices += [f"Set aside {name!r}, which holds the {held}." for name, held in copies.items()]
+        others = table.drop(columns=[*ids, *copies])
 
         keep = has_response(response)
         if not keep.all():
@@ -114,17 +116,29 @@ def numbers_per_bag(grouping: Grouping, values: np.ndarray, name: str) -> np.nda
     return grouping.per_bag(pd.Series(values), name).to_numpy()
 
 
-def _copies_of_events(
+def _copies_of_response(
     table: pd.DataFrame, response: dict[str, pd.Series], formula: str | None
-) -> list[str]:
-    """The column that the events were taken from, if it would be a predictor by default."""
-    if "events" not in response:
+) -> dict[str, str]:
+    """The columns that hold the events or the trials, and which, unless the formula names them."""
+    copies = {}
+    if "events" in response:
+        copies |= dict.fromkeys(_recodings(table, response["events"]), "events")
+    if "trials" in response and (name := str(response["trials"].name)) in table:
+        trials = response["trials"]
+        copies |= {name: "trials"} if table[name].set_axis(trials.index).equals(trials) else {}
+    return {name: held for name, held in copies.items() if not mentions(formula or "", name)}
+
+
+def _recodings(table: pd.DataFrame, events: pd.Series) -> list[str]:
+    """The columns with one value for the events and another for the censored times."""
+    rows = np.flatnonzero(events.notna())
+    if events.nunique() != 2:
         return []
-    events = response["events"]
-    name = str(events.name)
-    if name not in table or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(formula or "")):
-        return []
-    return [name] if table[name].set_axis(events.index).equals(events) else []
+
+    def matches(column: pd.Series, rows: np.ndarray) -> bool:
+        return np.array_equal(*(pd.factorize(x.array[rows])[0] for x in (column, events)))
+
+    return [name for name, x in table.items() if matches(x, rows[:_GLANCE]) and matches(x, rows)]
 
 
 def _used_columns(table: pd.DataFrame, found: Survey) -> list[str]:

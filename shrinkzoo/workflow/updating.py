@@ -115,6 +115,7 @@ def _with_more_rows(earlier: FitResult, more: Rows, prior: Prior) -> Problem:
     rows = earlier.rows.joined(more)
     if setup.has_coefficients:  # a network's weights are tied to the first encoding
         setup, rows = _restandardized(setup, rows)
+    setup.likelihood.require_learned_for(rows)
     return Problem.of(setup, rows, prior)
 
 

@@ -36,8 +36,15 @@ def test_predictions_are_those_of_the_mixture():
     for end, level in (("lower", 0.05), ("upper", 0.95)):
         assert (law.cdf(table[[end]] - 1).mean(1) < level).all()
         assert (law.cdf(table[[end]]).mean(1) >= level).all()
+    assert (fit.predict(X, trials=0) == 0).all(axis=None)
     masses = stats.binom.pmf(CURED[:, None], TRIED[:, None], chances).mean(1)
     np.testing.assert_allclose(fit.log_density(X, CURED, trials=TRIED), np.log(masses))
+
+
+def test_the_trials_are_a_predictor_only_in_a_formula_that_names_them():
+    given = {"X": STUDY[["dose", "tried"]], "y": CURED, "trials": STUDY["tried"]}
+    assert pose(**given).setup.features.names == ["dose"]
+    assert pose(**given, formula="dose + tried").setup.features.names == ["dose", "tried"]
 
 
 def test_a_notice_leads_proportions_here():

@@ -16,6 +16,7 @@ from shrinkzoo.models.likelihoods.concordance import concordance
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 from tests.marks import slow
+from tests.problems import pose
 from tests.studies import WIDE, assert_near, draws_of, maximize, study
 
 STUDY = study()
@@ -85,8 +86,44 @@ def test_heavy_ties_give_the_grouped_estimate(method):
 
     fit = sz.fit(X, periods, events=events, prior=WIDE, method=method)
     assert fit.diagnostics.trusted
-    assert any("share 4 times" in notice for notice in fit.notices)
+    assert any("grouped into 4 periods" in notice for notice in fit.notices)
     assert_near(fit.summary(), *(part[:2] for part in maximize(grouped, np.zeros(6))))
+
+
+def yearly(rows, follow_up, seed):
+    """A hazard of 0.1. A death is recorded at the end of its year, and a dropout exactly."""
+    rng = np.random.default_rng(seed)
+    death, end = rng.exponential(10, rows), np.minimum(rng.exponential(8, rows), follow_up)
+    times = np.where(death <= end, np.ceil(death), end)
+    return {"X": rng.normal(size=(rows, 1)), "y": times, "events": death <= end}
+
+
+@pytest.mark.slow
+def test_grouped_times_give_the_true_curve_within_a_period_and_after_a_longer_follow_up():
+    fit = sz.fit(**yearly(1000, 3, seed=0)).update(**yearly(2000, 12, seed=1))
+    times = np.array([0.25, 0.5, 3, 5, 10])
+    np.testing.assert_allclose(fit.survival([[0.0]], times).iloc[0], np.exp(-times / 10), atol=0.03)
+
+
+def test_every_grouped_event_is_at_a_knot():
+    short = pose(**yearly(300, 3, seed=0))
+    longer = pose(**yearly(300, 5, seed=0), likelihood=short.setup.likelihood)
+    assert longer.setup.likelihood.knots == (1, 2, 3, 4, 5)
+    with pytest.raises(sz.InputError, match="none of those ends at 4"):
+        short.setup.likelihood.require_learned_for(longer.rows)
+
+
+def test_a_parametric_law_gives_notice_of_heavy_ties():
+    for times, count in ((np.ceil(TIMES / 50), 1), (TIMES, 0)):
+        posed = pose(X, times, events=EVENTS, likelihood="weibull")
+        assert len(posed.setup.likelihood.misfit_notices(None, posed.rows)) == count
+
+
+@pytest.mark.parametrize("status", [EVENTS, EVENTS + 1, np.where(EVENTS, "dead", "alive")])
+def test_the_events_are_no_predictor_however_they_are_coded(status):
+    setup = pose(X.assign(status=status), TIMES, events=EVENTS == 1).setup
+    assert setup.features.names == ["dose", "marker"]
+    assert "Set aside 'status', which holds the events." in setup.notices
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,18 @@ def split_bars(text: str) -> tuple[str, list[Bar]]:
     return text[:start] + ("".join(population).strip() or "1"), bars
 
 
+def mentions(formula: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formula))
+
+
+def label_columns(formula: str) -> list[str]:
+    """The grouping factors that are no predictors as well, so that their values are only names."""
+    population, bars = split_bars(formula)
+    predictors = " + ".join([population, *(bar.effects for bar in bars)])
+    factors = dict.fromkeys(name for bar in bars for name in bar.factors)
+    return [name for name in factors if not mentions(predictors, name)]
+
+
 def _summands(masked: str, start: int) -> list[slice]:
     """Each with its sign."""
     starts = [start]

@@ -11,11 +11,17 @@ from jax.scipy.stats import norm
 
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
+from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood, Predict
 from shrinkzoo.models.likelihoods.law import Family, FamilyRows
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.log_link import require_log_exposures
-from shrinkzoo.models.likelihoods.survival import GAUSSIAN, GUMBEL, SurvivalLikelihood, log_times
+from shrinkzoo.models.likelihoods.survival import (
+    GAUSSIAN,
+    GUMBEL,
+    SurvivalLikelihood,
+    log_times,
+    looks_grouped,
+)
 from shrinkzoo.models.rows import Response, Rows
 
 _FAR_TAIL = 30.0  # sds, beyond which a Gaussian's tail is taken as exponential
@@ -69,6 +75,15 @@ class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
 
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         return ["Coefficients are logs of time ratios: a positive one means a later event."]
+
+    def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
+        times, events = self.event_table(rows)
+        if not looks_grouped(events):
+            return []
+        return [
+            f"The events share {len(times)} times, which {self.name} takes as exact. If they were "
+            "recorded by period, the estimates are biased. The cox likelihood allows for that."
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -120,6 +120,10 @@ class Likelihood(Law):
         """Without the defaults that `learn` filled in."""
         return self
 
+    def require_learned_for(self, rows: Rows) -> None:
+        """Refuse training rows that those defaults do not suit."""
+        return
+
     def baseline(self, rows: Rows) -> float:
         """Where to centre the prior of the output's bias, if the encoding leaves that open."""
         return 0.0

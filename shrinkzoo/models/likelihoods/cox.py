@@ -18,15 +18,15 @@ from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
 from shrinkzoo.models.likelihoods.law import Family, FamilyRows
 from shrinkzoo.models.likelihoods.survival import (
     GUMBEL,
+    MOST_GROUPED,
     SurvivalLikelihood,
     gumbel_hazard,
     log_times,
+    looks_grouped,
 )
 from shrinkzoo.models.rows import Response, Rows
 
 _PIECES = 3, 12  # the bounds on their number, which otherwise follows the events
-_MOST_GROUPED = 30  # distinct event times
-_TIES = 3  # events to a distinct time, from which those times count as grouped
 _LATE_ROWS = 5  # that outlive the last event, from which their time is a piece of its own
 
 
@@ -50,7 +50,7 @@ class CoxLikelihood(SurvivalLikelihood):
         knots: the times at which pieces meet. By default they are at quantiles of the event times.
         grouped: whether an event is only known to have happened since the knot before its time. By
             default that is so if there are at most 30 distinct event times, with 3 or more events
-            to each on average; they are then the knots.
+            to each on average. Every event time is then a knot.
 
     Examples:
         >>> fit = sz.fit(X, np.exp(y / 3), events=y < 14, likelihood=CoxLikelihood())
@@ -94,17 +94,17 @@ class CoxLikelihood(SurvivalLikelihood):
     def residual(self, log_time: Array, predictor: Array, parameters: Tree) -> Array:
         knots, middle, unit = self._axis()
         spans = _spans((log_time - middle) / unit, knots)
-        return predictor[..., 0] + _weighted(spans, parameters["hazard_slope"])
+        return predictor[..., 0] + _weighted(spans, self._slopes(parameters))
 
     def log_steepness(self, log_time: Array, parameters: Tree) -> Array:
         log_knots = jnp.log(self._knots)
         piece = jnp.sum(log_time[..., None] > _leading(log_knots, log_time.ndim + 1), axis=-1)
         is_in = jax.nn.one_hot(piece, len(log_knots) + 1)
-        return _weighted(is_in, jnp.log(parameters["hazard_slope"] / self._axis()[2]))
+        return _weighted(is_in, jnp.log(self._slopes(parameters) / self._axis()[2]))
 
     def log_time(self, residual: Array, predictor: Array, parameters: Tree) -> Array:
         knots, middle, unit = self._axis()
-        slopes = parameters["hazard_slope"]
+        slopes = self._slopes(parameters)
         heights = slopes @ _spans(knots, knots).T
         return middle + unit * _weighted(_spans(residual - predictor[..., 0], heights), 1 / slopes)
 
@@ -151,21 +151,24 @@ class CoxLikelihood(SurvivalLikelihood):
     def learn(
         self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
     ) -> tuple[Self, Encoding]:
-        weights = self.event_weights(rows)
-        if self.knots:
-            return replace(self, grouped=bool(self.grouped)), Encoding()
-        times, codes = np.unique(rows.response["y"][weights > 0], return_inverse=True)
-        events = np.bincount(codes, weights[weights > 0])
-        grouped = self.grouped
-        if grouped is None:
-            grouped = bool(len(times) <= _MOST_GROUPED and events.mean() >= _TIES)
-        if grouped and len(times) > 4 * _MOST_GROUPED:
+        times, events = self.event_table(rows)
+        grouped = not self.knots and looks_grouped(events) if self.grouped is None else self.grouped
+        if not grouped:
+            knots = np.array(self.knots or _place_knots(times, events, rows))
+        elif len(knots := np.union1d(times, self.knots or ())) > 4 * MOST_GROUPED:
             raise InputError(
-                f"There are {len(times):,} distinct event times, too many to be grouped. Give the "
-                "ends of the intervals as knots, or leave grouped out."
+                f"There are {len(times):,} distinct event times, too many to be grouped. Round "
+                "each up to the end of its period, or fit with cox(grouped=False)."
             )
-        knots = times if grouped else _place_knots(times, events, rows)
         return replace(self, knots=tuple(knots.tolist()), grouped=grouped), Encoding()
+
+    def require_learned_for(self, rows: Rows) -> None:
+        new = np.setdiff1d(self.event_table(rows)[0], self.knots or ())
+        if self.grouped and len(new):
+            raise InputError(
+                f"This fit groups its times into periods, and none of those ends at {new[0]:g}, "
+                "where a new event is. Fit it anew to all the rows."
+            )
 
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log hazard"
@@ -174,8 +177,8 @@ class CoxLikelihood(SurvivalLikelihood):
         notices = ["Coefficients are log hazard ratios: a positive one means a sooner event."]
         if self.grouped:
             notices.append(
-                f"The events share {len(self._knots)} times, so each is taken to have happened "
-                "at some point since the time before."
+                f"The times are grouped into {len(self._knots)} periods: each event is taken to "
+                "have happened at some point in the period that ends at its time."
             )
         return notices
 
@@ -192,6 +195,11 @@ class CoxLikelihood(SurvivalLikelihood):
         middle = logs[(len(logs) - 1) // 2]
         unit = logs.std() if len(logs) > 1 else jnp.ones(())
         return (logs - middle) / unit, middle, unit
+
+    def _slopes(self, parameters: Tree) -> Array:
+        """Grouped times cannot tell the first piece's, so its hazard is then constant."""
+        slopes = jnp.asarray(parameters["hazard_slope"])
+        return slopes.at[..., 0].set(self._axis()[2]) if self.grouped else slopes
 
     def _hazards(self, predictor: Array, parameters: Tree, times: Array) -> tuple[Array, Array]:
         """The cumulative hazard before each time's interval, and from there to that time."""

@@ -132,8 +132,9 @@ class OrdinalLikelihood(ClassLikelihood):
             return list(_distinct_labels("The categories of y", y.dtype.categories))
         if isinstance(found[0], str):
             raise InputError(
-                "The labels of y are text with no order. List them from the lowest to the highest, "
-                f'as in likelihood="ordinal(levels={found})", or give an ordered category.'
+                f"The labels of y are text with no order: {listing(map(repr, found), 12)}. List "
+                'them from the lowest to the highest, as in likelihood="ordinal(levels=[low, mid, '
+                'high])", or give an ordered category.'
             )
         return found
 

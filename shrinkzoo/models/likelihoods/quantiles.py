@@ -46,7 +46,8 @@ def real_quantile(cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float) -> n
 
 def count_quantile(cdf: Cdf, mean: np.ndarray, sd: np.ndarray, level: float) -> np.ndarray:
     """Gallop away from a Gamma's quantile until it is bracketed, then bisect."""
-    trial = np.round(np.nan_to_num(gammaincinv((mean / sd) ** 2, level) * sd**2 / mean))
+    with np.errstate(invalid="ignore"):  # a count that is certain to be zero
+        trial = np.round(np.nan_to_num(gammaincinv((mean / sd) ** 2, level) * sd**2 / mean))
     low = np.full(len(mean), -1.0)
     high = np.full(len(mean), np.inf)
     stride = 1.0

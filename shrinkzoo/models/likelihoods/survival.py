@@ -39,6 +39,8 @@ from shrinkzoo.models.rows import Response, Rows
 _FARTHEST = 80.0  # log times are kept within this, so that float32 holds the times
 _LARGEST_RESIDUAL = 30.0  # beyond which the Gumbel's cumulative hazard goes on as a line
 _DRAWS = 500  # that stand for all, in quantiles and variances
+MOST_GROUPED = 30  # distinct event times
+_TIES = 3  # events to a distinct time, from which those times count as grouped
 _NODES = 32  # of the quadrature over the residual
 
 
@@ -67,6 +69,11 @@ GAUSSIAN = StandardLaw(norm.logpdf, norm.logsf, norm.ppf)
 def log_times(times: Any) -> Array:
     """Finite also at the zeros in a target's rows of no weight."""
     return jnp.log(jnp.maximum(times, 1e-30))
+
+
+def looks_grouped(events: np.ndarray) -> bool:
+    """Whether times were recorded by period, given the number of events at each distinct one."""
+    return bool(len(events) <= MOST_GROUPED and events.mean() >= _TIES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +176,12 @@ class SurvivalLikelihood(Likelihood):
                 "and 0 for a censored time."
             )
         return weights
+
+    def event_table(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct event times, and the number of events at each."""
+        weights = self.event_weights(rows)
+        times, codes = np.unique(rows.response["y"][weights > 0], return_inverse=True)
+        return times, np.bincount(codes, weights[weights > 0])
 
     # Predictions.
 
