@@ -152,6 +152,16 @@ def test_accelerated_failure_times_agree_with_scipy(likelihood, method):
     np.testing.assert_allclose(curves, LAWS[likelihood](predictor, noise).sf(80).mean(0))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("likelihood", LAWS)
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_two_events_that_one_predictor_matches_exactly_are_fitted(likelihood):
+    x = np.linspace(0, 3, 30)[:, None]
+    times = np.where(x[:, 0] < 0.15, np.exp(x[:, 0]), 0.9)
+    fit = sz.fit(x, times, events=times != 0.9, likelihood=likelihood)
+    assert fit.summary().loc["noise", "lower"] > 1e-4
+
+
 @pytest.mark.brief
 @pytest.mark.parametrize("slopes", [(1.0, 1.0, 1.0), (0.3, 4.0, 0.7)])
 def test_the_density_under_any_baseline_integrates_to_its_survival_function(slopes):

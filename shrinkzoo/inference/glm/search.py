@@ -25,7 +25,11 @@ class Search:
         self.glm = glm
         # In nats: about one in twenty-five searches of pure noise adds a column.
         self.price = math.log(max(glm.num_shrunk, among, 1)) + 1.5 * glm.outputs + 0.5
-        self._room = min(int(glm.num_rows) // 2, _MAX_SELECTED // glm.outputs)
+        # Columns that match every event exactly would leave no noise, whatever is censored.
+        self._num_rows = glm.num_rows
+        if glm.likelihood.censored and "noise" in glm.likelihood.parameter_names:
+            self._num_rows = np.count_nonzero(glm.rows.weights * glm.rows.response["events"])
+        self._room = min(int(self._num_rows) // 2, _MAX_SELECTED // glm.outputs)
 
     @cached_property
     def full(self) -> Estimate | None:
@@ -37,7 +41,7 @@ class Search:
         estimate = self.stepwise(self.glm.fit(self.glm.wide))
         for _ in range(_ROUNDS):
             together = self._best_together(estimate)
-            if not len(together) or len(estimate.columns) + len(together) >= self.glm.num_rows - 2:
+            if not len(together) or len(estimate.columns) + len(together) >= self._num_rows - 2:
                 break
             larger = self.glm.fit(np.union1d(estimate.columns, together))
             larger = self._backward(self.stepwise(larger))
@@ -78,7 +82,7 @@ class Search:
     @property
     def _is_tall(self) -> bool:
         count = self.glm.matrix.shape[1]
-        return count + _SPARE_ROWS <= self.glm.num_rows and count * self.glm.outputs <= _MAX_FULL
+        return count + _SPARE_ROWS <= self._num_rows and count * self.glm.outputs <= _MAX_FULL
 
     @cached_property
     def _remainders(self) -> Remainders:
@@ -150,7 +154,7 @@ class Search:
             steps = unmix @ ((columns @ unmix).T @ responses)
             gains = np.sum(steps**2, axis=1) / _nonzero(2 * np.sum(unmix**2, axis=1))
             found.append(np.flatnonzero(gains > self.price))
-        if not self._is_tall or self.glm.num_rows < 3 * self.glm.num_shrunk:
+        if not self._is_tall or self._num_rows < 3 * self.glm.num_shrunk:
             members, directions = self._remainders
             lengths = np.einsum("rs,rs,r->s", directions, directions, roots**2)
             pulls = directions.T @ (residuals * roots[:, None])
