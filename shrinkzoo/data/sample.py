@@ -120,7 +120,7 @@ def _copies_of_response(
     table: pd.DataFrame, response: dict[str, pd.Series], formula: str | None
 ) -> dict[str, str]:
     """The columns that hold the events or the trials, and which, unless the formula names them."""
-    copies = {}
+    copies: dict[str, str] = {}
     if "events" in response:
         copies |= dict.fromkeys(_recodings(table, response["events"]), "events")
     if "trials" in response and (name := str(response["trials"].name)) in table:
