@@ -65,6 +65,7 @@ STUDIES = [
     ("regularized-horseshoe", "weibull", *TALL, None),
     ("spike-and-slab(scale=1)", "weibull", *TALL, "x0 + x1 + (1 | a)"),
     ("regularized-horseshoe", "lognormal", *TALL, None),
+    ("horseshoe", "normal", *WIDE, ". + (0 + x0 | b)"),
 ]
 _FOLLOW_UP = np.array([1.0, 3.0, 3.0])  # when rows are censored, in turn
 

@@ -48,6 +48,7 @@ KINDS = OUTCOMES | {
     "counts": Kind("poisson", {"y": "visits"}, 0.25, TERMS),
     "frailty": Kind("cox", TIMES, 0.5, TERMS),
 }
+CENTRES = Kind("normal", {"y": "level"}, 1.5, "age + marker + dose + (1 | centre)")
 
 
 def check_workflow(kind, fit, folder):
@@ -116,9 +117,9 @@ def test_an_update_is_a_fit_to_all_the_rows(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["frailty", "slopes"])
-def test_a_resumed_fit_equals_one_that_ran_through(name, tmp_path, monkeypatch):
-    whole, compute = KINDS[name].fit(), OuterRunner._compute
+@pytest.mark.parametrize("kind", [KINDS["frailty"], KINDS["slopes"], CENTRES])
+def test_a_resumed_fit_equals_one_that_ran_through(kind, tmp_path, monkeypatch):
+    whole, compute = kind.fit(), OuterRunner._compute
 
     def dying(runner, *arguments):
         if runner._taken > 300:
@@ -128,9 +129,9 @@ def test_a_resumed_fit_equals_one_that_ran_through(name, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     monkeypatch.setattr(OuterRunner, "_compute", dying)
     with pytest.raises(KeyboardInterrupt):
-        KINDS[name].fit(checkpoint=tmp_path)
+        kind.fit(checkpoint=tmp_path)
     monkeypatch.setattr(OuterRunner, "_compute", compute)
-    resumed = KINDS[name].fit(checkpoint=tmp_path)
+    resumed = kind.fit(checkpoint=tmp_path)
     pd.testing.assert_frame_equal(resumed.summary(), whole.summary(), check_exact=True)
 
 

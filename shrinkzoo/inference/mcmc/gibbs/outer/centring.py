@@ -12,11 +12,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dtrtri
 
 from shrinkzoo.models.design import Membership
 
 _GRAIN = 0.7  # of the grid of log sds, on which B is worked out
-_CACHED_BYTES = 2e7  # for each term and chain
+_CACHED_BYTES = 20_000_000  # for each term and chain
 _RESOLUTION = 1e-14  # of a Gram matrix with a unit diagonal
 
 
@@ -123,11 +124,10 @@ class Centring(ABC):
 class RowCentring(Centring):
     """It keeps every row."""
 
-    _latest: tuple[object, np.ndarray] | None = None
-
     def __init__(self, design: np.ndarray, sums: list[Sums], precision: float) -> None:
         super().__init__(design, sums, precision)
         self._spreadings = [sums.indicators.T for sums in self._sums]  # Z
+        self._columns = lru_cache(max(1, _CACHED_BYTES // design.nbytes))(self._centred)
 
     @property
     def num_prior_rows(self) -> int:
@@ -136,19 +136,19 @@ class RowCentring(Centring):
     def _prepare(self, term: int, cell: tuple[float, ...]) -> tuple:
         return (self._following(term, cell),)
 
+    def _centred(self, term: int, cell: tuple[float, ...]) -> np.ndarray:
+        """X − ZB."""
+        (following,) = self._cached(term, cell)
+        if not len(following):
+            return self._design
+        return self._design - (self._spreadings[term] @ following.reshape(-1, len(self._design))).T
+
     def _regression(self, point: Point, term: int, cell: tuple[float, ...]) -> Regression:
         (following,) = self._cached(term, cell)
-        spreading = self._spreadings[term]
-        if self._latest is None or self._latest[0] != (term, cell):
-            carried = spreading @ following.reshape(-1, len(self._design))
-            self._latest = (
-                (term, cell),
-                self._design - carried.T if len(following) else self._design,
-            )
         shift = following @ point.coefficients
-        offset = point.of_groups + spreading @ shift.ravel()
+        offset = point.of_groups + self._spreadings[term] @ shift.ravel()
         prior = _prior_rows(following, point.effects[term] + shift, point.roots[term])
-        return Regression(self._latest[1], offset, *prior, following)
+        return Regression(self._columns(term, cell), offset, *prior, following)
 
 
 class Gram(NamedTuple):
@@ -219,7 +219,7 @@ class GramCentring(Centring):
 def _prior_rows(
     following: np.ndarray, held: np.ndarray, root: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    whitening = np.linalg.inv(root)
+    whitening = dtrtri(root, lower=True)[0]  # a tenth of the time of a general inverse
     columns = whitening * following if len(root) == 1 else whitening @ following
     return columns.reshape(-1, following.shape[2]).T, (held @ whitening.T).ravel()
 

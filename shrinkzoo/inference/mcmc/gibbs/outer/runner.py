@@ -12,6 +12,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Record, State
 from shrinkzoo.inference.mcmc.gibbs.outer.chains import OuterRecord, OuterWalker
+from shrinkzoo.inference.mcmc.gibbs.outer.packing import Packing
 from shrinkzoo.inference.mcmc.gibbs.outer.problem import Problem
 from shrinkzoo.inference.mcmc.gibbs.outer.reduction import kernel_target
 from shrinkzoo.models.joint import Draw, Target
@@ -57,7 +58,7 @@ class OuterRunner(NumbaRunner):
             walker.retune()
 
     def _draws(self, record: Any) -> Draw:
-        others = self._walkers[0].unflatten(record.others)
+        others = Packing.of(self._walkers[0].others).unpack(record.others)
         draws = self._problem.reduction.expanded(
             super()._draws(Record(*record[:-1])), others.shapes
         )

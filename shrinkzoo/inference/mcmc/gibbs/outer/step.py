@@ -1,4 +1,4 @@
-"""The outer step: group-level terms, then smooths, then the likelihood's cuts or baseline."""
+"""The outer step in JAX: group-level terms, smooths, then the likelihood's cuts or baseline."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -63,7 +63,6 @@ class Inputs:
 
 
 class State(NamedTuple):
-    key: Array  # as its raw data
     covariances: list[Array]  # of each term: its sites on the real line
     effects: list[Array]  # (levels, effects)
     shapes: Array  # a smooth's coefficients are its size, which the kernel has, times these
@@ -82,17 +81,21 @@ class Inner(NamedTuple):
 
     predictor: Any  # without the smooths, the groups and the offset
     active: Any  # the part of that from the active coefficients, if parameters are held
-    sizes: Any  # of the smooths, as a row; and under those, their prior variances
-    numbers: Any  # as `Numbers`
-
-
-class Numbers(NamedTuple):
+    sizes: Any  # of the smooths
+    size_variances: Any  # under the prior
     parameter: Any  # the log of the kernel's
     rate: Any  # of tuning
+    seed: Any  # between 0 and 1
     intercept: Any
     intercept_variance: Any
     num_active: Any
     active_squares: Any  # the sum of those coefficients' squares over their prior variances
+
+    @classmethod
+    def blank(cls, state: State) -> Self:
+        by_row, by_smooth = np.zeros(len(state.anchor)), np.zeros(len(state.shapes))
+        active = by_row if len(state.held) else None
+        return cls(by_row, active, by_smooth, by_smooth, *np.zeros(7))
 
 
 class Outcome(NamedTuple):
@@ -102,21 +105,21 @@ class Outcome(NamedTuple):
     roots: list[Array]
     parameters: Tree
     sizes: Array
-    change: Array  # the active coefficients' growth, and then the intercept's shift
+    growth: Array  # of the active coefficients
+    shift: Array  # of the intercept
 
 
 @jax.jit(compiler_options=QUICK_COMPILE)
-def first_state(inputs: Inputs, key: Array, parameters: Tree) -> State:
+def first_state(inputs: Inputs, seed: Array, parameters: Tree) -> State:
     """Given a guess at the likelihood's. It must be tuned before a step is taken."""
     target = inputs.target
-    key, shape_key, covariance_key = jax.random.split(jax.random.wrap_key_data(key), 3)
+    shape_key, covariance_key = jax.random.split(_key(seed))
     terms = target.layout.group_terms
     origins = [_reals(partial(term.sample_root, 1.0), {})[0] for term in terms]
     keys = jax.random.split(covariance_key, len(terms))
     held = _reals(target.likelihood.parameters, parameters)[0]
     held = held if inputs.holds_parameters else held[:0]
     return State(
-        key=jax.random.key_data(key),
         covariances=[
             jax.random.uniform(own, x.shape, minval=-1.5, maxval=0.5)
             for own, x in zip(keys, origins, strict=True)
@@ -137,38 +140,34 @@ def first_state(inputs: Inputs, key: Array, parameters: Tree) -> State:
 @jax.jit(compiler_options=QUICK_COMPILE)
 def tuned(inputs: Inputs, state: State, inner: Inner) -> tuple[State, Array]:
     """About the mean predictor since the last tuning. With each row's curvature there."""
-    numbers = Numbers(*inner.numbers)
     now = _predictor(inputs, state, inner)
     anchor = jnp.where(state.num_steps > 0, state.total / state.num_steps, now)
     state = state._replace(anchor=anchor, total=0 * anchor, num_steps=0 * state.num_steps)
     if len(state.held):
-        density = partial(_held_log_density, inputs, now, numbers)
+        density = partial(_held_log_density, inputs, now, inner)
         sizes, axes = jnp.linalg.eigh(-jax.hessian(density)(jnp.append(state.held, 0.0)))
         state = state._replace(metric=axes / jnp.sqrt(jnp.maximum(jnp.abs(sizes), 0.5))[None])
-    parameters = _parameters(inputs, state.held, numbers)[0]
+    parameters = _parameters(inputs, state.held, inner)[0]
     return state, inputs.target.information(anchor[:, None], parameters)[:, 0]
 
 
 @jax.jit
 def step(inputs: Inputs, state: State, inner: Inner) -> tuple[State, Outcome]:
     target = inputs.target
-    numbers = Numbers(*inner.numbers)
-    keys = jax.random.split(jax.random.wrap_key_data(state.key), 5)
+    keys = jax.random.split(_key(inner.seed), 4)
     predictor = _predictor(inputs, state, inner)
-    working = _working(target, state.anchor, _parameters(inputs, state.held, numbers)[0])
+    working = _working(target, state.anchor, _parameters(inputs, state.held, inner)[0])
 
     for number, key in enumerate(jax.random.split(keys[0], len(state.effects))):
-        state, predictor = _update_term(
-            key, inputs, working, state, predictor, number, numbers.rate
-        )
-    sizes = inner.sizes[0]
+        state, predictor = _update_term(key, inputs, working, state, predictor, number, inner.rate)
+    sizes = inner.sizes
     if len(sizes):
         state, predictor, sizes = _update_smooths(keys[1], inputs, working, state, predictor, inner)
-    change = jnp.array([1.0, 0.0])
+    growth, shift = jnp.ones(()), jnp.zeros(())
     if len(state.held):
-        state, predictor, change = _update_held(keys[2], inputs, state, predictor, inner)
+        state, predictor, growth, shift = _update_held(keys[2], inputs, state, predictor, inner)
 
-    parameters = _parameters(inputs, state.held, numbers)[0]
+    parameters = _parameters(inputs, state.held, inner)[0]
     outcome = Outcome(
         rows=target.likelihood.family_rows(keys[3], predictor[:, None], parameters, target.rows),
         predictor=predictor,
@@ -176,16 +175,19 @@ def step(inputs: Inputs, state: State, inner: Inner) -> tuple[State, Outcome]:
         roots=[_prior(target, number, x)[0] for number, x in enumerate(state.covariances)],
         parameters=parameters if len(state.held) else {},
         sizes=sizes,
-        change=change,
+        growth=growth,
+        shift=shift,
     )
-    key = jax.random.key_data(keys[4])
-    return state._replace(
-        key=key, total=state.total + predictor, num_steps=state.num_steps + 1
-    ), outcome
+    return state._replace(total=state.total + predictor, num_steps=state.num_steps + 1), outcome
+
+
+def _key(seed: Array) -> Array:
+    """A step compiles twice as fast with this generator as with JAX's default."""
+    return jax.random.wrap_key_data(jnp.full(1, seed * 2**32, jnp.uint32), impl="philox2x32")
 
 
 def _predictor(inputs: Inputs, state: State, inner: Inner) -> Array:
-    of_smooths = jnp.einsum("srk,sk->r", inputs.bases, inner.sizes[0][:, None] * state.shapes)
+    of_smooths = jnp.einsum("srk,sk->r", inputs.bases, inner.sizes[:, None] * state.shapes)
     return inner.predictor + of_smooths + _of_groups(inputs, state) + inputs.target.rows.offsets
 
 
@@ -265,7 +267,13 @@ def _update_smooths(
         carried = _with(effects, finest, moved.child_effects), moved.predictor
         return carried, (moved.standard[0], size * jnp.exp(moved.reals[0]))
 
-    smooths = jax.random.split(key, len(state.shapes)), inputs.bases, state.shapes, *inner.sizes
+    smooths = (
+        jax.random.split(key, len(state.shapes)),
+        inputs.bases,
+        state.shapes,
+        inner.sizes,
+        inner.size_variances,
+    )
     (effects, predictor), (shapes, sizes) = jax.lax.scan(
         update, (state.effects, predictor), smooths
     )
@@ -301,49 +309,48 @@ def _prior(target: Target, number: int, reals: Array) -> tuple[Array, Array]:
 
 def _update_held(
     key: Array, inputs: Inputs, state: State, predictor: Array, inner: Inner
-) -> tuple[State, Array, Array]:
+) -> tuple[State, Array, Array, Array]:
     """Cuts and a baseline's slopes grow with the coefficients, so first those all grow together."""
-    numbers = Numbers(*inner.numbers)
     walk_key, path_key = jax.random.split(key)
 
     def at_growth(logs: Array) -> Array:
         grown = predictor + jnp.expm1(logs[0]) * inner.active
         position = jnp.append(state.held + logs[0], 0.0)
-        prior = numbers.num_active * logs[0] - numbers.active_squares * jnp.exp(2 * logs[0]) / 2
-        return _held_log_density(inputs, grown, numbers, position) + prior
+        prior = inner.num_active * logs[0] - inner.active_squares * jnp.exp(2 * logs[0]) / 2
+        return _held_log_density(inputs, grown, inner, position) + prior
 
     logs, rescaling_step = walk(
-        walk_key, at_growth, jnp.zeros(1), state.rescaling_step, numbers.rate, _RESCALINGS
+        walk_key, at_growth, jnp.zeros(1), state.rescaling_step, inner.rate, _RESCALINGS
     )
     growth = jnp.exp(logs[0])
     predictor += (growth - 1) * inner.active
-    grown = numbers._replace(intercept=growth * numbers.intercept)
+    grown = inner._replace(intercept=growth * inner.intercept)
     position, path_step = follow_path(
         path_key,
         partial(_held_log_density, inputs, predictor, grown),
         jnp.append(state.held + logs[0], 0.0),
         state.metric,
         state.path_step,
-        numbers.rate,
+        inner.rate,
     )
     state = state._replace(held=position[:-1], path_step=path_step, rescaling_step=rescaling_step)
-    return state, predictor + position[-1], jnp.stack([growth, position[-1]])
+    return state, predictor + position[-1], growth, position[-1]
 
 
-def _held_log_density(inputs: Inputs, predictor: Array, numbers: Numbers, position: Array) -> Array:
+def _held_log_density(inputs: Inputs, predictor: Array, inner: Inner, position: Array) -> Array:
     """At the held parameters, followed by a shift of the intercept."""
-    parameters, log_prior = _parameters(inputs, position[:-1], numbers)
-    log_prior -= (numbers.intercept + position[-1]) ** 2 / numbers.intercept_variance / 2
+    parameters, log_prior = _parameters(inputs, position[:-1], inner)
+    log_prior -= (inner.intercept + position[-1]) ** 2 / inner.intercept_variance / 2
     return log_prior + inputs.target.log_likelihood(predictor[:, None] + position[-1], parameters)
 
 
-def _parameters(inputs: Inputs, held: Array, numbers: Numbers) -> tuple[Tree, Array]:
+def _parameters(inputs: Inputs, held: Array, inner: Inner) -> tuple[Tree, Array]:
     """With the log prior density of those that are held."""
     likelihood = inputs.target.likelihood
     if inputs.holds_parameters:
         return _at(likelihood.parameters, held)
     learned = supports(likelihood.parameters, {})[0]
-    return dict.fromkeys(learned, jnp.exp(numbers.parameter)), jnp.zeros(())
+    return dict.fromkeys(learned, jnp.exp(inner.parameter)), jnp.zeros(())
 
 
 def _reals(model: Any, known: Tree) -> tuple[Array, Any]:
