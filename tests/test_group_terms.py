@@ -7,12 +7,14 @@ from scipy import stats
 from scipy.special import softmax
 
 import shrinkzoo as sz
+from shrinkzoo.inference.mcmc.gibbs.outer import chains
 from tests.marks import slow
 from tests.problems import pose
 from tests.studies import WIDE, draws_of, study
 
 STUDY = study()
 FORMULA = "dose + marker + (1 | centre)"
+KNOWN = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)", "standardize": False}
 
 
 @pytest.fixture(scope="module")
@@ -20,18 +22,8 @@ def fit():
     return sz.fit(STUDY, STUDY["level"], formula=FORMULA)
 
 
-@pytest.mark.parametrize("method", ["gibbs(draws=3000)", slow("nuts(draws=3000)")])
-def test_it_gives_the_exact_posterior(method):
-    """Given the groups' sd all is Gaussian, so one integral is left."""
-    frame = study(rows=30, centres=6)
-    x, y = frame["marker"].to_numpy(), (frame["level"].to_numpy() - 20) / 3
-    known = {"likelihood": "normal(noise=1)", "prior": "normal(scale=1)", "standardize": False}
-    options = known | {"formula": "0 + marker + (1 | centre)"}
-    fit = sz.fit(frame, y, method=method, **options)
-    size = float(pose(frame, y, **options).target.wide_scales["group1"])
-    assert any(f"3 degrees of freedom and scale {size:.4g}" in text for text in fit.notices)
-
-    design = np.column_stack([x, pd.get_dummies(frame["centre"])])
+def assert_exact(fit, design, y, size, sd_name):
+    """For a marker and six groups, with a noise of one. Given their sd all is Gaussian."""
     sds = np.linspace(0.005, 15, 1500)
     moments, log_density = [], stats.t(3, scale=size).logpdf(sds)
     for place, sd in enumerate(sds):
@@ -46,10 +38,39 @@ def test_it_gives_the_exact_posterior(method):
     sd = np.sqrt(square - mean**2)
 
     summary = fit.summary()
-    found = pd.concat([summary.loc[["marker"]], fit.group_effects(), summary.loc[["sd(centre)"]]])
+    found = pd.concat([summary.loc[["marker"]], fit.group_effects(), summary.loc[[sd_name]]])
     assert fit.diagnostics.trusted
     np.testing.assert_array_less(abs(found["mean"] - mean), 0.06 * sd)
     np.testing.assert_allclose(found["sd"], sd, rtol=0.07)
+
+
+@pytest.mark.parametrize("method", ["gibbs(draws=3000)", slow("nuts(draws=3000)")])
+def test_it_gives_the_exact_posterior(method):
+    frame = study(rows=30, centres=6)
+    x, y = frame["marker"].to_numpy(), (frame["level"].to_numpy() - 20) / 3
+    options = KNOWN | {"formula": "0 + marker + (1 | centre)"}
+    fit = sz.fit(frame, y, method=method, **options)
+    size = float(pose(frame, y, **options).target.wide_scales["group1"])
+    assert any(f"3 degrees of freedom and scale {size:.4g}" in text for text in fit.notices)
+    assert_exact(fit, np.column_stack([x, pd.get_dummies(frame["centre"])]), y, size, "sd(centre)")
+
+
+@pytest.mark.parametrize("is_general", [False, slow(True)])
+def test_either_outer_step_is_exact_for_a_slope_with_weights_and_an_offset(is_general, monkeypatch):
+    if is_general:
+        monkeypatch.setattr(chains, "has_one_variance", lambda target: False)
+    rng = np.random.default_rng(0)
+    frame = study(rows=30, centres=6).assign(z=rng.normal(1, 1, 30))
+    slopes = pd.get_dummies(frame["centre"]).to_numpy() * frame[["z"]].to_numpy()
+    weights, offset = rng.uniform(0.3, 3, 30), rng.normal(0, 3, 30)
+    y = offset + slopes @ rng.normal(size=6) + 2 * rng.normal(size=30)
+    options = KNOWN | {"likelihood": "normal(noise=2)", "weights": weights, "offset": offset}
+    options |= {"formula": "0 + marker + (0 + z | centre)"}
+    fit = sz.fit(frame, y, method="gibbs(draws=3000)", **options)
+    size = float(pose(frame, y, **options).target.wide_scales["group1"])
+    whitening = np.sqrt(weights) / 2
+    design = np.column_stack([frame["marker"], slopes]) * whitening[:, None]
+    assert_exact(fit, design, (y - offset) * whitening, size, "sd(z|centre)")
 
 
 def test_renaming_the_groups_changes_nothing(fit):
@@ -151,6 +172,7 @@ def test_a_notice_leads_an_identifier_that_repeats_here():
         ({"formula": "dose + (1 | center)"}, "center.*centre"),
         ({"formula": "dose + (1 | centre) + (dose | centre)"}, "twice"),
         ({"formula": "dose + 1 | centre"}, "in parentheses of its own"),
+        ({"formula": ["dose"], "events": STUDY["died"]}, "formula must be text"),
         ({"formula": FORMULA, "model": "mlp"}, "for the linear model"),
         ({"formula": FORMULA, "method": "cavi"}, "group-level.*nuts"),
         ({"formula": FORMULA, "method": "gibbs", "prior": "r2d2"}, "under r2d2. Use nuts"),

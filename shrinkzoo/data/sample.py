@@ -123,10 +123,13 @@ def _copies_of_response(
     copies: dict[str, str] = {}
     if "events" in response:
         copies |= dict.fromkeys(_recodings(table, response["events"]), "events")
-    if "trials" in response and (name := str(response["trials"].name)) in table:
+    if "trials" in response:
         trials = response["trials"]
-        copies |= {name: "trials"} if table[name].set_axis(trials.index).equals(trials) else {}
-    return {name: held for name, held in copies.items() if not mentions(formula or "", name)}
+        name = str(trials.name)
+        if name in table and table[name].set_axis(trials.index).equals(trials):
+            copies[name] = "trials"
+    written = formula if isinstance(formula, str) else ""  # `survey` refuses any other
+    return {name: held for name, held in copies.items() if not mentions(written, name)}
 
 
 def _recodings(table: pd.DataFrame, events: pd.Series) -> list[str]:

@@ -25,11 +25,8 @@ class Search:
         self.glm = glm
         # In nats: about one in twenty-five searches of pure noise adds a column.
         self.price = math.log(max(glm.num_shrunk, among, 1)) + 1.5 * glm.outputs + 0.5
-        # Columns that match every event exactly would leave no noise, whatever is censored.
-        self._num_rows = glm.num_rows
-        if glm.likelihood.censored and "noise" in glm.likelihood.parameter_names:
-            self._num_rows = np.count_nonzero(glm.rows.weights * glm.rows.response["events"])
-        self._room = min(int(self._num_rows) // 2, _MAX_SELECTED // glm.outputs)
+        self._num_rows = glm.likelihood.count_telling_rows(glm.rows)
+        self._room = min(self._num_rows // 2, _MAX_SELECTED // glm.outputs)
 
     @cached_property
     def full(self) -> Estimate | None:

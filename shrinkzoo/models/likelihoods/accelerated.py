@@ -43,6 +43,10 @@ class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
     def family_law(self) -> Likelihood:
         return self
 
+    def count_telling_rows(self, rows: Rows) -> int:
+        """Columns that match every event exactly leave no noise, whatever is censored."""
+        return int(np.count_nonzero(rows.weights * rows.response["events"]))
+
     def transform(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)
 

@@ -50,7 +50,8 @@ class CoxLikelihood(SurvivalLikelihood):
         knots: the times at which pieces meet. By default they are at quantiles of the event times.
         grouped: whether an event is only known to have happened since the knot before its time. By
             default that is so if there are at most 30 distinct event times, with 3 or more events
-            to each on average. Every event time is then a knot.
+            to each on average. Every event time is then a knot, and the hazard is constant until
+            the first.
 
     Examples:
         >>> fit = sz.fit(X, np.exp(y / 3), events=y < 14, likelihood=CoxLikelihood())
@@ -152,10 +153,14 @@ class CoxLikelihood(SurvivalLikelihood):
         self, rows: Rows, labels: list[Label] | None, centred: bool, standardize: bool
     ) -> tuple[Self, Encoding]:
         times, events = self.event_table(rows)
-        grouped = not self.knots and looks_grouped(events) if self.grouped is None else self.grouped
-        if not grouped:
+        grouped = self.grouped
+        if grouped is None:
+            grouped = not self.knots and looks_grouped(events)
+        if grouped:
+            knots = np.union1d(times, self.knots or ())
+        else:
             knots = np.array(self.knots or _place_knots(times, events, rows))
-        elif len(knots := np.union1d(times, self.knots or ())) > 4 * MOST_GROUPED:
+        if grouped and len(knots) > 4 * MOST_GROUPED:
             raise InputError(
                 f"There are {len(times):,} distinct event times, too many to be grouped. Round "
                 "each up to the end of its period, or fit with cox(grouped=False)."
@@ -163,8 +168,10 @@ class CoxLikelihood(SurvivalLikelihood):
         return replace(self, knots=tuple(knots.tolist()), grouped=grouped), Encoding()
 
     def require_learned_for(self, rows: Rows) -> None:
+        if not self.grouped:
+            return
         new = np.setdiff1d(self.event_table(rows)[0], self.knots or ())
-        if self.grouped and len(new):
+        if len(new):
             raise InputError(
                 f"This fit groups its times into periods, and none of those ends at {new[0]:g}, "
                 "where a new event is. Fit it anew to all the rows."

@@ -195,6 +195,10 @@ class Law(Choice, ABC):
 
     # Rough values, which change how fast a method runs and never what it targets.
 
+    def count_telling_rows(self, rows: Rows) -> int:
+        """So many columns could fit the outcome exactly."""
+        return int(np.count_nonzero(rows.weights))
+
     def residuals(self, predictor: Array, response: Response) -> Array:
         """Their sd is what `guess_parameters` takes."""
         return response["y"] - predictor[:, 0]
