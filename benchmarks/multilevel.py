@@ -116,7 +116,7 @@ def main() -> None:
     parts = {"trials": trials, "long": long, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--seed", type=int, default=1000, help="of the first data set")
+    parser.add_argument("--seed", type=int, default=2000, help="of the first data set")
     parser.add_argument("--repeats", type=int, default=5, help="for long and speed")
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--correlations", type=float, nargs="+", default=[0.2], help="intraclass")
