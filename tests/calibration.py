@@ -148,7 +148,9 @@ def _target(likelihood, rows, columns, **options):
     if options["formula"]:
         X = X.assign(a=np.arange(rows) * 5 // rows, b=np.arange(rows) % 3)
     response = {"y": np.arange(rows) % {"bernoulli": 2, "ordinal": 4}.get(likelihood, 3)}
-    if likelihood == "binomial":
+    if likelihood in ("normal", "student-t") and options["formula"]:
+        response["y"] = np.arange(rows)  # which varies within every group
+    elif likelihood == "binomial":
         response["trials"] = 2 + np.arange(rows) % 5
     elif likelihood.startswith(("cox", "weibull", "lognormal")):
         response = {"y": np.exp(response["y"] - 1.0), "events": np.ones(rows)}

@@ -73,6 +73,25 @@ def test_either_outer_step_is_exact_for_a_slope_with_weights_and_an_offset(is_ge
     assert_exact(fit, design, (y - offset) * whitening, size, "sd(z|centre)")
 
 
+@pytest.mark.parametrize("is_general", [False, slow(True)])
+def test_groups_that_differ_by_far_more_than_the_noise_have_their_exact_sd(is_general, monkeypatch):
+    """The effects are then as good as known, and the intercept's prior is wide."""
+    if is_general:
+        monkeypatch.setattr(chains, "has_one_variance", lambda target: False)
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=12)
+    y = effects[pd.factorize(STUDY["centre"])[0]] + 1e-8 * rng.normal(size=len(STUDY))
+    fit = sz.fit(STUDY, y, formula=FORMULA)
+    sds = np.linspace(0.1, 5, 1000)
+    log_density = (
+        stats.t(3, scale=y.std()).logpdf(sds) - 11 * np.log(sds) - 6 * effects.var() / sds**2
+    )
+    assert fit.diagnostics.trusted
+    assert fit.summary().loc["sd(centre)", "mean"] == pytest.approx(
+        softmax(log_density) @ sds, rel=0.03
+    )
+
+
 def test_renaming_the_groups_changes_nothing(fit):
     numbers = {f"c{number}": 100 - 7 * number for number in range(12)}
     renamed = STUDY.assign(centre=STUDY["centre"].map(numbers))
@@ -155,6 +174,14 @@ def test_the_formula_is_read_as_in_lme4_and_groups_are_indexed(bar, terms):
     posed = pose(STUDY, STUDY["level"], formula=f"dose + {bar}")
     assert [(x.label, x.effects, x.correlated) for x in posed.setup.group_terms.values()] == terms
     assert posed.rows.inputs.to_dense().shape == (len(STUDY), 1)
+
+
+def test_an_outcome_that_is_constant_within_groups_is_refused():
+    y = STUDY.groupby("centre")["level"].transform("mean")
+    with pytest.raises(sz.InputError, match="the same in all rows of each 'centre'"):
+        pose(STUDY, y, formula=FORMULA)
+    by_centre = STUDY.drop_duplicates("centre")
+    assert len(pose(by_centre, y[by_centre.index], formula="dose + marker").rows) == 12
 
 
 def test_a_notice_leads_an_identifier_that_repeats_here():

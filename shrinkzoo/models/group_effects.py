@@ -32,7 +32,10 @@ class GroupEffects:
     correlated: bool
 
     def sample_root(self, size: ArrayLike) -> Array:
-        """The Cholesky factor of a level's covariance, for an outcome of this size."""
+        """The Cholesky factor of a level's covariance, for an outcome of this size.
+
+        The Gibbs sampler's `one_variance` step has this prior's density in NumPy as well.
+        """
         law = _HalfStudentT(dist.StudentT(SD_DEGREES, jnp.zeros(self.width)))
         sds = size * numpyro.sample(f"{self.name}.sd", law.to_event())
         if not self.correlated:

@@ -1,6 +1,7 @@
 """The group-level terms of a problem: learning them, vetting them, and stating their priors."""
 
 import numpy as np
+import pandas as pd
 
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.design.formula import Formula
@@ -46,12 +47,22 @@ def vet_group_terms(setup: Setup, rows: Rows) -> list[str]:
                 f"{term.label!r} has a group for every row, so under the {likelihood.name} "
                 "likelihood its effects cannot be told from the noise. Leave that term out."
             )
+        if term.intercept and learns_noise and _is_constant_within(membership.groups, rows):
+            raise InputError(
+                f"y is the same in all rows of each {term.label!r}, which leaves no noise to "
+                "estimate. Fit one row for each group, and leave that term out."
+            )
         if np.count_nonzero(sizes) < _FEW_GROUPS:
             notices.append(
                 f"{term.label!r} has only {np.count_nonzero(sizes)} groups, so its sd rests mostly "
                 "on the prior."
             )
     return [_priors(setup), *dict.fromkeys(notices)] if setup.group_terms else []
+
+
+def _is_constant_within(groups: np.ndarray, rows: Rows) -> bool:
+    outcomes = pd.DataFrame({**rows.response, "offset": rows.offsets, "group": groups})
+    return outcomes[rows.weights > 0].drop_duplicates()["group"].is_unique
 
 
 def _priors(setup: Setup) -> str:

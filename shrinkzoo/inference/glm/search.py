@@ -25,7 +25,7 @@ class Search:
         self.glm = glm
         # In nats: about one in twenty-five searches of pure noise adds a column.
         self.price = math.log(max(glm.num_shrunk, among, 1)) + 1.5 * glm.outputs + 0.5
-        self._num_rows = glm.likelihood.count_telling_rows(glm.rows)
+        self._num_rows = glm.likelihood.count_rows_to_match(glm.rows)
         self._room = min(self._num_rows // 2, _MAX_SELECTED // glm.outputs)
 
     @cached_property

@@ -43,7 +43,7 @@ class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
     def family_law(self) -> Likelihood:
         return self
 
-    def count_telling_rows(self, rows: Rows) -> int:
+    def count_rows_to_match(self, rows: Rows) -> int:
         """Columns that match every event exactly leave no noise, whatever is censored."""
         return int(np.count_nonzero(rows.weights * rows.response["events"]))
 

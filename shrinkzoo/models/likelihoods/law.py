@@ -195,8 +195,8 @@ class Law(Choice, ABC):
 
     # Rough values, which change how fast a method runs and never what it targets.
 
-    def count_telling_rows(self, rows: Rows) -> int:
-        """So many columns could fit the outcome exactly."""
+    def count_rows_to_match(self, rows: Rows) -> int:
+        """The rows that a predictor must match to leave no noise. As many columns could do so."""
         return int(np.count_nonzero(rows.weights))
 
     def residuals(self, predictor: Array, response: Response) -> Array:

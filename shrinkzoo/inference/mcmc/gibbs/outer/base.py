@@ -22,7 +22,7 @@ class Others(NamedTuple):
 class OuterStep(ABC):
     """One chain's. Its arrays are on the host, and are changed in place."""
 
-    others: Others
+    others: Others  # between steps, the chain moves the effects along with the coefficients
     memory: list[np.ndarray]  # all that the next step depends on, besides the kernel's state
 
     @abstractmethod
@@ -33,4 +33,7 @@ class OuterStep(ABC):
     def take(
         self, kernel: State, rate: float, rng: np.random.Generator
     ) -> tuple[FamilyRows, Point]:
-        """It may rescale the kernel's coefficients. `rate` is that at which its moves are tuned."""
+        """It may move the kernel's coefficients, too. `rate` is that at which moves are tuned.
+
+        The next call overwrites what it returns.
+        """

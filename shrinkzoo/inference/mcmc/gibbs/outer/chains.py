@@ -60,7 +60,7 @@ class OuterWalker(Walker):
         rng = np.random.Generator(self._bits)
         records = [super().advance(common, 0)]
         others = np.empty((steps, Packing.of(self.others).size))
-        views = [leaf.ravel() for leaf in jax.tree.leaves(self.others)]
+        views = [leaf.reshape(-1, copy=False) for leaf in jax.tree.leaves(self.others)]
         with computing_on(self._problem.device):
             for row in others:
                 records.append(self._step(common, rng))

@@ -82,7 +82,11 @@ def update_effects(
         precision = jnp.eye(width)[None] + times(root.T, times(information, root))
         whitening = inverse_root(precision)
         centre = applied(whitening, applied(root.T, pull))
-        evidence = jnp.sum(centre**2) / 2 + log_diagonal(whitening).sum()
+        # This is |centre|² / 2, less a constant whose rounding could swamp the rest.
+        mode = applied(whitening.mT, centre)
+        change = applied(root, mode) - effects
+        gain = jnp.sum(change * (slope - applied(information, change) / 2) - mode**2 / 2)
+        evidence = gain + log_diagonal(whitening).sum()
         return precision, whitening, centre, log_prior + evidence
 
     def place(reals: Array, noise: Array) -> tuple[Array, Array]:

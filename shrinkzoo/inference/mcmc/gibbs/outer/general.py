@@ -27,7 +27,7 @@ class GeneralStep(OuterStep):
         )
 
     def retune(self, kernel: State) -> np.ndarray:
-        self._read(kernel)
+        self._write_inner(kernel)
         tuned = step.tuned(self._problem.inputs, self._state, self._inner)
         state, curvature = jax.device_get(tuned)
         copy_into(self._state, state)
@@ -37,7 +37,7 @@ class GeneralStep(OuterStep):
         self, kernel: State, rate: float, rng: np.random.Generator
     ) -> tuple[FamilyRows, Point]:
         reduction, state, outcome = self._problem.reduction, self._state, self._outcome
-        active = self._read(kernel)
+        active = self._write_inner(kernel)
         self._inner.rate[()] = rate
         self._inner.seed[()] = rng.random()
         self._step()
@@ -51,8 +51,8 @@ class GeneralStep(OuterStep):
             coefficients, state.effects, outcome.roots, outcome.of_groups, outcome.predictor
         )
 
-    def _read(self, kernel: State) -> np.ndarray:
-        """Gives the places of the coefficients that grow with the likelihood's held parameters."""
+    def _write_inner(self, kernel: State) -> np.ndarray:
+        """Also gives the places of the coefficients that grow with the held parameters."""
         inner, reduction = self._inner, self._problem.reduction
         globals, entries = kernel.chain["globals"], kernel.entries[0]
         values, variances = entries["value"], entries["variance"].copy()

@@ -53,21 +53,22 @@ class OneVarianceStep(OuterStep):
         coefficients = kernel.entries["value"][0].copy()
         predictor = product(coefficients, self._problem.design) + self._rows.offset
         products = self._weighted_column * (self._rows.response - predictor)
-        precision = _noise_precision(kernel)
-        pulls = precision * np.bincount(self._groups, products, len(self._effects))
-        information = precision * self._squares
-        squared_pulls = pulls**2
+        noise_precision = _noise_precision(kernel)
+        pulls = noise_precision * np.bincount(self._groups, products, len(self._effects))
+        information = noise_precision * self._squares
+        signals = pulls**2 / np.where(information > 0, information, 1.0)  # squared z-scores
 
         def log_density(log_sd: float) -> float:
+            """Without the signals' sum, a constant whose rounding could swamp the rest."""
             variance = exp(2 * log_sd)
             spreads = 1 + variance * information
-            evidence = (variance * squared_pulls / spreads - np.log(spreads)).sum() / 2
+            evidence = -(signals / spreads + np.log(spreads)).sum() / 2
             prior = -(SD_DEGREES + 1) / 2 * log1p(variance / self._prior_scale**2 / SD_DEGREES)
             return evidence + prior + log_sd
 
         sd = exp(_slice_sample(log_density, np.log(self._sd.item()), rng))
-        variances = sd**2 / (1 + sd**2 * information)
-        effects = variances * pulls + np.sqrt(variances) * rng.standard_normal(len(pulls))
+        precisions = sd**-2 + information
+        effects = rng.normal(pulls / precisions, precisions**-0.5)
         self._sd[:] = sd
         self._effects[:, 0] = effects
 

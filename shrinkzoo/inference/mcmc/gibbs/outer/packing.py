@@ -48,10 +48,12 @@ class PackedStep:
 
     def __init__(self, function: Callable, constants: Any, state: Any, given: Any) -> None:
         results = jax.eval_shape(function, constants, state, given)
-        vector = np.zeros(Packing.of((given, results)).size)
-        self.given, (self.state, self.outcome) = Packing.of((given, results)).unpack(vector)
+        whole = Packing.of((given, results))
+        vector = np.zeros(whole.size)
+        self.given, (self.state, self.outcome) = whole.unpack(vector)
         copy_into((self.given, self.state), (given, state))
 
+        # The vector's head is the arguments, and its tail the results. They share the state.
         arguments = Packing.of((given, state))
         self._arguments = vector[: arguments.size]
         self._results = vector[Packing.of(given).size :]
