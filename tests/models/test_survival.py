@@ -105,6 +105,18 @@ def test_grouped_times_give_the_true_curve_within_a_period_and_after_a_longer_fo
     np.testing.assert_allclose(fit.survival([[0.0]], times).iloc[0], np.exp(-times / 10), atol=0.03)
 
 
+@pytest.mark.slow
+def test_a_grouped_fit_is_not_ranked_against_one_of_exact_times(tmp_path):
+    data = yearly(300, 5, seed=0)
+    names = ("weibull", "cox", "cox(grouped=False)")
+    comparison = sz.compare({name: sz.fit(**data, likelihood=name) for name in names})
+    assert set(comparison.table["elpd_rank"].dropna().index) == {"weibull", "cox(grouped=False)"}
+    page = comparison.save_report(tmp_path).read_text(encoding="utf-8")
+    assert "The ranking leaves out cox, whose type of outcome" in page
+    with pytest.raises(sz.InputError, match="to grouped survival times cannot be compared"):
+        comparison.save_report(tmp_path, **yearly(100, 5, seed=1))
+
+
 def test_every_grouped_event_is_at_a_knot():
     short = pose(**yearly(300, 3, seed=0))
     longer = pose(**yearly(300, 5, seed=0), likelihood=short.setup.likelihood)

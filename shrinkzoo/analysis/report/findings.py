@@ -142,6 +142,13 @@ def _ranking(items: list[Assessment]) -> list[str]:
             f"Pareto k makes leave-one-out unreliable for {_labels(unreliable)}. To rank by K-fold "
             "refits instead, give folds=10, or --folds 10."
         )
+    usable = [x for x in scored if x.validation.reliable and x.result.run.checks.converged]
+    apart = [item for item in usable if not item.standing]
+    if apart:
+        sentences.append(
+            f"The ranking leaves out {_labels(apart)}, whose type of outcome or observation "
+            f"weights differ from those of {ranked[0][1]}."
+        )
     shaky = [item for item in scored if item.validation.unconverged]
     if shaky:
         sentences.append(

@@ -111,6 +111,10 @@ class CoxLikelihood(SurvivalLikelihood):
 
     # Grouped times.
 
+    @property
+    def measure(self) -> str:  # type: ignore[override]
+        return "grouped survival times" if self.grouped else super().measure
+
     def earliest(self, times: Array) -> Array:
         if not self.grouped:
             return times
