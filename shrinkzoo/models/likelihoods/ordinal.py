@@ -46,6 +46,7 @@ class OrdinalLikelihood(ClassLikelihood):
         levels: the labels, from lowest to highest. Numbers and ordered categories need none.
 
     Examples:
+        >>> import pandas as pd
         >>> grades = pd.cut(y, [-np.inf, 8, 12, np.inf], labels=["low", "medium", "high"])
         >>> fit = sz.fit(X, grades, likelihood=OrdinalLikelihood())
         >>> list(fit.summary().index[-2:])
