@@ -1,5 +1,7 @@
 """Survival models, against maximum likelihood and SciPy."""
 
+import base64
+import re
 from itertools import product
 
 import numpy as np
@@ -113,6 +115,8 @@ def test_a_grouped_fit_is_not_ranked_against_one_of_exact_times(tmp_path):
     assert set(comparison.table["elpd_rank"].dropna().index) == {"weibull", "cox(grouped=False)"}
     page = comparison.save_report(tmp_path).read_text(encoding="utf-8")
     assert "The ranking leaves out cox, whose type of outcome" in page
+    plots = (base64.b64decode(x).decode() for x in re.findall(r'svg\+xml;base64,([^"]+)', page))
+    assert any("own linear predictor" in plot for plot in plots)  # log hazards beside log times
     with pytest.raises(sz.InputError, match="to grouped survival times cannot be compared"):
         comparison.save_report(tmp_path, **yearly(100, 5, seed=1))
 

@@ -67,8 +67,9 @@ def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) 
         )
     names.set_axis_off()
     intervals.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    setup = items[0].result.setup
-    unit = shorten(setup.likelihood.predictor_name(setup.encoding), 48)
+    setups = [item.result.setup for item in items]
+    units = {setup.likelihood.predictor_name(setup.encoding) for setup in setups}
+    unit = shorten(units.pop(), 48) if len(units) == 1 else "each fit's own linear predictor"
     intervals.set_xlabel(f"change in {unit} for one sd of the predictor")
     add_legend(figure, {item.label: colors[item.label] for item in items})
     return figure
