@@ -40,7 +40,9 @@ FOR_USERS = EXPORTED | {
 }
 # Each compiles a whole method or likelihood, which a quick test already holds to a known answer.
 LONG = {
-    *("Svi", "Vprop", "Vogn", "Von", "Ivon"),
+    *("Nuts", "Svi", "Vadam", "Vadam.svi", "Vprop", "Vogn", "Von", "Ivon"),
+    *("ARD", "NormalJeffreys", "R2D2", "ShrinkageClassifier"),
+    *("Fit.instance_effects", "Fit.survival", "Fit.concordance", "Fit.group_effects"),
     *("Ensemble", "Sgld", "ConstantSgd", "McDropout", "VariationalDropout"),
     *("compare", "ConvergenceWarning"),
     *(name for name in EXPORTED if name.endswith("Likelihood") and name != "NormalLikelihood"),
