@@ -105,6 +105,10 @@ def assess(
     return assessments
 
 
+def is_rankable(result: FitResult, validation: Validation) -> bool:
+    return result.run.checks.converged and validation.reliable
+
+
 def same_footing(result: FitResult, other: FitResult) -> bool:
     """A density cannot be set against a probability, nor one weighting of rows against another."""
     same_measure = result.setup.likelihood.measure == other.setup.likelihood.measure
@@ -150,11 +154,7 @@ def _speakers(
 
 def _rank(results: Results, validations: Mapping[str, Validation]) -> dict[str, Standing]:
     """Rank converged fits whose score is reliable, and on the same footing as the first of them."""
-    usable = [
-        label
-        for label, result in results.items()
-        if result.run.checks.converged and validations[label].reliable
-    ]
+    usable = [label for label in results if is_rankable(results[label], validations[label])]
     ranked = [label for label in usable if same_footing(results[label], results[usable[0]])]
     ranked.sort(key=lambda label: -validations[label].total)
     standings = {}

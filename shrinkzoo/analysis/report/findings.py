@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.comparison.assessment import Assessment, is_rankable
 from shrinkzoo.analysis.comparison.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.analysis.diagnostics import has_signal
 from shrinkzoo.errors import listing
@@ -142,8 +142,7 @@ def _ranking(items: list[Assessment]) -> list[str]:
             f"Pareto k makes leave-one-out unreliable for {_labels(unreliable)}. To rank by K-fold "
             "refits instead, give folds=10, or --folds 10."
         )
-    usable = [x for x in scored if x.validation.reliable and x.result.run.checks.converged]
-    apart = [item for item in usable if not item.standing]
+    apart = [x for x in scored if is_rankable(x.result, x.validation) and not x.standing]
     if apart:
         sentences.append(
             f"The ranking leaves out {_labels(apart)}, whose type of outcome or observation "
