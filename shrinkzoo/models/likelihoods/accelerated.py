@@ -30,6 +30,7 @@ _FAR_TAIL = 30.0  # sds, beyond which a Gaussian's tail is taken as exponential
 @dataclass(frozen=True, kw_only=True)
 class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
     direction = -1
+    ratio = "time ratio"
 
     def residual(self, log_time: Array, predictor: Array, parameters: Tree) -> Array:
         return (log_time - predictor[..., 0]) / self.noise_sd(parameters)

@@ -72,6 +72,7 @@ class Likelihood(Law):
     whole_numbers: ClassVar[bool] = False  # whether y is, though it is kept as floats
     least_squares: ClassVar[bool] = False  # whether that minimizes `cross_entropy`
     absorbs_intercept: ClassVar[bool] = False  # whether that is a part of its cuts or its baseline
+    ratio: ClassVar[str | None] = None  # what the exponential of a coefficient is, if anything
 
     # From the user's columns to the rows of a target.
 
@@ -188,6 +189,18 @@ class Likelihood(Law):
         self, mixtures: list[Mixture], shares: np.ndarray, prob: float, kind: str
     ) -> np.ndarray:
         """Likewise for a mixture of several fits, whose likelihoods have this `measure`."""
+
+    def regression(self, mixture: Mixture) -> Any:
+        """Each draw's regression function, as (rows, draws, `regression_labels`)."""
+        return mixture.means()
+
+    def regression_labels(self, encoding: Encoding) -> list[Label | None]:
+        """None for a single number."""
+        return [None]
+
+    def regression_name(self, outcome: str, encoding: Encoding) -> str:
+        """As in "a higher dose raises the ...", given the name of the outcome."""
+        return f"mean of {outcome}"
 
     def survival(self, mixture: Mixture, times: np.ndarray) -> Any:
         """The chance of outliving each time, as (rows, times), if it is `censored`."""

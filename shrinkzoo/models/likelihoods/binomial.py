@@ -37,6 +37,7 @@ class BinomialLikelihood(WholeNumberLikelihood):
     columns = ("y", "trials")
     known_columns = ("trials",)
     measure = "successes out of trials"
+    ratio = "odds ratio"
 
     # The response.
 
@@ -109,6 +110,9 @@ class BinomialLikelihood(WholeNumberLikelihood):
 
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log odds of a success"
+
+    def regression_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"probability of a success ({outcome})"
 
     def output_layer(self, parameters: Arrays) -> OutputLayer:
         return OutputLayer("Sigmoid")

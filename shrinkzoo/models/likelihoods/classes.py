@@ -41,6 +41,7 @@ class ClassLikelihood(Likelihood):
     separable = True
     steady_hessian = True
     negligible_sd = 0.01
+    ratio = "odds ratio"
 
     def noise_sd(self, parameters: Tree) -> float:
         return 2.0  # 1/√(p(1 − p)) at even odds
@@ -102,6 +103,12 @@ class ClassLikelihood(Likelihood):
             assert isinstance(mixture.law, ClassLikelihood)
             by_sorted_label[:, mixture.law._label_ranks] += share * np.asarray(mixture.mean())
         return by_sorted_label[:, self._label_ranks]
+
+    def regression_labels(self, encoding: Encoding) -> list[Label | None]:
+        return self.prediction_columns(encoding)
+
+    def regression_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"probability of each class of {outcome}"
 
     def uncertainty(self, mixture: Mixture) -> Any:
         """The parts of the entropy, in nats."""
@@ -224,6 +231,15 @@ class BernoulliLikelihood(ClassLikelihood):
 
     def output_layer(self, parameters: Arrays) -> OutputLayer:
         return OutputLayer("Softmax", gains=(0.0, 1.0))
+
+    def regression(self, mixture: Mixture) -> Any:
+        return np.asarray(mixture.means())[..., 1:]
+
+    def regression_labels(self, encoding: Encoding) -> list[Label | None]:
+        return [None]
+
+    def regression_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"probability that {outcome} is {self.prediction_columns(encoding)[1]}"
 
     def _pooled(self, by_class: np.ndarray) -> np.ndarray:
         return by_class[:, 1]

@@ -33,6 +33,7 @@ _LARGE_RATE = 2000.0
 @dataclass(frozen=True, kw_only=True)
 class CountLikelihood(WholeNumberLikelihood, LogLinkLikelihood):
     measure = "counts"
+    ratio = "rate ratio"
 
     def noise_sd(self, parameters: Tree) -> float:
         return 1.0  # 1/√mean at a mean of one

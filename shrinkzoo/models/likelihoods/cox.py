@@ -69,6 +69,7 @@ class CoxLikelihood(SurvivalLikelihood):
     static_options = ("grouped",)
     standard_law = GUMBEL
     direction = 1
+    ratio = "hazard ratio"
     absorbs_intercept = True
 
     knots: tuple[float, ...] | None = None

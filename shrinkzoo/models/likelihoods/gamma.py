@@ -45,6 +45,7 @@ class GammaLikelihood(LogLinkLikelihood):
     """
 
     name = "gamma"
+    ratio = "ratio of means"
     parameter_names = ("dispersion",)
     dispersion: float | None = None
 

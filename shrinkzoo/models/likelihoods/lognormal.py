@@ -42,6 +42,7 @@ class LogNormalLikelihood(LocationLikelihood):
     """
 
     name = "lognormal"
+    ratio = "ratio of means"
 
     def transform(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)

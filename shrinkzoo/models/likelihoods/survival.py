@@ -188,6 +188,12 @@ class SurvivalLikelihood(Likelihood):
     def survival(self, mixture: Mixture, times: np.ndarray) -> Any:
         return _survival_curves(mixture, log_times(times))
 
+    def regression(self, mixture: Mixture) -> Any:
+        return np.exp(_each_log_quantile(mixture, 0.5)).T[..., None]
+
+    def regression_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"median of {outcome}"
+
     def output_layer(self, parameters: Arrays) -> OutputLayer:
         return OutputLayer(gains=(float(self.direction),))
 
