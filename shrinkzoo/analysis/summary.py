@@ -1,27 +1,36 @@
 """The quantities by which a fit is shown, diagnosed and compared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shrinkzoo.analysis import group_effects
+from shrinkzoo.analysis.marginals import (
+    SHORTEST_CHAIN,
+    Details,
+    Figures,
+    describe,
+    describe_further,
+)
 from shrinkzoo.analysis.predict.explanation import relevance
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.design.categories import level_order
-from shrinkzoo.errors import InputError
+from shrinkzoo.data.design.encoder import locate
+from shrinkzoo.errors import InputError, flag, listing
 from shrinkzoo.inference.base import Quantities
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.packed import PackedDraws, by_column
 from shrinkzoo.models.rows import Rows
-from shrinkzoo.runtime.memory import blocks
+from shrinkzoo.runtime.memory import blocks, require_memory
 
 _WATCHED_ROWS = 30
 
@@ -65,22 +74,63 @@ def mixing(result: FitResult) -> Mixing | None:
     return result.mixing or measure_mixing(*watch(result.draws, result.setup, result.rows).parts)
 
 
-def summarize(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
-    """A row per coefficient, or for a network per input."""
-    if not result.setup.has_coefficients:
+def summarize(
+    result: FitResult,
+    prob: float = 0.9,
+    *,
+    detail: bool = False,
+    exponentiate: bool = False,
+    per_sd: bool = False,
+) -> pd.DataFrame:
+    """A row per coefficient, or for a network per input. The options are as for `Fit.summary`."""
+    setup = result.setup
+    _require_served(setup, detail=detail, exponentiate=exponentiate, per_sd=per_sd)
+    if not setup.has_coefficients:
         return relevance(result).to_frame().copy()
-    parts = _estimands(result.draws, result.setup, result.rows)
+    parts = _estimands(result.draws, setup, result.rows)
+    is_coefficient = _is_coefficient(parts, result)
+    if per_sd:
+        parts = _per_sd(parts, is_coefficient, result)
     estimands = _side_by_side(parts)
     count = len(estimands.names)
-    figures = [by_column(partial(_describe, prob=prob), part) for part in estimands.parts]
-    mean, sd, lower, upper, nonzero = np.concatenate(figures, axis=1) + 0.0  # no −0
-    table = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
+    is_ratio = is_coefficient & exponentiate
+
+    figures = Figures(*_by_estimand(partial(describe, prob=prob), estimands, is_ratio))
+    table = {"mean": figures.mean, "sd": figures.sd, "lower": figures.lower, "upper": figures.upper}
     chains = mixing(result)
     if chains:
         table |= {"r_hat": chains.r_hat[:count], "ess": chains.ess[:count]}
-    if result.setup.prior.point_mass:
-        table["inclusion"] = np.where(pd.notna(_inputs(parts)), nonzero, np.nan)
+    if setup.prior.point_mass:
+        table["inclusion"] = np.where(pd.notna(_inputs(parts)), figures.nonzero, np.nan)
+    if detail:
+        further = partial(describe_further, chains=result.shape[0])
+        details = Details(*_by_estimand(further, estimands, is_ratio))
+        table["median"] = details.median
+        table["p_direction"] = np.where(is_coefficient, details.p_direction, np.nan)
+        table["ess_tail"] = _ess_tail(result, estimands)
+        table["mcse"] = details.mcse
     return pd.DataFrame(table, index=pd.Index(estimands.names, name="coefficient"))
+
+
+def draws_table(result: FitResult) -> pd.DataFrame:
+    """A row per draw, and a column per row of the summary."""
+    if not result.setup.has_coefficients:
+        raise InputError(
+            "A network has no coefficients to give draws of. Its predictions' draws are in "
+            'predict_draws(X, kind="mean"), and those of its weights in to_arviz().'
+        )
+    estimands = _side_by_side(_estimands(result.draws, result.setup, result.rows))
+    count = prod(result.shape)
+    width = len(estimands.names)
+    require_memory(
+        16 * count * width,
+        f"As a table, {count:,} draws of {width:,} coefficients",
+        "Use the summary and the predictions, or fit with fewer draws.",
+    )
+    values = np.concatenate([np.asarray(part, float) for part in estimands.parts], axis=2)
+    index = pd.MultiIndex.from_product(list(map(range, result.shape)), names=["chain", "draw"])
+    columns = pd.Index(estimands.names, name="coefficient")
+    return pd.DataFrame(values.reshape(count, width), index, columns, copy=False)
 
 
 def summarize_groups(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
@@ -97,7 +147,7 @@ def summarize_groups(result: FitResult, prob: float = 0.9) -> pd.DataFrame:
         draws = result.draws[name].reshape(-1, len(order), len(effects))
         for part in blocks(len(order), len(draws) * len(effects)):
             block = draws[:, order[part]].reshape(len(draws), -1).astype(float)
-            figures.append(_describe(block, prob)[:4].T)
+            figures.append(describe(block, prob)[:4].T)
     index = pd.MultiIndex.from_tuples(labels, names=["group", "level", "term"])
     return pd.DataFrame(np.concatenate(figures), index, ["mean", "sd", "lower", "upper"])
 
@@ -110,18 +160,72 @@ def summary_inputs(result: FitResult) -> list[str | None]:
     return _inputs(_estimands(one_draw, result.setup, result.rows))
 
 
-def _describe(draws: np.ndarray, prob: float) -> np.ndarray:
-    """Each column's mean, sd, two ends of a credible interval, and share that is not zero."""
-    figures = np.full((5, draws.shape[1]), np.nan)
-    figures[0] = draws.mean(0)
-    figures[4] = (draws != 0).mean(0)
-    if len(draws) > 1:
-        tail = (1 - prob) / 2
-        figures[1] = draws.std(0, ddof=1)
-        leaves_zero = figures[4] >= tail - 1 / len(draws)
-        figures[2:4] = 0
-        figures[2:4, leaves_zero] = np.quantile(draws.T[leaves_zero], [tail, (1 + prob) / 2], 1)
-    return figures
+def _require_served(setup: Setup, **options: bool) -> None:
+    asked = [name for name, value in options.items() if flag(name, value)]
+    if asked and not setup.has_coefficients:
+        raise InputError(
+            f"A network has no coefficients, and its summary is a relevance for each input. So "
+            f"leave out {listing(asked)}."
+        )
+    if not options["exponentiate"]:
+        return
+    if setup.likelihood.ratio is None:
+        raise InputError(
+            f"exponentiate is for coefficients that are log odds, rates, hazards or times. Under "
+            f"{setup.likelihood.name} they are differences in the outcome itself."
+        )
+    if len(setup.output_labels) > 1:
+        raise InputError(
+            "exponentiate cannot serve a softmax, where only the difference between two classes' "
+            "coefficients is a log odds ratio. Exponentiate that of two columns of draws()."
+        )
+
+
+def _by_estimand(
+    function: Callable[..., np.ndarray], estimands: Quantities, is_ratio: np.ndarray
+) -> np.ndarray:
+    """Stacked figures of their draws, exponentiated where they are to be ratios."""
+
+    def figures(exponentiate: bool) -> np.ndarray:
+        of_block = partial(function, exponentiate=exponentiate)
+        by_part = [by_column(of_block, part) for part in estimands.parts]
+        return np.concatenate(by_part, axis=1) + 0.0  # no −0
+
+    plain = figures(exponentiate=False)
+    return np.where(is_ratio, figures(exponentiate=True), plain) if is_ratio.any() else plain
+
+
+def _ess_tail(result: FitResult, estimands: Quantities) -> np.ndarray:
+    count = len(estimands.names)
+    if result.shape[1] < SHORTEST_CHAIN:
+        return np.full(count, np.nan)
+    return (mixing(result) or measure_mixing(*estimands.parts)).ess_tail[:count]
+
+
+def _is_coefficient(parts: list[Estimands], result: FitResult) -> np.ndarray:
+    """For each estimand. The sd of a smooth stands among the slopes, but is none."""
+    by_term = [set(part.names) for part in _coefficients(result.draws, result.setup)]
+    pairs = zip(parts, by_term + [set()] * (len(parts) - len(by_term)), strict=True)
+    return np.array([name in own for part, own in pairs for name in part.names], bool)
+
+
+def _per_sd(
+    parts: list[Estimands], is_coefficient: np.ndarray, result: FitResult
+) -> list[Estimands]:
+    """The slopes, each for one sd of its predictor. A constant predictor is an intercept."""
+    sds = dict(zip(result.setup.features.names, _predictor_sds(result), strict=True))
+    slopes = parts[0]
+    factors = np.array([sds[name] if name is not None else 1.0 for name in slopes.inputs])
+    is_scaled = is_coefficient[: len(factors)] & (factors > 0)
+    return [slopes._replace(draws=slopes.draws * np.where(is_scaled, factors, 1.0)), *parts[1:]]
+
+
+def _predictor_sds(result: FitResult) -> np.ndarray:
+    """Over the training rows, in the user's units."""
+    setup = result.setup
+    rows = result.rows
+    weights = rows.weights * setup.likelihood.multiplicity(rows.response)
+    return setup.units.input_scale * locate(rows.inputs.to_dense(), weights, centred=True)[1]
 
 
 def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:

@@ -115,20 +115,21 @@ class Predictive:
 
     def simulate(self, rows: Rows, draws: int, seed: int) -> np.ndarray:
         """Values of y, as (draws, rows). One draw of the weights serves all rows."""
-        picked = np.resize(np.random.default_rng(seed).permutation(self.num_draws), draws)
-        return self.take(picked).simulate_each(rows, seed)
+        return self._resampled(draws, seed).simulate_each(rows, seed)
 
     def simulate_each(self, rows: Rows, seed: int) -> np.ndarray:
         """One value of y for each draw and row."""
         starts = count(0, self.block_size(len(rows)))
-        rng = np.random.default_rng([seed, 1])
-        pairs = zip(self.groups, rows.inputs.memberships, strict=True)
-        groups = tuple(draws.with_new_levels(membership, rng) for draws, membership in pairs)
 
         def simulate(mixture: Mixture) -> Array:
             return mixture.simulate(jax.random.fold_in(random_key(seed), next(starts)))
 
-        return replace(self, groups=groups).over(simulate, rows).T
+        return self._with_new_levels(rows, seed).over(simulate, rows).T
+
+    def simulate_regression(self, rows: Rows, draws: int, seed: int) -> np.ndarray:
+        """The regression function behind each value of `simulate`, as (draws, rows, labels)."""
+        predictive = self._resampled(draws, seed)._with_new_levels(rows, seed)
+        return predictive.over(self.likelihood.regression, rows).swapaxes(0, 1)
 
     def mean_loss(self, rows: Rows) -> float:
         """The negative log predictive density, averaged by the rows' weights."""
@@ -137,6 +138,16 @@ class Predictive:
     @property
     def _is_packed(self) -> bool:
         return any(isinstance(draws, PackedDraws) for draws in self.weights.values())
+
+    def _resampled(self, draws: int, seed: int) -> Self:
+        """In a random order, in which none is repeated until all are used."""
+        return self.take(np.resize(np.random.default_rng(seed).permutation(self.num_draws), draws))
+
+    def _with_new_levels(self, rows: Rows, seed: int) -> Self:
+        rng = np.random.default_rng([seed, 1])
+        pairs = zip(self.groups, rows.inputs.memberships, strict=True)
+        groups = tuple(draws.with_new_levels(membership, rng) for draws, membership in pairs)
+        return replace(self, groups=groups)
 
     def _mapped(self, function: Callable[[Any], Any]) -> Self:
         by_draw = self.weights, self.parameters, self.groups

@@ -26,6 +26,7 @@ from shrinkzoo.runtime.memory import require_room_for_draws
 from shrinkzoo.runtime.progress import notify
 
 _ALONE = np.ones(1)
+_KINDS = ("observation", "mean")
 
 
 def predict(
@@ -37,7 +38,7 @@ def predict(
 ) -> pd.DataFrame:
     """From a mixture of fits with these shares, or from one."""
     prob = positive("prob", prob, below=1)
-    kind = among("kind", kind, ("observation", "mean"))
+    kind = among("kind", kind, _KINDS)
     each = [
         encode_to_predict(result.setup, result.rows, own)
         for result, own in zip(results, as_each_takes_them(results, given), strict=True)
@@ -64,11 +65,21 @@ def log_density(
     return each[0] if len(each) == 1 else logsumexp(each, axis=0, b=shares[:, None])
 
 
-def simulate(result: FitResult, given: Observations, draws: int, seed: int) -> np.ndarray:
-    rows = encode_to_predict(result.setup, result.rows, given).rows
-    require_room_for_draws(draws, len(rows))
-    simulated = Predictive.of(result).simulate(rows, draws, seed)
-    return result.setup.likelihood.decode(simulated, result.setup.encoding)
+def simulate(
+    result: FitResult, given: Observations, draws: int, seed: int, kind: str = "observation"
+) -> np.ndarray:
+    """As (draws, rows). A regression function with several labels has those on a last axis."""
+    kind = among("kind", kind, _KINDS)
+    setup = result.setup
+    rows = encode_to_predict(setup, result.rows, given).rows
+    if kind == "observation":
+        require_room_for_draws(draws, len(rows))
+        simulated = Predictive.of(result).simulate(rows, draws, seed)
+        return setup.likelihood.decode(simulated, setup.encoding)
+    labels = setup.likelihood.regression_labels(setup.encoding)
+    require_room_for_draws(draws, len(rows) * len(labels))
+    regression = Predictive.of(result).simulate_regression(rows, draws, seed)
+    return regression if len(labels) > 1 else regression[..., 0]
 
 
 def uncertainty(result: FitResult, given: Observations) -> pd.DataFrame:
