@@ -7,6 +7,8 @@ import numpy as np
 
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.group_terms import GroupTerm
+from shrinkzoo.data.design.sources import recipes_of
+from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.group_effects import GroupEffects
@@ -57,6 +59,8 @@ class PriorRecord:
 class Origin:
     """How the training table was given, which commands assume of later ones."""
 
+    outcome: str | None = None  # its name, if it had one
+    formula: str | None = None
     bag_column: str | None = None
     offset_column: str | None = None  # that which --offset named; a Series keeps its name under log
     response_columns: dict[str, str] = field(default_factory=dict)  # by --event and --trials
@@ -84,6 +88,11 @@ class Setup:
     origin: Origin = Origin()
     group_terms: dict[str, GroupTerm] = field(default_factory=dict)  # by their arrays' names
     column_groups: dict[str, list[str]] = field(default_factory=dict)  # inputs that share a scale
+    source_columns: list[str] = field(default_factory=list)  # those in the rows' `sources`
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return recipes_of(self.features, self.group_terms.values())
 
     @property
     def group_columns(self) -> list[str]:
@@ -94,8 +103,7 @@ class Setup:
     def label_columns(self) -> list[str]:
         """The grouping factors that are no predictors as well."""
         terms = self.group_terms.values()
-        encoders = [self.features, *(term.slopes for term in terms if term.slopes)]
-        predictors = {name for encoder in encoders for name in encoder.recipe.columns}
+        predictors = {name for recipe in self.recipes for name in recipe.columns}
         return [name for term in terms for name in term.factors if name not in predictors]
 
     @property

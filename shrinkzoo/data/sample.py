@@ -69,6 +69,12 @@ class Sample(NamedTuple):
         bag_column = next(iter(ids), None) if name is None else str(name)
         return sample.by_bag(grouping.canonical(others))._replace(bag_column=bag_column)
 
+    @property
+    def outcome(self) -> str | None:
+        """Its name, if it has one."""
+        name = self.response["y"].name
+        return name if isinstance(name, str) and name else None
+
     def by_bag(self, grouping: Grouping) -> Self:
         return self._replace(
             table=self.table.iloc[grouping.rows],

@@ -26,6 +26,7 @@ class Rows:
     weights: Any = None  # multiply the log likelihood
     offset: Any = None  # is added to the predictor
     ids: Any = None  # of bags, as text, which no device can hold
+    sources: Any = None  # (rows, columns) of the table that the inputs cannot give back
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -83,7 +84,8 @@ class Rows:
         return replace(self, weights=weights)
 
     def without_ids(self) -> Self:
-        return replace(self, ids=None)
+        """Without what only describes them, and no method needs."""
+        return replace(self, ids=None, sources=None)
 
     def evenly_spaced(self, most: int) -> np.ndarray:
         """The positions of up to `most` rows, of those that count."""

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis import effects
 from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust, diagnose
 from shrinkzoo.analysis.predict import explanation, tables
 from shrinkzoo.analysis.pruning.pruner import Pruner, pruning_notices
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.analysis.summary import summarize, summarize_groups
+from shrinkzoo.analysis.selection import tables as selection_tables
+from shrinkzoo.analysis.summary import draws_table, summarize, summarize_groups
 from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import ConvergenceWarning, flag, positive, whole
 from shrinkzoo.runtime.files import PathLike
@@ -88,11 +90,22 @@ class Fit:
         """
         return log_evidence(self._result)
 
-    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+    def summary(
+        self,
+        prob: float = 0.9,
+        *,
+        detail: bool = False,
+        exponentiate: bool = False,
+        per_sd: bool = False,
+    ) -> pd.DataFrame:
         """The posterior of each coefficient.
 
         Args:
             prob: the probability of each equal-tailed credible interval.
+            detail: adds the `median`, the probability of the likelier sign (`p_direction`),
+                `ess_tail`, and the Monte Carlo standard error of the mean (`mcse`).
+            exponentiate: gives odds, rate, hazard or time ratios, computed from the draws.
+            per_sd: states each coefficient for one training sd of its predictor.
 
         Returns:
             A row per coefficient: `mean`, `sd`, `lower` and `upper`. Samplers add `r_hat` and
@@ -104,7 +117,134 @@ class Fit:
             >>> fit.summary().loc["dose", ["mean", "lower", "upper"]].round().tolist()
             [3.0, 3.0, 3.0]
         """
-        return summarize(self._result, positive("prob", prob, below=1))
+        return summarize(
+            self._result,
+            positive("prob", prob, below=1),
+            detail=flag("detail", detail),
+            exponentiate=flag("exponentiate", exponentiate),
+            per_sd=flag("per_sd", per_sd),
+        )
+
+    def draws(self) -> pd.DataFrame:
+        """The posterior draws of a linear model, in the data's units.
+
+        Returns:
+            A row per draw, indexed by `chain` and `draw`, and a column per row of `summary`.
+
+        Examples:
+            >>> draws = fit.draws()
+            >>> print((draws["dose"] > draws["age"]).mean())
+            1.0
+        """
+        return draws_table(self._result)
+
+    def selection(self, fdr: float = 0.1, negligible: float | None = None) -> pd.DataFrame:
+        """Which predictors have an effect. It warns if the fit is not trusted.
+
+        Args:
+            fdr: the Bayesian false discovery rate: the expected share of the selected terms whose
+                effect is negligible.
+            negligible: the largest effect that does not count, as a change in the linear predictor
+                for one sd of a predictor. By default it is 2 standard errors of each effect.
+
+        Returns:
+            A row per term, named after its columns: the `probability` that its effect is more
+                than negligible, whether it is `selected`, and the number of its 95% credible `set`.
+
+        Examples:
+            >>> list(fit.selection().query("selected").index)
+            ['dose', 'age']
+        """
+        return selection_tables.selection(self._result, fdr, negligible)
+
+    def credible_sets(
+        self, coverage: float = 0.95, purity: float = 0.5, negligible: float | None = None
+    ) -> pd.DataFrame:
+        """The smallest groups of correlated predictors that each hold an effect.
+
+        It warns if the fit is not trusted.
+
+        Args:
+            coverage: the least posterior probability that a set holds an effect.
+            purity: the least absolute correlation between two members of a set.
+            negligible: as for `selection`.
+
+        Returns:
+            A row per set: its `columns`, most probable first, its `probability` and its `purity`.
+
+        Examples:
+            >>> fit.credible_sets()["columns"].tolist()
+            [['dose'], ['age']]
+
+        References:
+            Wang, Sarkar, Carbonetto & Stephens (2020), A simple new approach to variable selection
+            in regression, with application to genetic fine mapping.
+        """
+        return selection_tables.credible_sets(self._result, coverage, purity, negligible)
+
+    def effects(
+        self,
+        column: str,
+        values: Column | float | str | None = None,
+        by: str | None = None,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """The mean prediction over the training rows, with one column set to each value.
+
+        The other columns stay as observed. The prediction is the mean outcome, the probability of
+        the later of two labels or of a success, or the median survival time.
+
+        Args:
+            column: a column of X.
+            values: by default its levels or few distinct values, or else 21 over its range.
+            by: another column. The mean is then over the rows at each of its levels.
+            prob: the probability of each credible interval.
+
+        Returns:
+            `value`, `mean`, `sd`, `lower` and `upper`. Under `categorical` and `ordinal` there is
+                a row for each `label`.
+
+        Examples:
+            >>> list(fit.effects("dose", [0, 1]).columns)
+            ['value', 'mean', 'sd', 'lower', 'upper']
+        """
+        return effects.effects(self._result, column, values, by, prob)
+
+    def contrast(
+        self, column: str, a: float | str, b: float | str, by: str | None = None, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """The difference between two of `effects`: that at `b`, less that at `a`.
+
+        Args:
+            column: a column of X.
+            a: the value or level to compare against.
+            b: the other.
+            by: as for `effects`.
+            prob: the probability of each credible interval.
+
+        Returns:
+            `mean`, `sd`, `lower` and `upper`, in one row or one for each level of `by` and `label`.
+
+        Examples:
+            >>> fit.contrast("dose", 0, 2)["mean"].round().tolist()
+            [6.0]
+        """
+        return effects.contrast(self._result, column, a, b, by, prob)
+
+    def check(self) -> pd.DataFrame:
+        """Whether the model fits the data. `diagnostics.trusted` is only about the computation.
+
+        Returns:
+            A row per check that applies: whether it `passed`, and a `detail` that gives the
+                figure found and, after a failure, what to try.
+
+        Examples:
+            >>> print(fit.check()["passed"].all())
+            True
+        """
+        from shrinkzoo.analysis.checking.checks import check_model
+
+        return check_model(self._result)
 
     def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
         """The posterior of each group's departure from the population-level coefficients.
@@ -165,6 +305,7 @@ class Fit:
         offset: Column | float | None = None,
         trials: Column | int | None = None,
         seed: int = 0,
+        kind: Kind = "observation",
     ) -> np.ndarray:
         """Simulate outcomes from the posterior predictive distribution.
 
@@ -175,9 +316,11 @@ class Fit:
             offset: for each row, if the fit was trained with one.
             trials: of a binomial fit, for each row or for all. By default one.
             seed: the same seed gives the same draws.
+            kind: "mean" gives draws of the regression function instead, as `effects` defines it.
 
         Returns:
-            Values or labels, of shape (draws, rows or bags).
+            Values or labels, of shape (draws, rows or bags). Under `categorical` and `ordinal`,
+                the regression function has a last axis with each label's probability.
 
         Examples:
             >>> fit.predict_draws(X.head(), draws=200).shape
@@ -185,12 +328,8 @@ class Fit:
         """
         draws = whole("draws", draws)
         seed = whole("seed", seed, 0, 2**63 - 1)
-        return tables.simulate(
-            self._result,
-            Observations(X, response_of(trials=trials), bags, offset=offset),
-            draws,
-            seed,
-        )
+        given = Observations(X, response_of(trials=trials), bags, offset=offset)
+        return tables.simulate(self._result, given, draws, seed, kind)
 
     def uncertainty(
         self,
@@ -438,9 +577,9 @@ class Fit:
             >>> fit.to_arviz(pointwise=False).posterior["weight"].dims
             ('chain', 'draw', 'feature')
         """
-        from shrinkzoo.analysis.io.datatree import to_datatree
+        from shrinkzoo.workflow.arviz_tree import to_arviz
 
-        return to_datatree(self._result, pointwise)
+        return to_arviz(self._result, pointwise)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which ArviZ opens too. It holds the training rows.

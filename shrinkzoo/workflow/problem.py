@@ -15,6 +15,7 @@ from shrinkzoo.data.checks import has_names
 from shrinkzoo.data.design.column_groups import read_column_groups
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.group_terms import GroupTerm
+from shrinkzoo.data.design.sources import encode_sources, recipes_of, source_columns
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import Sample
@@ -139,6 +140,9 @@ def pose(
     features, rows, empty_cells = _encode(
         sample, weights, response, group_terms, model, has_names(given.X), standardize, unshrunk
     )
+    recipes = recipes_of(features, group_terms.values())
+    sources = [] if model.bagged else source_columns(recipes)
+    rows = replace(rows, sources=encode_sources(sample.table, sources, recipes))
     likelihood, encoding = likelihood.learn(rows, labels, model.centred, standardize)
     notices += likelihood.response_notices(rows)
     notices += sample.notices + features.describe(sample.table, list(sample.survey.kinds))
@@ -157,9 +161,10 @@ def pose(
         unshrunk=wide,
         standardize=standardize,
         likelihood_weight=likelihood_weight,
-        origin=Origin(bag_column=sample.bag_column),
+        origin=Origin(outcome=sample.outcome, formula=formula, bag_column=sample.bag_column),
         group_terms=group_terms,
         column_groups=shared,
+        source_columns=sources,
     )
     notices += vet_group_terms(setup, rows) + idle
     layout = grouped(setup, prior)

@@ -37,7 +37,7 @@ def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
         pointwise = count_pointwise(result) <= _MAX_POINTWISE
         if not pointwise:
             message = "The pointwise groups are left out, being large. Ask with pointwise=True."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
     if pointwise:
         require_memory(48 * count_pointwise(result), "The pointwise groups", "Leave them out.")
     # Copies, so that no change to the tree can reach the fit.
@@ -108,6 +108,7 @@ def read_rows(tree: xr.DataTree, setup: Setup) -> Rows:
         weights=constant["row_weight"],
         offset=constant["offset"] * setup.encoding.scale if "offset" in constant else None,
         ids=constant["bag"].astype(str) if "bag" in constant else None,
+        sources=constant.get("sources"),
     )
 
 
@@ -115,6 +116,8 @@ def _write_rows(rows: Rows, setup: Setup) -> dict[str, Variables]:
     constant: Variables = {"row_weight": (("row",), rows.weights)}
     if rows.offset is not None:  # standardized, as the inputs are
         constant["offset"] = (("row",), rows.offset / setup.encoding.scale)
+    if rows.sources is not None:
+        constant["sources"] = (("row", "source"), rows.sources)
     if isinstance(rows.inputs, Bags):
         constant["inputs"] = (("instance", "feature"), rows.inputs.to_dense())
         constant["bag"] = (("row",), rows.ids)

@@ -53,6 +53,8 @@ def migrate_setup(saved: Any, version: int) -> schema.Setup:
         saved = _setup_from_3(saved)
     if version <= 5:
         saved = _setup_from_5(saved)
+    if version <= 6:
+        saved = _setup_from_6(saved)
     return saved
 
 
@@ -115,6 +117,11 @@ def _setup_from_5(saved: Any) -> Any:
     """Its response is y alone, and it has no groups of rows or of columns."""
     added = {"group_terms": {}, "column_groups": {}, "response": ["y"], "response_columns": {}}
     return saved | added
+
+
+def _setup_from_6(saved: Any) -> Any:
+    """It has only the encoded predictors, and neither the outcome's name nor the formula."""
+    return saved | {"source_columns": [], "outcome_name": None, "formula": None}
 
 
 def _checks_before_pruning(diagnostics: Any, setup: Setup) -> schema.Checks:

@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 
 class Category(TypedDict):
@@ -99,6 +99,9 @@ class Setup(TypedDict):
     column_groups: dict[str, list[str]]  # inputs that share a scale
     response: list[str]  # its columns: "y", and perhaps "events" or "trials"
     response_columns: dict[str, str]  # the names that those had in a file
+    source_columns: list[str]  # of the table, which the array "sources" holds
+    outcome_name: str | None
+    formula: str | None  # as it was written
     bag_column: str | None
     offset_column: str | None
     reading: dict[str, Any] | None  # "gaps", "category" and "decimal"

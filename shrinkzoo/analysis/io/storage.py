@@ -153,8 +153,7 @@ def _checksum(record: schema.Record, tree: xr.DataTree) -> int:
         return [array for _, array in sorted(arrays_of(tree, group).items())]
 
     rows = [constant["inputs"], *in_order("observed_data"), constant["row_weight"]]
-    if "offset" in constant:
-        rows.append(constant["offset"])
+    rows += [constant[name] for name in ("offset", "sources") if name in constant]
     rows += [array for name, array in sorted(constant.items()) if name.startswith("group")]
     total = zlib.crc32(json.dumps(record).encode())
     draws = *in_order("posterior"), *in_order(SPARSE_GROUP)

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 
 from shrinkzoo.runtime.parallel import ignoring_warnings
 
-WIDTH = 10.0  # inches
+WIDTH = 7.5  # inches: about that of a journal's page
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f5539", "#6a4c93")
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=_COLORS),

@@ -11,6 +11,7 @@ from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_offset, as_row_weights
 from shrinkzoo.data.design.group_terms import GroupTerm
+from shrinkzoo.data.design.sources import encode_sources
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import has_response, numbers_per_bag, response_columns
 from shrinkzoo.errors import InputError
@@ -137,7 +138,9 @@ def encode_to_learn(setup: Setup, training: Rows, given: Observations) -> Rows:
             "Every row with an outcome has weight zero, which leaves nothing to learn."
         )
     if new.grouping is None:
-        return rows.reweighted(weights)
+        table = setup.features.select(given.X, setup.group_columns)
+        sources = encode_sources(table, setup.source_columns, setup.recipes)
+        return replace(rows, weights=weights, sources=None if sources is None else sources[known])
     ids = np.array([str(bag) for bag in new.index[known]])
     again = len(np.intersect1d(ids, training.ids))
     if again:

@@ -87,6 +87,18 @@ class Filled(NamedTuple):
     rows: np.ndarray  # that were imputed
     imputed: dict[tuple[str, str | None], np.ndarray]  # on those, by column and level
 
+    def with_column(self, name: str, other: "Filled") -> "Filled":
+        """With that column as the other has it."""
+        ours = self.observed
+        theirs = other.observed
+        if name in theirs.names:
+            numbers = ours.numbers.copy()
+            numbers[:, ours.names.index(name)] = theirs.numbers[:, theirs.names.index(name)]
+            ours = ours._replace(numbers=numbers)
+        if name in theirs.places:
+            ours = ours._replace(places=ours.places | {name: theirs.places[name]})
+        return self._replace(observed=ours)
+
     def indicators(self, name: str) -> np.ndarray:
         """As (rows, levels). A new level gets the training shares, and so the average effect."""
         category = self.observed.categories[name]

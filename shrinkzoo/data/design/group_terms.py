@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.data.design.bars import Bar
-from shrinkzoo.data.design.categories import as_known, spelled
+from shrinkzoo.data.design.categories import as_known, level_order, spelled
 from shrinkzoo.data.design.column_types import survey
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.terms import Recipe
@@ -97,6 +97,12 @@ class GroupTerm:
         slopes = [self.slopes.encode(table[self.slopes.recipe.columns])] if self.slopes else []
         columns = np.hstack([np.ones((len(table), int(self.intercept))), *slopes])
         return self.places(table).astype(np.int32), columns
+
+    def factor(self, name: str, places: np.ndarray) -> pd.Series:
+        """One of its grouping factors, for rows at these known places."""
+        texts = [level[self.factors.index(name)] for level in self.levels]
+        ordered = dict.fromkeys(texts[place] for place in level_order([[x] for x in texts]))
+        return pd.Series(pd.Categorical(texts, list(ordered))[places], name=name)
 
     def _texts(self, table: pd.DataFrame) -> pd.MultiIndex:
         by_factor = (

@@ -90,15 +90,15 @@ class Recipe:
             expressions=expressions,
             strict=strict,
         )
-        missing = recipe._missing(table)
+        missing = recipe.missing(table)
         observed = observed._replace(derived=recipe._derived(table, weights))
         if not strict:
             recipe = replace(recipe, imputer=observed.learn_imputer(weights, unshrunk))
         filled = observed.filled(means.tolist(), recipe.imputer)
         if recipe.is_plain:
             return recipe, recipe._plain(filled), []
-        factors = recipe._factors(table, filled, missing, weights)
-        predictors = recipe._multiplied(factors, len(table))
+        factors = recipe.factors(table, filled, missing, weights)
+        predictors = recipe.multiplied(factors, len(table))
         cells = find_empty_cells(terms, factors, weights)
         return (
             replace(recipe, cells=cells),
@@ -134,26 +134,26 @@ class Recipe:
 
     def expand(self, table: pd.DataFrame) -> Predictors:
         """Of new rows. Missing values get a notice, and new levels and empty cells a warning."""
-        missing = self._missing(table)
+        missing = self.missing(table)
         if missing.any():
             source = "the other predictors" if self.imputer else "the training means"
             notify(f"Filled missing values from {source}: {count_missing(self.columns, missing)}.")
-        filled = self._filled(table, warn=True)
+        filled = self.filled(table, warn=True)
         if self.is_plain and not self.cells:
             return self._plain(filled)
-        factors = self._factors(table, filled, missing)
+        factors = self.factors(table, filled, missing)
         for warning in filter(None, (cells.warning(factors) for cells in self.cells)):
             warnings.warn(warning, stacklevel=7)
-        return self._multiplied(factors, len(table))
+        return self.multiplied(factors, len(table))
 
     def cells_entered(self, table: pd.DataFrame) -> list[str]:
         """The interactions in whose empty cells any of these rows lies."""
         if not self.cells:
             return []
-        factors = self._factors(table, self._filled(table, warn=False), self._missing(table))
+        factors = self.factors(table, self.filled(table, warn=False), self.missing(table))
         return [":".join(cells.factors) for cells in self.cells if cells.warning(factors)]
 
-    def _missing(self, table: pd.DataFrame) -> np.ndarray:
+    def missing(self, table: pd.DataFrame) -> np.ndarray:
         """A mask over `columns`, unless missing values are refused."""
         missing = find_gaps(table[self.columns])
         if self.strict and missing.any():
@@ -162,7 +162,7 @@ class Recipe:
             refuse(missing[:, place], table.index, problem)
         return missing
 
-    def _filled(self, table: pd.DataFrame, warn: bool) -> Filled:
+    def filled(self, table: pd.DataFrame, warn: bool) -> Filled:
         observed = Observed.of(table, list(self.means), self.categories, warn)
         if self.imputer:
             observed = observed._replace(derived=self._derived(table))
@@ -185,15 +185,15 @@ class Recipe:
         if not (incomplete and terms):
             return {}
         part = replace(self.keeping(terms), imputer=None)
-        missing = part._missing(table)
-        factors = part._factors(table, part._filled(table, warn=False), missing, weights)
-        names, values, places = part._multiplied(factors, len(table))
+        missing = part.missing(table)
+        factors = part.factors(table, part.filled(table, warn=False), missing, weights)
+        names, values, places = part.multiplied(factors, len(table))
         for place, term in enumerate(terms if missing.any() else []):
             unknown = missing[:, np.isin(part.columns, self.reads(term))].any(1)
             values[np.ix_(unknown, places == place)] = np.nan
         return dict(zip(names, values.T, strict=True))
 
-    def _factors(
+    def factors(
         self,
         table: pd.DataFrame,
         filled: Filled,
@@ -206,7 +206,7 @@ class Recipe:
     def _plain(self, filled: Filled) -> Predictors:
         return Predictors(list(self.means), filled.observed.numbers, np.arange(len(self.means)))
 
-    def _multiplied(self, factors: Factors, num_rows: int) -> Predictors:
+    def multiplied(self, factors: Factors, num_rows: int) -> Predictors:
         widths = [prod(factors.width(*item) for item in term.items()) for term in self.terms]
         require_memory(
             _COPIES * 8 * num_rows * sum(widths),

@@ -1,0 +1,114 @@
+"""The default size below which an effect is negligible. docs/selection.md has the rule."""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc, chdtri
+
+from shrinkzoo.analysis.group_effects import covariance_roots
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.selection.sizes import LinearSizes, NetworkSizes, Sizes
+from shrinkzoo.analysis.selection.terms import weighted_columns
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.runtime.memory import blocks
+
+STANDARD_ERRORS = 2.0
+NETWORK_SHARE = 0.1  # of a network's largest effect
+_DRAWS = 200
+_ROUNDING = 1e-9
+
+
+def default_thresholds(sizes: Sizes) -> np.ndarray:
+    """One for each term."""
+    curvature = _curvature(sizes.result)
+    if isinstance(sizes, NetworkSizes):
+        largest = np.sqrt(sizes.squares).mean(0).max()
+        least = max(STANDARD_ERRORS / np.sqrt(curvature.sum()), NETWORK_SHARE * largest)
+        return np.full(len(sizes.terms), least)
+    assert isinstance(sizes, LinearSizes)
+    layout = sizes.result.setup.layout
+    is_free = _is_left_to_the_data(sizes.result)
+    information = _information(sizes.result, curvature, np.flatnonzero(~is_free))
+    # A softmax's coefficient against the average class is better known than one against the rest.
+    information *= (layout.num_outputs / layout.free_outputs) ** 2
+
+    variances = np.empty(len(sizes.terms))  # of the estimated effect, for a degree of freedom
+    freedom = np.ones(len(sizes.terms))
+    for number, (_, _, places) in enumerate(sizes.terms):
+        if len(places) > 1:
+            freedom[number] = _degrees_of_freedom(sizes.result, places)
+        if is_free[places].any():
+            draws = sizes.coefficients(places)
+            spread = np.mean(sizes.size_of(draws - draws.mean(0), places) ** 2)
+            variances[number] = max(spread / freedom[number], 1 / curvature.sum())
+        else:
+            variances[number] = sizes.variances[places].sum() / information[places].sum()
+    # With more degrees of freedom, the size that noise passes as seldom as it does with one.
+    squares = chdtri(freedom * layout.free_outputs, chdtrc(1, STANDARD_ERRORS**2))
+    return np.sqrt(variances * squares / layout.free_outputs)
+
+
+def _curvature(result: FitResult) -> np.ndarray:
+    """Of the log likelihood in each row's linear predictor."""
+    by_row = Predictive.of(result).thinned(_DRAWS).over(Mixture.curvature, result.rows).mean(1)
+    weights = result.rows.weights * result.setup.likelihood_weight
+    return np.where(weights > 0, weights * by_row.clip(1e-300), 0.0)
+
+
+def _is_left_to_the_data(result: FitResult) -> np.ndarray:
+    """The predictors with no local scale, whose posterior sd is their standard error."""
+    setup = result.setup
+    prior = setup.prior.resolve()
+    is_dense = prior is not None and (prior.flat or prior.common_sd() is not None)
+    return is_dense | np.isin(setup.features.names, setup.unshrunk)
+
+
+def _degrees_of_freedom(result: FitResult, places: list[int]) -> float:
+    """Satterthwaite's: about their number for indicators, and about two for a smooth."""
+    variances = np.linalg.svd(weighted_columns(result, places), compute_uv=False) ** 2
+    return float(variances.sum() ** 2 / np.sum(variances**2))
+
+
+def _information(result: FitResult, curvature: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """About each of these coefficients, if it were the only one besides `_adjusters`."""
+    from scipy.sparse.linalg import splu
+
+    information = np.zeros(result.rows.inputs.shape[1])
+    if not len(places):
+        return information
+    adjusters, precisions = _adjusters(result)
+    weighted = adjusters.T * curvature
+    gram = weighted @ adjusters
+    solver = splu((gram + sparse.diags_array(precisions + _ROUNDING * gram.diagonal())).tocsc())
+    for part in blocks(len(places), len(curvature)):
+        columns = result.rows.inputs.columns(places[part])
+        overlaps = weighted @ columns
+        alone = curvature @ columns**2
+        explained = np.sum(overlaps * solver.solve(overlaps), axis=0)
+        information[places[part]] = np.maximum(alone - explained, _ROUNDING * alone)
+    return information
+
+
+def _adjusters(result: FitResult) -> tuple[sparse.csr_array, np.ndarray]:
+    """The columns of the intercept, unshrunk predictors and groups, and their prior precisions."""
+    setup = result.setup
+    inputs = result.rows.inputs
+    count = len(inputs)
+    intercept = np.full((count, 1), float(setup.model.centred))
+    fixed = np.hstack([intercept, inputs.columns(setup.layout.unshrunk)])
+    parts = [sparse.csr_array(fixed)]
+    for (name, term), membership in zip(setup.group_terms.items(), inputs.memberships, strict=True):
+        roots = covariance_roots(result.draws, name)
+        variances, axes = np.linalg.eigh(np.mean(roots @ roots.mT, axis=(0, 1)))
+        root = np.linalg.solve(term.unscaling, axes * np.sqrt(variances.clip(0)))
+        width = len(root)
+        where = (
+            np.arange(count).repeat(width),
+            np.add.outer(membership.groups * width, range(width)).ravel(),
+        )
+        values = (membership.columns @ root).ravel()
+        parts.append(sparse.csr_array((values, where), (count, width * len(term.levels))))
+    adjusters = sparse.hstack(parts, format="csr")
+    precisions = np.ones(adjusters.shape[1])
+    precisions[: fixed.shape[1]] = ~fixed.any(0)  # which only keeps an absent intercept solvable
+    return adjusters, precisions

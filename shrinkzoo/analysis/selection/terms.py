@@ -1,0 +1,44 @@
+"""The terms that are selected, each under the name of its columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkzoo.analysis.result import FitResult, once_per_result
+
+
+class Term(NamedTuple):
+    name: str
+    columns: tuple[str, ...]  # of the table
+    places: list[int]  # of its predictors
+
+
+@once_per_result
+def named_terms(result: FitResult) -> list[Term]:
+    """All that is made from the same columns is one term, as x + I(x**2) is, or s(x).
+
+    A missing-value indicator says nothing of the column's values, and belongs to no term.
+    """
+    features = result.setup.features
+    recipe = features.recipe
+    reads = [tuple(dict.fromkeys(recipe.reads(term))) for term in recipe.terms]
+    terms: dict[frozenset[str], Term] = {}
+    for place, number in enumerate(features.terms):
+        if "gap" not in recipe.terms[number].values():
+            columns = reads[number]
+            term = terms.setdefault(frozenset(columns), Term(":".join(columns), columns, []))
+            term.places.append(place)
+    return list(terms.values())
+
+
+def observation_weights(result: FitResult) -> np.ndarray:
+    """By which the predictors were centred and scaled."""
+    rows = result.rows
+    return rows.weights * result.setup.likelihood.multiplicity(rows.response)
+
+
+def weighted_columns(result: FitResult, places: list[int] | np.ndarray) -> np.ndarray:
+    """Encoded predictors, scaled by row so that their products are their covariances."""
+    inputs = result.rows.inputs
+    weights = inputs.by_instance(observation_weights(result))
+    return inputs.columns(places) * np.sqrt(weights / weights.sum())[:, None]
