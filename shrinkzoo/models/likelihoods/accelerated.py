@@ -11,10 +11,11 @@ from jax.scipy.stats import norm
 
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood, Predict
+from shrinkzoo.models.likelihoods.base import Encoding, Fault, Label, Likelihood, Predict
 from shrinkzoo.models.likelihoods.law import Family, FamilyRows
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.log_link import require_log_exposures
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.survival import (
     GAUSSIAN,
     GUMBEL,
@@ -90,6 +91,11 @@ class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
             "recorded by period, the estimates are biased. The cox likelihood allows for that."
         ]
 
+    def remedy(self, fault: Fault) -> str:
+        if fault == "uneven noise":
+            return "a separate fit for each group of rows"
+        return "likelihood='cox', whose baseline hazard is flexible"
+
 
 @dataclass(frozen=True, kw_only=True)
 class WeibullLikelihood(AcceleratedLikelihood):
@@ -118,6 +124,9 @@ class WeibullLikelihood(AcceleratedLikelihood):
 
     def family_rows(self, key: Array, predictor: Array, parameters: Tree, rows: Rows) -> FamilyRows:
         return FamilyRows(rows.response["events"], rows.weights, -log_times(rows.response["y"]))
+
+    def log_hazard_ratios(self, mixture: Mixture) -> np.ndarray | None:
+        return -mixture.predictor[..., 0] / np.asarray(self.noise_sd(mixture.by_draw))
 
 
 @dataclass(frozen=True, kw_only=True)

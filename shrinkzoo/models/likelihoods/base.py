@@ -6,7 +6,7 @@ Predictions are in the user's units throughout. Only the rows of a `Target` are 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,16 @@ from shrinkzoo.models.rows import Response, Rows
 type Label = str | int | float
 type Columns = Mapping[str, pd.Series]  # the user's, by their names in `Likelihood.columns`
 type Predict = Callable[[Callable[[Mixture], Any], Rows], Any]  # a fit's `Predictive.over`
+type Fault = Literal[  # a way in which data can contradict a likelihood
+    "right skew",
+    "left skew",
+    "heavy tails",
+    "light tails",
+    "too much noise",
+    "too little noise",
+    "uneven noise",
+    "excess zeros",
+]
 
 _NEEDED = {
     "events": "events= (--event): 1 where the time was observed, and 0 where it is censored",
@@ -72,6 +82,7 @@ class Likelihood(Law):
     whole_numbers: ClassVar[bool] = False  # whether y is, though it is kept as floats
     least_squares: ClassVar[bool] = False  # whether that minimizes `cross_entropy`
     absorbs_intercept: ClassVar[bool] = False  # whether that is a part of its cuts or its baseline
+    resists_outliers: ClassVar[bool] = False  # whether a wild outcome hardly moves the fit
     ratio: ClassVar[str | None] = None  # what the exponential of a coefficient is, if anything
 
     # From the user's columns to the rows of a target.
@@ -244,3 +255,21 @@ class Likelihood(Law):
     def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
         """Of any way in which these training rows plainly contradict it."""
         return []
+
+    # What checks of the model ask.
+
+    def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
+        """Under each draw, the least and the most that the rank of a row's outcome can be.
+
+        The rank is the chance of a lower outcome, and a tie or censoring leaves it a range. As
+        (rows, draws, 2), or None if outcomes have no useful order.
+        """
+        return None
+
+    def log_hazard_ratios(self, mixture: Mixture) -> np.ndarray | None:
+        """As (draws, rows), if it assumes proportional hazards."""
+        return None
+
+    def remedy(self, fault: Fault) -> str:
+        """What to try, as words that can follow "try"."""
+        return "another likelihood"

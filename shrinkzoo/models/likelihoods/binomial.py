@@ -13,7 +13,14 @@ from scipy import special
 from shrinkzoo.data.checks import as_numbers, refuse
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Likelihood, OutputLayer
+from shrinkzoo.models.likelihoods.base import (
+    Columns,
+    Encoding,
+    Fault,
+    Label,
+    Likelihood,
+    OutputLayer,
+)
 from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood
 from shrinkzoo.models.likelihoods.law import Bounds
 from shrinkzoo.models.likelihoods.whole_numbers import WholeNumberLikelihood
@@ -132,6 +139,13 @@ class BinomialLikelihood(WholeNumberLikelihood):
         tried = rows.response["trials"] > 0
         chances = expected[tried, 0] / rows.response["trials"][tried]
         return bool(chances.std() >= 0.01 * min(chances.mean(), 1 - chances.mean()))
+
+    def remedy(self, fault: Fault) -> str:
+        if fault == "excess zeros":
+            return "a separate bernoulli fit for whether a row has any success"
+        if fault == "too little noise":
+            return "splitting each row into trials that have the same chance"
+        return "numbering the rows in a column, and adding it to the formula as (1 | row)"
 
     @property
     def _overdispersion_remedy(self) -> str:

@@ -14,7 +14,7 @@ from scipy import special
 from shrinkzoo.data.checks import as_counts
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label
+from shrinkzoo.models.likelihoods.base import Columns, Encoding, Fault, Label
 from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.log_link import (
     LogLinkLikelihood,
@@ -75,6 +75,20 @@ class CountLikelihood(WholeNumberLikelihood, LogLinkLikelihood):
 
     def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
         return bool(expected.std() >= 0.01 * expected.mean())
+
+    def remedy(self, fault: Fault) -> str:
+        if fault == "excess zeros":
+            return (
+                "two fits: likelihood='bernoulli' for whether a count is positive, and "
+                "'negative-binomial' for the positive counts less one"
+            )
+        if fault == "too little noise":
+            return "likelihood='binomial' with trials=, if the counts have an upper limit"
+        return self._looser_model
+
+    @property
+    def _looser_model(self) -> str:
+        return "likelihood='negative-binomial', which learns the dispersion"
 
     @property
     def _overdispersion_remedy(self) -> str:
@@ -193,6 +207,12 @@ class NegativeBinomialLikelihood(CountLikelihood):
     def slow_augmentation(self, rows: Rows, has_free_moves: bool) -> str | None:
         mean = np.average(rows.response["y"], weights=rows.weights)
         return "large counts" if mean > (_HUGE_COUNT if has_free_moves else _LARGE_COUNT) else None
+
+    @property
+    def _looser_model(self) -> str:
+        if self.dispersion is None:
+            return "adding any predictor that is left out, or a separate fit for each group of rows"
+        return super()._looser_model
 
     @property
     def _overdispersion_remedy(self) -> str:

@@ -14,8 +14,9 @@ from jax import Array
 from shrinkzoo.errors import InputError, flag, positive
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods.accelerated import WeibullLikelihood
-from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
+from shrinkzoo.models.likelihoods.base import Encoding, Fault, Label, Likelihood
 from shrinkzoo.models.likelihoods.law import Family, FamilyRows
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.likelihoods.survival import (
     GUMBEL,
     MOST_GROUPED,
@@ -196,6 +197,14 @@ class CoxLikelihood(SurvivalLikelihood):
 
     def estimands(self, parameters: Arrays, intercept: np.ndarray | None) -> Arrays:
         return {}
+
+    def log_hazard_ratios(self, mixture: Mixture) -> np.ndarray | None:
+        return mixture.predictor[..., 0]
+
+    def remedy(self, fault: Fault) -> str:
+        if fault == "uneven noise":
+            return "a separate fit for each group of rows"
+        return "more knots for the baseline hazard, as in likelihood='cox(knots=[...])'"
 
     @property
     def _knots(self) -> Any:

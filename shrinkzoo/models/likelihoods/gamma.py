@@ -15,7 +15,7 @@ from shrinkzoo.data.checks import as_numbers, refuse
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label
+from shrinkzoo.models.likelihoods.base import Columns, Encoding, Fault, Label
 from shrinkzoo.models.likelihoods.log_link import (
     LogLinkLikelihood,
     require_log_exposures,
@@ -161,6 +161,18 @@ class GammaLikelihood(LogLinkLikelihood):
 
     def shows_signal(self, expected: np.ndarray, rows: Rows) -> bool:
         return bool(np.log(expected).var() >= _LEAST_SIGNAL * _log_rates(rows).var())
+
+    def remedy(self, fault: Fault) -> str:
+        if fault in ("too much noise", "too little noise") and self.dispersion is not None:
+            return "likelihood='gamma', which learns the dispersion"
+        remedies: dict[Fault, str] = {
+            "right skew": "likelihood='lognormal'",
+            "left skew": "likelihood='normal'",
+            "heavy tails": "likelihood='student-t' on the log of the outcome",
+            "uneven noise": "likelihood='normal' if the noise does not grow with the mean, or else "
+            "a separate fit for each group of rows",
+        }
+        return remedies.get(fault) or super().remedy(fault)
 
     def _shape(self, parameters: Any) -> Any:
         return 1 / (parameters["dispersion"] if self.dispersion is None else self.dispersion)

@@ -14,7 +14,14 @@ from shrinkzoo.data.checks import as_numbers
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Likelihood, OutputLayer
+from shrinkzoo.models.likelihoods.base import (
+    Columns,
+    Encoding,
+    Fault,
+    Label,
+    Likelihood,
+    OutputLayer,
+)
 from shrinkzoo.models.likelihoods.scalar import ScalarLikelihood
 from shrinkzoo.models.priors.base import SdLaw, gamma_precision
 from shrinkzoo.models.rows import Response, Rows
@@ -184,6 +191,23 @@ class LocationLikelihood(ScalarLikelihood):
         values = self._to_explain(rows)
         usual = values.clip(*np.quantile(values, [0.05, 0.95]))  # no outlier may drown the rest
         return bool(self.transform(expected).var() >= _LEAST_SIGNAL * usual.var())
+
+    def remedy(self, fault: Fault) -> str:
+        if fault in ("too much noise", "too little noise") and self.noise is not None:
+            return f"likelihood='{self.name}', which learns the noise"
+        return self._remedies.get(fault) or super().remedy(fault)
+
+    @property
+    def _remedies(self) -> dict[Fault, str]:
+        on_log_scale = "likelihood='lognormal' or 'gamma'"
+        return {
+            "right skew": f"{on_log_scale} if the outcome is positive, or else a transform of it",
+            "left skew": "a transform of the outcome",
+            "heavy tails": "likelihood='student-t'",
+            "light tails": "adding any predictor that splits the rows into groups",
+            "uneven noise": f"{on_log_scale} if the noise grows with a positive outcome's mean, "
+            "or else a separate fit for each group of rows",
+        }
 
     @property
     def _given(self) -> dict[str, Any]:

@@ -13,7 +13,14 @@ from scipy import special
 from shrinkzoo.data.checks import refuse
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods.accelerated import CensoredLogNormal
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Likelihood, OutputLayer
+from shrinkzoo.models.likelihoods.base import (
+    Columns,
+    Encoding,
+    Fault,
+    Label,
+    Likelihood,
+    OutputLayer,
+)
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.log_link import require_log_exposures
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -94,3 +101,13 @@ class LogNormalLikelihood(LocationLikelihood):
     def output_layer(self, parameters: Arrays) -> OutputLayer:
         noise = self.noise or parameters["noise"].item()
         return OutputLayer("Exp", shift=noise**2 / 2)
+
+    @property
+    def _remedies(self) -> dict[Fault, str]:
+        return super()._remedies | {
+            "right skew": "a stronger transform of the outcome than the log",
+            "left skew": "likelihood='gamma' or 'normal'",
+            "heavy tails": "likelihood='student-t' on the log of the outcome",
+            "uneven noise": "likelihood='normal' if the noise does not grow with the mean, or else "
+            "a separate fit for each group of rows",
+        }

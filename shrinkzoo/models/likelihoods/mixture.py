@@ -35,6 +35,10 @@ class Mixture:
 
     def thinned(self, most: int) -> "Mixture":
         kept = np.linspace(0, len(self.predictor) - 1, min(most, len(self.predictor))).astype(int)
+        return self.take(kept)
+
+    def take(self, kept: Any) -> "Mixture":
+        """Some of its draws."""
         parameters = {name: draws[kept] for name, draws in self.parameters.items()}
         return replace(self, predictor=self.predictor[kept], parameters=parameters)
 
@@ -65,6 +69,19 @@ class Mixture:
     def log_likelihood(self) -> Array:
         """Of the response, as (rows, draws)."""
         return self.law.log_prob(self.predictor, self.by_draw, self._response_by_draw).T
+
+    @jax.jit
+    def derivatives(self) -> tuple[Array, Array, Array]:
+        """`log_likelihood`; and its score and information, as (rows, draws, outputs)."""
+
+        def log_prob(predictor: Array) -> Array:
+            return self.law.log_prob(predictor, self.by_draw, self._response_by_draw)
+
+        values, pull_back = jax.vjp(log_prob, self.predictor)
+        (scores,) = pull_back(jnp.ones_like(values))
+        by_draw = jax.vmap(self.law.information, (0, 0, None))
+        information = by_draw(self.predictor, self.parameters, self.response)
+        return values.T, scores.swapaxes(0, 1), information.swapaxes(0, 1)
 
     @jax.jit
     def log_density(self) -> Array:

@@ -11,13 +11,22 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
+from scipy.special import expit
 
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.models.arrays import Arrays, Tree
-from shrinkzoo.models.likelihoods.base import Columns, Encoding, Label, Likelihood, OutputLayer
+from shrinkzoo.models.likelihoods.base import (
+    Columns,
+    Encoding,
+    Fault,
+    Label,
+    Likelihood,
+    OutputLayer,
+)
 from shrinkzoo.models.likelihoods.classes import BernoulliLikelihood, ClassLikelihood
 from shrinkzoo.models.likelihoods.labels import find_labels
 from shrinkzoo.models.likelihoods.law import Bounds, FamilyRows
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Response, Rows
 
 _GAP_SCALE = 5.0
@@ -168,6 +177,20 @@ class OrdinalLikelihood(ClassLikelihood):
         cuts = np.concatenate([[-_OUTERMOST], _cuts(np, parameters).ravel()])
         differences = np.eye(len(cuts)) - np.eye(len(cuts), k=-1)
         return OutputLayer("Sigmoid", (1.0,) * len(cuts), -cuts, differences)
+
+    # What checks of the model ask.
+
+    def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
+        if not self._num_gaps:
+            return None
+        mixture = jax.device_get(mixture)
+        outermost = -_OUTERMOST, _OUTERMOST
+        edges = np.pad(_cuts(np, mixture.parameters), [(0, 0), (1, 1)], constant_values=outermost)
+        neighbours = edges[:, mixture.response["y"][:, None] + np.arange(2)]
+        return expit(neighbours - mixture.predictor).swapaxes(0, 1)
+
+    def remedy(self, fault: Fault) -> str:
+        return "likelihood='categorical', which does not assume proportional odds"
 
     @property
     def _label_ranks(self) -> np.ndarray | slice:

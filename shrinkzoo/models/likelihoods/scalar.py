@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from shrinkzoo.models.likelihoods.base import (
@@ -84,6 +85,16 @@ class ScalarLikelihood(Likelihood):
         self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
     ) -> PredictiveCheck:
         return PredictiveCheck("ecdf", simulated, observed)
+
+    def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
+        """None also if it reads columns that `cdf` knows nothing of, which may mark censoring."""
+        if type(self).cdf is Likelihood.cdf or set(self.columns) - {"y", *self.known_columns}:
+            return None
+        mixture = jax.device_get(mixture)
+        y = mixture.response["y"][None]
+        most = self.cdf(y, mixture.predictor, mixture.by_draw)
+        least = self.cdf(y - 1, mixture.predictor, mixture.by_draw) if self.whole_numbers else most
+        return np.stack([least.T, most.T], axis=-1)
 
     def _interval_from(self, cdf: Cdf, mean: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
         return np.column_stack([self.quantile(cdf, mean, sd, level) for level in _levels(prob)])

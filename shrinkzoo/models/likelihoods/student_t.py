@@ -10,6 +10,7 @@ from scipy import special
 
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.arrays import Tree
+from shrinkzoo.models.likelihoods.base import Fault
 from shrinkzoo.models.likelihoods.gamma_variates import sample_gamma
 from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
@@ -33,6 +34,7 @@ class StudentTLikelihood(LocationLikelihood):
     """
 
     name = "student-t"
+    resists_outliers = True
     df: float = 4.0
 
     def __post_init__(self) -> None:
@@ -63,3 +65,10 @@ class StudentTLikelihood(LocationLikelihood):
 
     def family(self, parameters: Tree) -> Family:
         return Family("student-t", self.noise_sd(parameters), self.df)
+
+    @property
+    def _remedies(self) -> dict[Fault, str]:
+        return super()._remedies | {
+            "heavy tails": "fewer degrees of freedom, as in likelihood='student-t(df=2.1)'",
+            "light tails": "likelihood='normal'",
+        }

@@ -256,6 +256,9 @@ class SurvivalLikelihood(Likelihood):
     ) -> PredictiveCheck:
         raise NotImplementedError("Censored times are checked against Kaplan-Meier curves.")
 
+    def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
+        return np.asarray(_rank_bounds(mixture))
+
     def _rank(self, mixture: Mixture) -> np.ndarray:
         """The chance of a new time below each row's, which is drawn if it is not known exactly."""
         times = mixture.response["y"]
@@ -275,6 +278,21 @@ def _survival(mixture: Mixture, log_time: Array) -> Array:
     """At a time for each row."""
     by_draw = _law(mixture).log_survival(log_time[None], mixture.predictor, mixture.by_draw)
     return jnp.exp(by_draw).mean(0)
+
+
+@jax.jit
+def _rank_bounds(mixture: Mixture) -> Array:
+    law = _law(mixture)
+
+    def cdf(times: Array) -> Array:
+        log_time = log_times(times)[None]
+        return -jnp.expm1(law.log_survival(log_time, mixture.predictor, mixture.by_draw))
+
+    times = mixture.response["y"]
+    is_event = mixture.response["events"] > 0
+    least = cdf(jnp.where(is_event, law.earliest(times), times))
+    most = jnp.where(is_event[None], cdf(times), 1.0)
+    return jnp.stack([least.T, most.T], axis=-1)
 
 
 @jax.jit

@@ -1,0 +1,1 @@
+"""Checks of the model against the data. Those of the computation are in `diagnostics`."""

@@ -1,0 +1,28 @@
+"""What one check finds, and the evidence that it needs in order to fail."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LEVEL = 0.01  # the most often that one check may fail by chance, shared among all its tests
+_LEAST_VARIANCE = 0.15
+
+
+class Finding(NamedTuple):
+    figure: str  # a sentence with what was measured
+    remedy: str | None = None  # words that can follow "try"; None if the check passed
+    input: int | None = None  # the predictor that is at fault, if one is
+
+    @property
+    def passed(self) -> bool:
+        return self.remedy is None
+
+
+def pooled_score(by_draw: np.ndarray) -> float:
+    """One standard normal score, from a statistic that is standard normal under each draw.
+
+    The mean over the draws varies less than that, by the statistic's variance among them. That
+    variance is taken at one standard error below its estimate.
+    """
+    among_draws = by_draw.var() * max(0.0, 1 - np.sqrt(2 / len(by_draw)))
+    return float(by_draw.mean() / np.sqrt(max(1 - among_draws, _LEAST_VARIANCE)))
