@@ -1,8 +1,8 @@
 """The log densities of a fit's top-level priors at its draws, for power-scaling.
 
 Raising every level of a hierarchy to a power would count one change many times. So only the top
-level is given (Kallioinen, Paananen, Bürkner & Vehtari 2024): the likelihood's parameters, the
-prior's global variables, the sds of group-level terms, and the weights under a fixed scale.
+level is given (Kallioinen et al. 2024): the likelihood's parameters, the prior's global variables,
+the sds of group-level terms, and the weights under a fixed scale.
 
 A weight θ ~ N(0, α²τ²) with a fixed τ counts by θ/α ~ N(0, τ²), which has no parent. Raising that
 to a power divides τ by the power's root and leaves the law of α alone, whatever the mixture is.
@@ -76,8 +76,8 @@ def _globals(draws: Arrays, target: Target, setup: Setup) -> _Globals:
     with computing_on():
         found = jax.device_get(_trace_globals(_without_rows(target), values, count))
     for name, computed in found.shared.items():
-        kept = values.get(_kept_name(name, values))
-        if kept is not None and not np.allclose(computed, kept, rtol=1e-3, atol=0):
+        kept = _kept_name(name, values)
+        if kept in found.densities and not np.allclose(computed, values[kept], atol=0):
             raise _NotKeptError  # a site of that name holds something else
     densities = {
         name: x - np.log(units.get(name, 1.0)) * (values[name].size // x.size)

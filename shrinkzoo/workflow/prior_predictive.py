@@ -1,14 +1,11 @@
 """`prior_predictive`."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import handlers
 
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.bags import Grouping
@@ -16,21 +13,19 @@ from shrinkzoo.data.checks import as_table
 from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.models.base import Model
-from shrinkzoo.models.joint import Target, joint
+from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods import LIKELIHOODS, Likelihood
 from shrinkzoo.models.likelihoods.base import Encoding
 from shrinkzoo.models.priors import Prior
 from shrinkzoo.models.rows import Rows
-from shrinkzoo.models.weight_law import WeightLaw
 from shrinkzoo.runtime.devices import Device, computing_on, random_key
 from shrinkzoo.runtime.memory import require_room_for_draws
 from shrinkzoo.runtime.progress import notify
+from shrinkzoo.workflow.prior_draws import WIDEST, draw_once
 from shrinkzoo.workflow.problem import pose
 
 if TYPE_CHECKING:
     from flax import nnx
-
-_WIDEST = 1e50  # a vague prior draws scales beyond any float
 
 
 def prior_predictive(
@@ -111,7 +106,7 @@ def prior_predictive(
             problem.target, setup.likelihood, units, rows.without_ids(), keys
         )
         if capped.any():
-            notify(f"This prior is so vague that some scales were capped at {_WIDEST:g}.")
+            notify(f"This prior is so vague that some scales were capped at {WIDEST:g}.")
     outcomes = setup.likelihood.decode(np.asarray(simulated), setup.encoding)
     if grouping is None:
         return outcomes
@@ -132,15 +127,9 @@ def _simulate(
 ) -> tuple[Array, Array]:
     """The weights are drawn in the model's units, and the outcome in the user's."""
 
-    def sample_capped(capped: list[Array], law: WeightLaw, name: str) -> Array:
-        assert law.scale is not None
-        capped.append(jnp.any(law.scale > _WIDEST))
-        return law._replace(scale=jnp.minimum(law.scale, _WIDEST)).sample(name)
-
     def one(key: Array) -> tuple[Array, Array]:
         model_key, outcome_key = jax.random.split(key)
-        capped: list[Array] = []
-        draw = handlers.seed(joint, model_key)(target, partial(sample_capped, capped))
+        draw, capped = draw_once(target, model_key)
         output = target.model.apply(draw.weights, target.rows.inputs) + encoding.baseline
         output = sum(target.group_predictors(draw.weights), output)
         predictor = rows.with_offset(encoding.centre + encoding.scale * output)
@@ -149,6 +138,6 @@ def _simulate(
             for name, value in draw.parameters.items()
         }
         response = likelihood.simulate(outcome_key, predictor, parameters, rows.response)
-        return response["y"], jnp.stack(capped).any()
+        return response["y"], capped
 
     return jax.lax.map(one, keys, batch_size=100 if target.model.terms else None)

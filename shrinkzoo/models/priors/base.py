@@ -11,6 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
+from numpyro.distributions.transforms import IdentityTransform, Transform
 from scipy.special import gammaln
 
 from shrinkzoo.choices import Choice, among
@@ -104,6 +105,11 @@ class Prior(Choice):
         """Whether the local scales depend on one another, given what they share."""
         return type(self).local_scales is not Prior.local_scales
 
+    @property
+    def has_local_scales(self) -> bool:
+        """False if α is plainly 1."""
+        return self.tied or type(self).local_scale is not Prior.local_scale
+
     def sample(
         self, name: str, shape: int | Shape, *, noise: ArrayLike = 1.0, num_rows: ArrayLike = 1
     ) -> Array:
@@ -140,6 +146,10 @@ class Prior(Choice):
     def shared(self, context: Context) -> Shared:
         """Draw what all weights share. The entry "scale" is τ, which is 1 if left out."""
         return {}
+
+    def kept_as(self, site: str) -> tuple[str, Transform]:
+        """The entry of `shared` that holds one of its sites, and what takes the site there."""
+        return site, IdentityTransform()
 
     def local_scale(self, shared: Shared) -> ArrayLike:
         """Draw α. This runs inside plates, so declare it as for one weight."""

@@ -8,6 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
+from numpyro.distributions import transforms
 
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.models.priors.base import Context, GlobalLocalPrior, Shared
@@ -106,6 +107,12 @@ class RegularizedHorseshoe(Horseshoe):
         law = dist.InverseGamma(self.slab_df / 2, self.slab_df / 2)
         slab = self.slab_scale * jnp.sqrt(numpyro.sample("slab_variance", law))
         return super().shared(context) | {"slab": slab}
+
+    def kept_as(self, site: str) -> tuple[str, transforms.Transform]:
+        if site != "slab_variance":
+            return super().kept_as(site)
+        steps = [transforms.PowerTransform(0.5), transforms.AffineTransform(0.0, self.slab_scale)]
+        return "slab", transforms.ComposeTransform(steps)
 
     def local_scale(self, shared: Shared) -> Array:
         unbounded = super().local_scale(shared)
