@@ -44,9 +44,9 @@ class _NotKeptError(Exception):
 class _Globals(NamedTuple):
     """The part of the model above the local scales. Each entry leads with the axis of draws."""
 
-    densities: Tree  # by the name of the posterior's variable, in the model's units
-    shared: Tree  # what the prior computes from the draws
-    fixed: Tree  # those of the prior's choices that no density above covers
+    densities: dict[str, Any]  # by the name of the posterior's variable, in the model's units
+    shared: dict[str, Any]  # what the prior computes from the draws
+    fixed: dict[str, Any]  # those of the prior's choices that no density above covers
 
 
 def log_prior(draws: Arrays, target: Target, setup: Setup) -> Arrays | None:
