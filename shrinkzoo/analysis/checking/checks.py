@@ -33,11 +33,10 @@ def check_model(result: FitResult) -> pd.DataFrame:
 
 @once_per_result
 def findings(result: FitResult) -> dict[str, Finding]:
-    sample = Sample.typical(result)
+    residuals = typical_residuals(result)
     everything = Sample.everything(result)
-    residuals = Residuals.of(result, sample)
     predictors = Predictors.of(residuals)
-    is_all = sample.has_same_rows(everything)
+    is_all = residuals.sample.has_same_rows(everything)
     found = {
         "predictive distribution": check_distribution(residuals),
         "calibration": check_calibration(residuals, predictors),
@@ -55,6 +54,11 @@ def findings(result: FitResult) -> dict[str, Finding]:
         for name, finding in found.items()
         if finding
     }
+
+
+def typical_residuals(result: FitResult) -> Residuals:
+    """They are too large to be kept with each result."""
+    return Residuals.of(result, Sample.typical(result))
 
 
 def _caveat(residuals: Residuals) -> str:

@@ -9,6 +9,7 @@ from shrinkzoo.analysis.checking.residuals import Residuals
 _FEWEST_ROWS = 10
 _LEAST_SKEWNESS = 0.3
 _LEAST_KURTOSIS = 0.7
+_MOST_REMOVED = 0.5  # a high moment varies most among the draws just where it is large by chance
 
 
 def check_distribution(residuals: Residuals) -> Finding | None:
@@ -27,8 +28,8 @@ def check_distribution(residuals: Residuals) -> Finding | None:
     variances = np.maximum(squares @ shares, 1e-100)
     skewness = (squares * centred) @ shares / variances**1.5
     kurtosis = squares**2 @ shares / variances**2
-    skew_score = pooled_score(_skewness_scores(skewness, size))
-    tail_score = pooled_score(_kurtosis_scores(kurtosis, size))
+    skew_score = pooled_score(_skewness_scores(skewness, size), _MOST_REMOVED)
+    tail_score = pooled_score(_kurtosis_scores(kurtosis, size), _MOST_REMOVED)
 
     skew = skewness.mean()
     excess = kurtosis.mean() - 3

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 LEVEL = 0.01  # the most often that one check may fail by chance, shared among all its tests
-_LEAST_VARIANCE = 0.15
 
 
 class Finding(NamedTuple):
@@ -18,11 +17,11 @@ class Finding(NamedTuple):
         return self.remedy is None
 
 
-def pooled_score(by_draw: np.ndarray) -> float:
+def pooled_score(by_draw: np.ndarray, most_removed: float = 0.75) -> float:
     """One standard normal score, from a statistic that is standard normal under each draw.
 
     The mean over the draws varies less than that, by the statistic's variance among them. That
-    variance is taken at one standard error below its estimate.
+    variance is taken at one standard error below its estimate, and at no more than `most_removed`.
     """
     among_draws = by_draw.var() * max(0.0, 1 - np.sqrt(2 / len(by_draw)))
-    return float(by_draw.mean() / np.sqrt(max(1 - among_draws, _LEAST_VARIANCE)))
+    return float(by_draw.mean() / np.sqrt(1 - min(among_draws, most_removed)))

@@ -9,6 +9,7 @@ from shrinkzoo.analysis.checking.findings import LEVEL, Finding
 from shrinkzoo.analysis.checking.predictors import Predictors, centred_ranks
 from shrinkzoo.analysis.checking.residuals import Residuals
 
+_LEVEL = 2 * LEVEL  # censoring leaves the other checks of these fits well under theirs
 _DRAWS = 8
 _FEWEST_EVENTS = 10
 _LEAST_CHANGE = 1.25  # of a hazard ratio, from the earlier half of the events to the later
@@ -39,7 +40,7 @@ def check_hazards(residuals: Residuals, predictors: Predictors) -> Finding | Non
     # Halves of the rows, and of the events, are half a unit of rank apart.
     log_changes = (scores / information / 4).clip(-10, 10)
     is_large = np.abs(log_changes) > np.log(_LEAST_CHANGE)
-    fails = is_large & (p_values < LEVEL)
+    fails = is_large & (p_values < _LEVEL)
     worst = np.lexsort([-np.abs(log_changes), p_values, ~fails])[0]
 
     place = int(predictors.places[worst])

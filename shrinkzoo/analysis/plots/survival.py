@@ -1,19 +1,25 @@
 """Survival curves of a fit, against Kaplan-Meier estimates."""
 
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from shrinkzoo.analysis.plots.style import WIDTH, add_legend, palette, shorten
+from shrinkzoo.analysis.plots.style import palette, shorten
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.devices import computing_on
 
 _CHECKED_ROWS = 2000
+_AVERAGED_ROWS = 128  # of each group, evenly spaced by risk
 _DRAWS = 200
-_TIMES = 60
-_RISK_GROUPS = ("low", "middle", "high risk")
+_TIMES = 40
+_RISK_GROUPS = ("low risk", "middle risk", "high risk")
 
 
 def kaplan_meier(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -24,27 +30,62 @@ def kaplan_meier(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return times, np.cumprod(1 - events / at_risk)
 
 
-def kaplan_meier_check(result: FitResult, label: str) -> Figure:
-    """For each third of the rows by risk: the mean predicted curve, and the observed steps."""
-    rows = result.rows.take(np.flatnonzero(result.rows.weights)).thinned(_CHECKED_ROWS)
+def survival_figure(result: FitResult) -> Figure:
+    """For each third of the rows by risk: the observed steps, and the fitted curve in its band."""
+    figure, axes = plt.subplots(figsize=(5, 3.5))
+    draw_survival(axes, result)
+    return figure
+
+
+def draw_survival(axes: Axes, result: FitResult) -> None:
+    rows = result.rows.thinned(_CHECKED_ROWS)
     predictive = Predictive.of(result).thinned(_DRAWS)
-    times = np.linspace(0, rows.response["y"].max(), _TIMES)
-    curves = predictive.over(lambda mixture: predictive.likelihood.survival(mixture, times), rows)
     risks = predictive.over(Mixture.mean, rows)[:, 0]
     thirds = np.searchsorted(np.quantile(risks, [1 / 3, 2 / 3]), risks)
-
-    figure, axes = plt.subplots(figsize=(WIDTH / 3, 2.8))
     colors = palette(list(_RISK_GROUPS))
-    for third in np.unique(thirds):
-        own = thirds == third
-        color = colors[_RISK_GROUPS[third]]
-        ends, observed = kaplan_meier(rows.take(np.flatnonzero(own)))
-        axes.step([0, *ends], [1, *observed], where="post", color=color, linewidth=1)
-        predicted = np.average(curves[own], axis=0, weights=rows.weights[own])
-        axes.plot(times, predicted, color=color, linestyle="--")
+    has_band = predictive.num_draws > 1
+    last = _last_shown(rows)
 
-    concordance = predictive.likelihood.errors(risks[:, None], rows.response)["concordance"]
-    title = f"{shorten(label)}\nconcordance {concordance:.3f}"
-    axes.set(title=title, xlabel="time", ylabel="share surviving", ylim=(0, 1.02))
-    add_legend(figure, colors)
-    return figure
+    handles = []
+    for third in np.unique(thirds):
+        label = _RISK_GROUPS[third] if thirds.any() else "all rows"
+        color = colors[_RISK_GROUPS[third]]
+        members = np.flatnonzero(thirds == third)
+        own = rows.take(members[np.argsort(risks[members])])
+        ends, observed = kaplan_meier(own)
+        axes.step([0, *ends], [1, *observed], where="post", color=color, linewidth=1)
+        times = min(last, ends[-1]) * np.linspace(0, 1, _TIMES)[1:] ** 1.5
+        curves = np.vstack([np.ones(predictive.num_draws), _mean_curves(predictive, own, times)])
+        axes.plot([0, *times], curves.mean(1), color=color, linestyle="--", linewidth=1.2)
+        if has_band:
+            band = np.quantile(curves, [0.05, 0.95], axis=1)
+            axes.fill_between([0, *times], *band, color=color, alpha=0.2, linewidth=0)
+        handles.append(Line2D([], [], color=color, linewidth=3, label=label))
+
+    fitted = "fitted, 90% credible band" if has_band else "fitted"
+    handles.append(Line2D([], [], color="0.3", linewidth=1, label="Kaplan-Meier"))
+    handles.append(Line2D([], [], color="0.3", linestyle="--", linewidth=1.2, label=fitted))
+    axes.legend(handles=handles, fontsize=7, labelspacing=0.3)
+    time = shorten(result.setup.origin.outcome or "time")
+    axes.set(xlabel=time, ylabel="share surviving", xlim=(0, last), ylim=(0, 1.02))
+
+
+def _last_shown(rows: Rows) -> float:
+    """A few very late times would squeeze the rest into a corner."""
+    times = rows.response["y"]
+    return float(min(times.max(), 1.5 * np.quantile(times, 0.95)))
+
+
+def _mean_curves(predictive: Predictive, rows: Rows, times: np.ndarray) -> np.ndarray:
+    """The share of these rows that outlive each time, as (times, draws)."""
+    levels = (np.arange(_AVERAGED_ROWS) + 0.5) / _AVERAGED_ROWS
+    picked = np.searchsorted(rows.weights.cumsum() / rows.weights.sum(), levels)
+    curves = []
+    with computing_on():
+        mixture = predictive.at(rows.take(picked))
+        for time in times:
+            censored = {"y": np.full(len(picked), time), "events": np.zeros(len(picked))}
+            bounds = predictive.likelihood.rank_bounds(replace(mixture, response=censored))
+            assert bounds is not None
+            curves.append(1 - bounds[..., 0].mean(0))
+    return np.array(curves)

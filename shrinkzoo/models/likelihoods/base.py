@@ -66,12 +66,6 @@ class Calibration(NamedTuple):
     axis_labels: tuple[str, str]
 
 
-class PredictiveCheck(NamedTuple):
-    kind: str  # ArviZ's name for the plot that suits them: "kde", "ecdf" or "pava"
-    simulated: np.ndarray  # (draws, values)
-    observed: np.ndarray
-
-
 @dataclass(frozen=True, kw_only=True)
 class Likelihood(Law):
     """Nothing outside a likelihood needs to know what kind of outcome it has."""
@@ -245,12 +239,6 @@ class Likelihood(Law):
 
     @abstractmethod
     def calibration(self, predict: Predict, rows: Rows) -> Calibration: ...
-
-    @abstractmethod
-    def predictive_check(
-        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
-    ) -> PredictiveCheck:
-        """How to set simulated values of y against the observed ones."""
 
     def misfit_notices(self, predict: Predict, rows: Rows) -> list[str]:
         """Of any way in which these training rows plainly contradict it."""

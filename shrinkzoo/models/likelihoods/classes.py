@@ -20,7 +20,6 @@ from shrinkzoo.models.likelihoods.base import (
     Likelihood,
     OutputLayer,
     Predict,
-    PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.labels import find_labels, positions
 from shrinkzoo.models.likelihoods.law import Augmented, Bounds, Family
@@ -146,16 +145,6 @@ class ClassLikelihood(Likelihood):
             self._pooled(happened), self._pooled(stated).clip(0, 1), n_bins=bins
         )
         return Calibration(stated, observed, ("predicted probability", "observed frequency"))
-
-    def predictive_check(
-        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
-    ) -> PredictiveCheck:
-        num_classes = len(encoding.labels or ())
-        if num_classes == 2:
-            return PredictiveCheck("pava", simulated, observed)
-        indicators = np.eye(num_classes, dtype=np.int8)  # each class against the rest, pooled
-        by_draw = indicators[simulated].reshape(len(simulated), -1)
-        return PredictiveCheck("pava", by_draw, indicators[observed].ravel())
 
     @property
     def _label_ranks(self) -> np.ndarray | slice:

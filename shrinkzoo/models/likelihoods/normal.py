@@ -9,7 +9,6 @@ from jax import Array
 from scipy import special
 
 from shrinkzoo.models.arrays import Tree
-from shrinkzoo.models.likelihoods.base import Encoding, PredictiveCheck
 from shrinkzoo.models.likelihoods.law import Augmented, Family
 from shrinkzoo.models.likelihoods.location import LocationLikelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -67,8 +66,3 @@ class NormalLikelihood(LocationLikelihood):
             "bounds and their denominators. Give the successes as y and their number of trials as "
             "trials= (--trials), for the binomial likelihood."
         ]
-
-    def predictive_check(
-        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
-    ) -> PredictiveCheck:
-        return PredictiveCheck("kde" if np.ptp(observed) else "ecdf", simulated, observed)

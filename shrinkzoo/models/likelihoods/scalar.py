@@ -11,7 +11,6 @@ from shrinkzoo.models.likelihoods.base import (
     Encoding,
     Likelihood,
     Predict,
-    PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.mixture import Cdf, Mixture
 from shrinkzoo.models.likelihoods.quantiles import real_quantile, sample_quantiles
@@ -80,11 +79,6 @@ class ScalarLikelihood(Likelihood):
 
     def calibration(self, predict: Predict, rows: Rows) -> Calibration:
         return interval_calibration(predict(self.rank, rows))
-
-    def predictive_check(
-        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
-    ) -> PredictiveCheck:
-        return PredictiveCheck("ecdf", simulated, observed)
 
     def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
         """None also if it reads columns that `cdf` knows nothing of, which may mark censoring."""

@@ -27,7 +27,6 @@ from shrinkzoo.models.likelihoods.base import (
     Likelihood,
     OutputLayer,
     Predict,
-    PredictiveCheck,
 )
 from shrinkzoo.models.likelihoods.concordance import concordance
 from shrinkzoo.models.likelihoods.law import Bounds
@@ -250,11 +249,6 @@ class SurvivalLikelihood(Likelihood):
 
     def calibration(self, predict: Predict, rows: Rows) -> Calibration:
         return interval_calibration(predict(self._rank, rows))
-
-    def predictive_check(
-        self, simulated: np.ndarray, observed: np.ndarray, encoding: Encoding
-    ) -> PredictiveCheck:
-        raise NotImplementedError("Censored times are checked against Kaplan-Meier curves.")
 
     def rank_bounds(self, mixture: Mixture) -> np.ndarray | None:
         return np.asarray(_rank_bounds(mixture))
