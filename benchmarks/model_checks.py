@@ -1,6 +1,7 @@
 """How often `check()` fails on well-specified simulations, and on those with one fault.
 
 Unless a case says otherwise, it has five correlated Gaussian predictors, of which three matter.
+Each fit is one short chain, as the checks read at most 512 draws.
 """
 
 import argparse
@@ -141,10 +142,6 @@ def strong(rng: Rng, X: pd.DataFrame, signal: np.ndarray) -> Arguments:
     return normal(rng, X, 2 * signal)
 
 
-def lasso(rng: Rng, X: pd.DataFrame, signal: np.ndarray) -> Arguments:
-    return normal(rng, X, signal) | {"prior": "laplace", "method": "map"}
-
-
 # Outcomes with a fault.
 
 
@@ -252,7 +249,7 @@ CASES = [
     Case("poisson, 20% more zeros", 200, inflated(poisson), "excess zeros"),
     Case("negative-binomial, 20% more zeros", 500, inflated(negative_binomial), "excess zeros"),
     Case("normal, 0.5 x²", 100, plus(normal, square), "curvature"),
-    Case("normal, x², 300 predictors", 100, plus(strong, square), "curvature", 300),
+    Case("normal, 0.5 x², 300 predictors", 100, plus(strong, square), "curvature", 300),
     Case("bernoulli, 0.75 x²", 500, plus(bernoulli, square), "curvature"),
     Case("poisson, 0.25 x²", 200, plus(poisson, square), "curvature"),
     Case("cox, 0.5 x²", 200, plus(cox, square), "curvature"),
@@ -265,24 +262,25 @@ CASES = [
 ]
 
 
-def failed_checks(case: Case, seed: int, method: str) -> list[str]:
+def failed_checks(case: Case, seed: int) -> list[str]:
     arguments = case.simulate(np.random.default_rng([seed, CASES.index(case)]))
-    table = sz.fit(**arguments, method=method, seed=seed).check()
+    sampler = "nuts" if arguments.get("likelihood") in ("poisson", "gamma") else "gibbs"
+    method = {"method": f"{sampler}(chains=1, warmup=200, draws=600)"}
+    table = sz.fit(**method | arguments, seed=seed).check()
     return list(table.index[~table["passed"]])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=25)
     parser.add_argument("--seed", type=int, default=5000, help="that of the first run")
-    parser.add_argument("--method", default="auto")
     parser.add_argument("--only", type=int, nargs="+", default=range(len(CASES)))
     options = parser.parse_args()
     quieten()
     warnings.simplefilter("ignore", UserWarning)  # of the rows that decide a fit
     seeds = range(options.seed, options.seed + options.runs)
     for case in (CASES[index] for index in options.only):
-        found = [failed_checks(case, seed, options.method) for seed in seeds]
+        found = [failed_checks(case, seed) for seed in seeds]
         counts = dict(Counter(name for names in found for name in names))
         own = f"{case.check} in {counts.get(case.check, 0)}, " if case.check else ""
         print(

@@ -12,12 +12,13 @@ from shrinkzoo.analysis.checking.curvature import (
 from shrinkzoo.analysis.checking.findings import LEVEL, Finding, pooled_score
 from shrinkzoo.analysis.checking.predictors import Predictors, centred_ranks
 from shrinkzoo.analysis.checking.residuals import Residuals
-from shrinkzoo.analysis.checking.trends import Trends, find_trends, lines
+from shrinkzoo.analysis.checking.trends import Trends, find_trends, lines, orthonormal_columns
 from shrinkzoo.runtime.devices import computing_on
 
 _FEWEST_ROWS = 20  # for a trend
 _LEAST_VARIANCE_RATIO = 1.25
-_LEAST_UNEVENNESS = 0.13  # in sds of an absolute residual, and so a tenth of the noise sd
+_LEAST_UNEVENNESS = 0.1  # of the residuals' size, as a share of its mean
+_ROWS_PER_DETRENDED = 10
 _LEAST_BIAS = 2 * LEAST_CURVE
 _BINS = 10
 _ROWS_PER_BIN = 20
@@ -29,7 +30,7 @@ def check_calibration(residuals: Residuals, predictors: Predictors) -> Finding |
         return _check_probabilities(residuals, predictors)
     if not has_ranks:
         return None
-    finding = _wrong_width(residuals) or _uneven_noise(residuals, predictors) or _bias(residuals)
+    finding = _wrong_width(residuals) or _bias(residuals) or _uneven_noise(residuals, predictors)
     return finding or Finding(f"The 90% intervals hold {_coverage(residuals):.0%} of the rows.")
 
 
@@ -72,7 +73,7 @@ def _check_probabilities(residuals: Residuals, predictors: Predictors) -> Findin
     stated, observed, counts = reliability(residuals)
     gap = 100 * np.average(np.abs(stated - observed), weights=counts)
     figure = f"Stated probabilities and observed frequencies differ by {gap:.1f} points on average"
-    if bend_in_fitted_values(residuals, LEVEL / 2):
+    if bend_in_fitted_values(residuals, 2 * LEVEL):
         return Finding(
             f"{figure}, in a pattern that the link does not follow.",
             "smooths or interactions in the formula, and look for mislabelled rows",
@@ -100,7 +101,7 @@ def _uneven_noise(residuals: Residuals, predictors: Predictors) -> Finding | Non
     """Whether the residuals' sizes follow the fitted values or a predictor."""
     if residuals.sample.size < _FEWEST_ROWS:
         return None
-    sizes = np.abs(residuals.quantile_residuals)
+    sizes = np.abs(_detrended(residuals, predictors))
     suspects = []  # each with its p-value over its share of the level
 
     if residuals.is_fair:
@@ -110,7 +111,7 @@ def _uneven_noise(residuals: Residuals, predictors: Predictors) -> Finding | Non
         if size > _LEAST_UNEVENNESS:
             suspects.append((p_value / 0.4, None, fitted.mean(0)))
 
-    predictors = predictors.with_contrast()
+    predictors = predictors.contrasting(residuals.result.setup)
     if len(predictors):
         trends = _size_trends(residuals, sizes.mean(0, keepdims=True), predictors.ranks)
         scaled = np.where(trends.sizes > _LEAST_UNEVENNESS, trends.p_values / predictors.shares, 1)
@@ -127,12 +128,23 @@ def _uneven_noise(residuals: Residuals, predictors: Predictors) -> Finding | Non
     return Finding(figure, residuals.likelihood.remedy("uneven noise"), place)
 
 
+def _detrended(residuals: Residuals, predictors: Predictors) -> np.ndarray:
+    """Shrinkage leaves a slope in the residuals, which would pass for noise at both its ends."""
+    axes = orthonormal_columns(predictors.leading(_ROWS_PER_DETRENDED))
+    values = residuals.quantile_residuals
+    variances = np.maximum(1 - np.sum(axes**2, axis=1), 1e-6)
+    return (values - values @ axes @ axes.T) / np.sqrt(variances)
+
+
 def _size_trends(residuals: Residuals, sizes: np.ndarray, ranks: np.ndarray) -> Trends:
-    """Along a line and a parabola in those ranks."""
+    """Along a line and a parabola in those ranks. Each is measured against the mean size."""
     sample = residuals.sample
-    centred = sizes - (sizes @ sample.shares)[:, None]
-    variances = np.broadcast_to((centred**2 @ sample.shares)[:, None], centred.shape)
-    return find_trends(centred, variances, sample, np.stack([ranks, ranks**2]), lines(ranks)[:1])
+    means = np.maximum(sizes @ sample.shares, 1e-12)
+    centred = sizes / means[:, None] - 1
+    variances = centred**2 @ sample.shares
+    by_row = np.broadcast_to(variances[:, None], centred.shape)
+    trends = find_trends(centred, by_row, sample, np.stack([ranks, ranks**2]), lines(ranks)[:1])
+    return trends._replace(sizes=trends.sizes * np.sqrt(variances))
 
 
 def _contrast(residuals: Residuals, values: np.ndarray, name: str) -> str:

@@ -15,16 +15,20 @@ from shrinkzoo.analysis.checking.sample import Sample
 from shrinkzoo.analysis.result import FitResult, once_per_result
 
 _FEW_ROWS = 30
-_ROOT_CAUSES = ("curvature", "proportional hazards")  # each can make the other checks fail
+_CAUSES = (  # of other failures, in the order in which to mend them
+    "influential rows",
+    "predictive distribution",
+    "curvature",
+    "proportional hazards",
+    "overdispersion",
+)
 
 
 def check_model(result: FitResult) -> pd.DataFrame:
     """A row for each check that applies: whether it `passed`, and the `detail` of what it found."""
     found = findings(result)
-    cause = next((name for name in _ROOT_CAUSES if name in found and not found[name].passed), None)
-    details = [
-        _detail(finding, None if name == cause else cause) for name, finding in found.items()
-    ]
+    cause = next((name for name in _CAUSES if name in found and found[name].is_root), None)
+    details = [_detail(finding, cause, found) for finding in found.values()]
     return pd.DataFrame(
         {"passed": [finding.passed for finding in found.values()], "detail": details},
         index=pd.Index(list(found), name="check"),
@@ -48,12 +52,7 @@ def findings(result: FitResult) -> dict[str, Finding]:
         ),
         "proportional hazards": check_hazards(residuals, predictors),
     }
-    caveat = _caveat(residuals)
-    return {
-        name: finding._replace(figure=finding.figure + caveat * finding.passed)
-        for name, finding in found.items()
-        if finding
-    }
+    return {name: _qualified(x, name, residuals) for name, x in found.items() if x}
 
 
 def typical_residuals(result: FitResult) -> Residuals:
@@ -61,16 +60,23 @@ def typical_residuals(result: FitResult) -> Residuals:
     return Residuals.of(result, Sample.typical(result))
 
 
-def _caveat(residuals: Residuals) -> str:
-    """Why a pass may mean little."""
+def _qualified(finding: Finding, name: str, residuals: Residuals) -> Finding:
+    """With the reason, if there is one, why a pass may mean little."""
+    if not finding.passed:
+        return finding
+    caveat = ""
     if residuals.sample.size < _FEW_ROWS:
-        return " So few rows can show only a gross fault."
-    return "" if residuals.is_fair else " The training rows may flatter this fit."
+        caveat = " So few rows can show only a gross fault."
+    elif not residuals.is_fair:
+        caveat = " The training rows may flatter this fit."
+    elif not residuals.sample.is_whole and name != "influential rows":
+        caveat = " Rows with missing values are left out."
+    return finding._replace(figure=finding.figure + caveat)
 
 
-def _detail(finding: Finding, cause: str | None) -> str:
+def _detail(finding: Finding, cause: str | None, found: dict[str, Finding]) -> str:
     if finding.passed:
         return finding.figure
-    if cause:
+    if cause and found[cause].remedy != finding.remedy:
         return f"{finding.figure} If that remains once {cause!r} passes, try {finding.remedy}."
     return f"{finding.figure} Try {finding.remedy}."

@@ -21,7 +21,7 @@ def check_overdispersion(residuals: Residuals) -> Finding | None:
     ratio = np.sum(weights * residuals.scores[..., 0] ** 2) / np.sum(weights * information)
     figure = f"The counts vary {ratio:,.2f} times as much as the model expects."
     if ndtr(-spread_score(residuals)) < LEVEL and ratio > _LEAST_DISPERSION:
-        return Finding(figure, residuals.likelihood.remedy("too much noise"))
+        return Finding(figure, residuals.likelihood.remedy("too much noise"), is_root=True)
     return Finding(figure)
 
 

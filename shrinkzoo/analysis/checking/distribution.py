@@ -9,6 +9,7 @@ from shrinkzoo.analysis.checking.residuals import Residuals
 _FEWEST_ROWS = 10
 _LEAST_SKEWNESS = 0.3
 _LEAST_KURTOSIS = 0.7
+_ROUNDING = 1e-7  # the noise sd, over that of the fitted values
 _MOST_REMOVED = 0.5  # a high moment varies most among the draws just where it is large by chance
 
 
@@ -17,6 +18,12 @@ def check_distribution(residuals: Residuals) -> Finding | None:
     size = residuals.sample.size
     if residuals.rank_bounds is None or likelihood.classifies or size < _FEWEST_ROWS:
         return None
+    if _has_no_noise(residuals):
+        return Finding(
+            "The predictors give the outcome almost exactly, so only rounding is left to check.",
+            "dropping any predictor that is computed from the outcome",
+            is_root=True,
+        )
     values = residuals.quantile_residuals
     if likelihood.resists_outliers:  # so that a few of them do not count against it
         farthest = -ndtri(0.25 / size)
@@ -47,6 +54,11 @@ def check_distribution(residuals: Residuals) -> Finding | None:
         remedy = likelihood.remedy("heavy tails" if excess > 0 else "light tails")
         fault = f"have {'heavy' if excess > 0 else 'light'} tails"
     return Finding(f"The quantile residuals {fault}: {figures}.", remedy)
+
+
+def _has_no_noise(residuals: Residuals) -> bool:
+    noise = np.asarray(residuals.likelihood.noise_sd(residuals.mixture.parameters))
+    return bool(noise.mean() < _ROUNDING * residuals.mixture.predictor.mean(0).std())
 
 
 def _has_symmetric_bulk(values: np.ndarray, skew: float, size: float) -> bool:

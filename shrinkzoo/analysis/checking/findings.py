@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEVEL = 0.01  # the most often that one check may fail by chance, shared among all its tests
+LEVEL = 0.01  # of a test, or of the tests of all the predictors together
 
 
 class Finding(NamedTuple):
     figure: str  # a sentence with what was measured
     remedy: str | None = None  # words that can follow "try"; None if the check passed
     input: int | None = None  # the predictor that is at fault, if one is
+    is_root: bool = False  # whether this failure is likely to cause others
 
     @property
     def passed(self) -> bool:

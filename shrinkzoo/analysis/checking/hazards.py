@@ -25,7 +25,7 @@ class Schoenfeld(NamedTuple):
 
 def check_hazards(residuals: Residuals, predictors: Predictors) -> Finding | None:
     risks = residuals.likelihood.log_hazard_ratios(residuals.mixture)
-    predictors = predictors.with_contrast()
+    predictors = predictors.contrasting(residuals.result.setup)
     if risks is None or not len(predictors):
         return None
     if np.count_nonzero(residuals.mixture.response["events"]) < _FEWEST_EVENTS:
@@ -51,14 +51,14 @@ def check_hazards(residuals: Residuals, predictors: Predictors) -> Finding | Non
         "large in the later half of the events as in the earlier"
     )
     if not fails[worst]:
-        return Finding(f"No change over time is both clear and large. The {change}.", input=place)
+        return Finding(f"No change over time is both clear and large: the {change}.", input=place)
     recipe = setup.features.recipe
     column = recipe.reads(recipe.terms[setup.features.terms[place]])[0]
     remedy = (
         f"a separate fit for each level or range of {column!r}, or likelihood='lognormal' if "
         "effects fade with time"
     )
-    return Finding(f"The {change}.", remedy, place)
+    return Finding(f"The {change}.", remedy, place, is_root=True)
 
 
 def schoenfeld(residuals: Residuals, draw: int, values: np.ndarray) -> Schoenfeld:

@@ -1,87 +1,109 @@
 """Rows that the other rows cannot explain, and that pull the fit toward themselves."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, stdtr
+from scipy.special import logsumexp, ndtri, stdtr
 
 from shrinkzoo.analysis.checking.findings import LEVEL, Finding
 from shrinkzoo.analysis.checking.predictors import Predictors
-from shrinkzoo.analysis.checking.residuals import Residuals, normal_scores
+from shrinkzoo.analysis.checking.residuals import FARTHEST, Residuals, normal_scores
 from shrinkzoo.analysis.checking.sample import has_missing_values
 from shrinkzoo.analysis.checking.trends import orthonormal_columns
 from shrinkzoo.errors import listing
 
 _DECIDING = re.compile(r"Rows? .* decides? this fit\.", re.DOTALL)  # a notice from before the fit
+_DESIGN_CELLS = 8_000_000
 _MOST_LEVERAGE = 1 - 1e-6
+_GROSS = 6.5  # sds, beyond which a row matters however many others there are
+_LEAST_SHARE = 0.004  # of all the squared residuals, from which a row matters
 _BULK = 3.0  # robust sds, within which residuals count toward their scale
 _BULK_SD = 0.9866  # of a standard normal variable within that range
 _EFFICIENCY = 0.7  # of that scale, against the plain sd
 _SCALE_CELLS = 100_000
 
 
+class Surprises(NamedTuple):
+    """Of each row, given the others."""
+
+    chances: np.ndarray  # of so odd an outcome
+    distances: np.ndarray  # in sds
+    leverage: np.ndarray
+    variances: np.ndarray  # of its predictor
+
+
 def check_influence(residuals: Residuals) -> Finding:
     """`residuals` are of all the rows, so that none is missed."""
-    likelihood = residuals.likelihood
-    chances, pulls = _surprises(residuals)
-    # Half of the level goes to the rows that would move the fit the most.
-    shares = (pulls**2 / np.sum(pulls**2) + 1 / len(pulls)) / 2
+    chances, distances, leverage, variances = _surprises(residuals)
+    # Half of the level goes to the rows that have the strongest hold on the fit.
+    shares = (variances**2 / np.sum(variances**2) + 1 / len(chances)) / 2
+    matters = (
+        (distances > _GROSS)
+        | (distances**2 > _LEAST_SHARE * len(chances))
+        | (distances**2 * leverage > 1 - leverage)  # it moves the fit by a standard error
+    )
     order = np.lexsort([residuals.log_likelihood.mean(0), np.maximum(chances / shares, 1e-6)])
-    flagged = order[chances[order] < LEVEL * shares[order]]
-    positions = residuals.sample.positions
-    among = "fitted rows" if not residuals.result.setup.streamed else "rows that the fit keeps"
-    remedy = "looking for a slip or a code for a missing value, and correcting or dropping {}"
+    flagged = order[((chances < LEVEL * shares) & matters)[order]]
 
+    setup = residuals.result.setup
+    positions = residuals.sample.positions
+    among = "rows that the fit keeps" if setup.streamed else "fitted rows"
+    counting = f"(by position among the {among}, from 0)"
+    notice = next(filter(None, map(_DECIDING.match, setup.notices)), None)
     if len(flagged):
         one = len(flagged) == 1
-        names = listing(positions[flagged])
-        subject = f"Row {names}" if one else f"Rows {names}"
         figure = (
-            f"{subject} (by position among the {among}, from 0) {'is' if one else 'are'} far from "
-            f"what the others predict: {'its' if one else 'the first'} outcome has a chance of "
+            f"{'Row' if one else 'Rows'} {listing(positions[flagged])} {counting} "
+            f"{'is' if one else 'are'} far from what the others predict: "
+            f"{'its' if one else 'the first'} outcome has a chance of "
             f"{_in_words(chances[flagged[0]])}."
         )
-        remedy = remedy.format("it" if one else "them")
-        if not (likelihood.classifies or likelihood.resists_outliers or likelihood.censored):
-            remedy += f"; if the data are right, try {likelihood.remedy('heavy tails')}"
-        return Finding(figure, remedy)
-
-    for notice in filter(None, map(_DECIDING.match, residuals.result.setup.notices)):
-        figure = f"{notice[0][:-1]}, as its notices tell, naming rows by their labels."
-        return Finding(figure, remedy.format("the row"))
-
+        is_root = bool(notice) or (one and distances[flagged[0]] > _GROSS)
+        return Finding(figure, _remedy(residuals, "it" if one else "them"), is_root=is_root)
+    if notice:
+        figure = f"{notice[0][:-1]}, as its notices tell (by label, not position)."
+        return Finding(figure, _remedy(residuals, "what is wrong"), is_root=True)
     return Finding(
-        f"No row stands out among {len(positions):,}. The nearest to it is row "
-        f"{positions[order[0]]} (by position among the {among}, from 0), whose outcome has a "
-        f"chance of {_in_words(chances[order[0]])}."
+        f"None of the {len(positions):,} rows is far enough out to matter: the oddest outcome, in "
+        f"row {positions[chances.argmin()]} {counting}, has a chance of {_in_words(chances.min())}."
     )
 
 
-def _surprises(residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
-    """By row: the chance of so odd an outcome given the other rows, and its hold on the fit."""
+def _remedy(residuals: Residuals, rows: str) -> str:
+    likelihood = residuals.likelihood
+    remedy = f"looking for a slip or a code for a missing value, and correct or drop {rows}"
+    if likelihood.classifies or likelihood.resists_outliers or likelihood.censored:
+        return remedy
+    return f"{remedy}; if the data are right, try {likelihood.remedy('heavy tails')}"
+
+
+def _surprises(residuals: Residuals) -> Surprises:
+    """A linear fit to the residuals stands for the refit without each row."""
     information = np.maximum(residuals.information.mean((0, 2)), 1e-12)
     weights = residuals.sample.shares * len(information)
-    columns = Predictors.of(residuals, cells=8_000_000).adjusted
-    axes = orthonormal_columns(np.sqrt(weights * information)[:, None] * columns)
+    roots = np.sqrt(weights)
+    columns = Predictors.of(residuals, _DESIGN_CELLS).leading()
+    axes = orthonormal_columns((roots * np.sqrt(information))[:, None] * columns)
     leverage = np.minimum(np.sum(axes**2, axis=1), _MOST_LEVERAGE)
-    pulls = leverage / (1 - leverage) / information
+    holds = leverage / (1 - leverage) / information
     if residuals.likelihood.classifies:
-        return _class_chances(residuals), pulls
+        chances = _class_chances(residuals)
+        return Surprises(chances, -ndtri(chances.clip(1e-300, 1) / 2), leverage, holds)
 
     values, least, scale = _standard_residuals(residuals, information)
-    # What a linear fit to these residuals leaves of each, and the variance of that.
-    roots = np.sqrt(weights)
     left = least - axes @ (axes.T @ (roots * values)) / roots
-    others = np.sum(axes @ (axes.T @ (weights[:, None] * axes)) * axes, axis=1) / weights
-    variances = np.maximum(1 - 2 * leverage + others, 1 - _MOST_LEVERAGE) * scale**2
+    of_fit = np.sum(axes @ (axes.T @ (weights[:, None] * axes)) * axes, axis=1) / weights
+    variances = np.maximum(1 - 2 * leverage + of_fit, 1 - _MOST_LEVERAGE)
 
     # An imputed predictor may be off by as much as it varies.
     fitted = residuals.mixture.predictor.mean(0)[:, 0] - residuals.sample.rows.offsets
     is_imputed = has_missing_values(residuals.result, residuals.sample.rows)
-    variances *= 1 + is_imputed * information * fitted.var()
+    variances *= scale**2 + is_imputed * information * fitted.var()
 
-    degrees = max(1.0, _EFFICIENCY * len(left))
-    return 2 * stdtr(degrees, -np.abs(left) / np.sqrt(variances)), pulls
+    distances = np.abs(left) / np.sqrt(variances)
+    chances = 2 * stdtr(max(1.0, _EFFICIENCY * len(left)), -distances)
+    return Surprises(chances, distances, leverage, holds)
 
 
 def _standard_residuals(
@@ -98,9 +120,14 @@ def _standard_residuals(
 
     by_draw = residuals.quantile_residuals
     low, high = normal_scores(residuals.rank_bounds).mean(0).T
+    least = np.clip(0, low, high)
+    # Beyond the reach of ranks, a row's likelihood tells how far out it is.
+    log_likelihood = residuals.log_likelihood.mean(0)
+    by_likelihood = np.sqrt(2 * (np.median(log_likelihood) - log_likelihood).clip(0, 1e100))
+    least *= np.where(np.abs(least) > FARTHEST - 0.1, np.maximum(by_likelihood / FARTHEST, 1), 1)
     # Outliers inflate a learned noise, behind which they would hide.
     scale = min(_robust_sd(by_draw), 1.0) if residuals.is_fair else 1.0
-    return by_draw.mean(0), np.clip(0, low, high), scale
+    return by_draw.mean(0), least, scale
 
 
 def _class_chances(residuals: Residuals) -> np.ndarray:

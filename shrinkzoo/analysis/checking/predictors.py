@@ -8,12 +8,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from shrinkzoo.analysis.checking.residuals import Residuals
+from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.models.design import Design
 
 _CELLS = 500_000  # rows × predictors × outputs
 _FEWEST_TESTED = 20  # predictors, however many the rows
-_MOST_ADJUSTED = 50  # predictors whose linear effects are projected out
-_ROWS_PER_ADJUSTED = 5
+_MOST_LEADING = 50
 _FEWEST_APART = 10  # rows on each side of a contrast
 
 
@@ -46,16 +46,16 @@ class Predictors:
     def only(self, kept: np.ndarray) -> Self:
         return type(self)(self.places[kept], self.values[kept])
 
-    def with_contrast(self) -> Self:
-        """Without those that have one value in nearly all rows."""
+    def contrasting(self, setup: Setup) -> Self:
+        """Without those that have one value in nearly all rows, or are in a smooth's basis."""
         medians = np.median(self.values, axis=1, keepdims=True)
-        return self.only(np.sum(self.values != medians, axis=1) >= _FEWEST_APART)
+        varies = np.sum(self.values != medians, axis=1) >= _FEWEST_APART
+        return self.only(varies & ~setup.layout.in_smooths[self.places])
 
-    @property
-    def adjusted(self) -> np.ndarray:
-        """A constant and the leading predictors, as (rows, columns)."""
+    def leading(self, rows_each: int = 5) -> np.ndarray:
+        """A constant and the first predictors, as (rows, columns), to be projected out."""
         num_rows = self.values.shape[1]
-        leading = self.values[: min(_MOST_ADJUSTED, num_rows // _ROWS_PER_ADJUSTED)]
+        leading = self.values[: min(_MOST_LEADING, num_rows // rows_each)]
         return np.column_stack([np.ones(num_rows), leading.T])
 
     @cached_property
@@ -73,8 +73,3 @@ class Predictors:
 def centred_ranks(values: np.ndarray) -> np.ndarray:
     """Along the last axis, between −½ and ½."""
     return (rankdata(values, axis=-1) - 0.5) / values.shape[-1] - 0.5
-
-
-def is_high(values: np.ndarray) -> np.ndarray:
-    """A mask of the upper half, which for an indicator is the rows where it is one."""
-    return centred_ranks(values) > 0

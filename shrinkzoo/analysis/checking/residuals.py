@@ -22,7 +22,7 @@ _CELLS = 2**19  # rows × draws × outputs
 _NETWORK_CELLS = 2**16
 _DRAWS = 4, 512  # the bounds on their number
 _ROWS_PER_INPUT = 10
-_LEAST_RANK = 1e-15  # and its complement is the most, as rounding hides what lies beyond
+FARTHEST = 7.9  # of a quantile residual, as rounding hides ranks beyond that
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Residuals:
         """False where the draws are no posterior, so that the training rows may flatter them."""
         result = self.result
         is_near = result.setup.has_coefficients or result.run.sampled
-        return result.is_posterior and is_near and result.setup.likelihood_weight <= 1
+        return result.is_posterior and is_near and result.setup.likelihood_weight == 1
 
     @property
     def is_fair(self) -> bool:
@@ -99,4 +99,4 @@ class Residuals:
 
 
 def normal_scores(ranks: np.ndarray) -> np.ndarray:
-    return ndtri(ranks.clip(_LEAST_RANK, 1 - _LEAST_RANK))
+    return ndtri(ranks.clip(0, 1)).clip(-FARTHEST, FARTHEST)

@@ -33,8 +33,8 @@ def find_trends(
 ) -> Trends:
     """Test the first direction alone and all of them together, and double the lesser p-value.
 
-    A direction's variance is the model's or the sandwich estimate (HC3), whichever is larger. So
-    neither one outlier nor uneven noise passes for a trend.
+    A direction's variance is the largest of the model's, the quasi-likelihood estimate and the
+    sandwich estimate (HC3). So neither an outlier nor too much or uneven noise passes for a trend.
 
     Args:
         scores: (tests or 1, rows), of mean zero if there is no trend.
@@ -56,12 +56,13 @@ def find_trends(
     axes = _orthonormal(roots * directions, common)
     components = np.sum(axes * errors, axis=-1)
     left = errors - errors @ common @ common.T - np.einsum("dt,dtr->tr", components, axes)
+    dispersion = np.sum(left**2 * information, axis=1) / (information @ sample.weights)
     leverage = np.sum(axes**2, axis=0) + np.sum(common**2, axis=1)
     left /= np.maximum(1 - leverage, 0.01)
 
     squares = axes[-len(tested) :] ** 2
     components = components[-len(tested) :]
-    by_model = squares @ (sample.squared_weights / sample.weights)
+    by_model = squares @ (sample.squared_weights / sample.weights) * np.maximum(dispersion, 1)
     by_sandwich = np.einsum("dtr,tr->dt", squares, left**2)
     evidence = components**2 / np.maximum(by_model, by_sandwich).clip(_ROUNDING)
     degrees = np.maximum(np.sum(by_model > 0, axis=0), 1)

@@ -60,8 +60,9 @@ def check_figure(result: FitResult) -> Figure:
 
 
 def _survival(axes: Axes, residuals: Residuals) -> None:
-    draw_survival(axes, residuals.result)
-    axes.set_title("Survival")
+    handles = draw_survival(axes, residuals.result)
+    axes.legend(handles=handles, fontsize=7, labelspacing=0.2, handlelength=1)
+    axes.set_title("Kaplan-Meier; fit dashed")
 
 
 def _outcome_shares(axes: Axes, residuals: Residuals) -> None:
@@ -174,7 +175,7 @@ def _reliability(axes: Axes, residuals: Residuals) -> None:
 
 
 def _against_predictor(axes: Axes, residuals: Residuals, place: int | None) -> None:
-    """Under one draw, so that the residuals of a flexible fit are not flattered."""
+    """The points are under one draw, so that a flexible fit is not flattered."""
     draw = len(residuals.scores) // 2
     has_ranks = residuals.rank_bounds is not None
     if place is None:
@@ -185,17 +186,19 @@ def _against_predictor(axes: Axes, residuals: Residuals, place: int | None) -> N
         name = shorten(residuals.result.setup.features.names[place])
 
     if has_ranks:
-        errors = residuals.quantile_residuals[draw]
+        errors = residuals.quantile_residuals
         label = "quantile residual"
     elif residuals.likelihood.classifies:
         output = -1 if place is None else _most_curved(values, residuals)
-        errors = residuals.scores[draw, :, output]
+        errors = residuals.scores[..., output]
         labels = residuals.result.setup.encoding.labels or [""]
         label = f"residual of class {shorten(str(labels[output]), 14)}"
     else:
-        errors = residuals.scores[draw, :, -1] / residuals.information[draw, :, -1].mean() ** 0.5
+        errors = residuals.scores[..., -1] / residuals.information[..., -1].mean() ** 0.5
         label = "score residual"
-    _scatter(axes, values, errors, residuals.sample.weights)
+    _scatter(axes, values, errors[draw])
+    averaged = errors[draw] if place is None else errors.mean(0)
+    _binned_means(axes, values, averaged, residuals.sample.weights)
     axes.set(title="Residuals, binned", xlabel=name, ylabel=label)
 
 
@@ -204,7 +207,8 @@ def _against_time(axes: Axes, residuals: Residuals, place: int) -> None:
     found = schoenfeld(residuals, len(residuals.scores) // 2, values[None] - values.mean())
     times = residuals.mixture.response["y"][found.rows]
     errors = found.residuals[0] / found.variances.mean()
-    _scatter(axes, times, errors, residuals.sample.weights[found.rows])
+    _scatter(axes, times, errors)
+    _binned_means(axes, times, errors, residuals.sample.weights[found.rows])
     if times.max() > 5 * np.median(times):
         axes.set_xscale("log")
     setup = residuals.result.setup
@@ -215,11 +219,14 @@ def _against_time(axes: Axes, residuals: Residuals, place: int) -> None:
     )
 
 
-def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-    """With the means of bins of about equal size, and their 90% intervals."""
+def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
     step = 1 + len(x) // _POINTS
     axes.plot(x[::step], y[::step], ".", color="0.55", alpha=0.5, markersize=4, markeredgewidth=0)
     axes.axhline(0, **_REFERENCE)
+
+
+def _binned_means(axes: Axes, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+    """In bins of about equal size, with their 90% intervals."""
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 1, 15))
     edges = np.quantile(x, np.arange(1, count) / count)
     bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]

@@ -33,17 +33,21 @@ def kaplan_meier(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 def survival_figure(result: FitResult) -> Figure:
     """For each third of the rows by risk: the observed steps, and the fitted curve in its band."""
     figure, axes = plt.subplots(figsize=(5, 3.5))
-    draw_survival(axes, result)
+    handles = draw_survival(axes, result)
+    fitted = "fitted" if result.run.point else "fitted, 90% credible band"
+    handles.append(Line2D([], [], color="0.3", linewidth=1, label="Kaplan-Meier"))
+    handles.append(Line2D([], [], color="0.3", linestyle="--", linewidth=1.2, label=fitted))
+    figure.legend(handles=handles, loc="outside upper center", ncols=3, fontsize=8)
     return figure
 
 
-def draw_survival(axes: Axes, result: FitResult) -> None:
+def draw_survival(axes: Axes, result: FitResult) -> list[Line2D]:
+    """It gives the legend's entries for the groups."""
     rows = result.rows.thinned(_CHECKED_ROWS)
     predictive = Predictive.of(result).thinned(_DRAWS)
     risks = predictive.over(Mixture.mean, rows)[:, 0]
     thirds = np.searchsorted(np.quantile(risks, [1 / 3, 2 / 3]), risks)
     colors = palette(list(_RISK_GROUPS))
-    has_band = predictive.num_draws > 1
     last = _last_shown(rows)
 
     handles = []
@@ -57,17 +61,14 @@ def draw_survival(axes: Axes, result: FitResult) -> None:
         times = min(last, ends[-1]) * np.linspace(0, 1, _TIMES)[1:] ** 1.5
         curves = np.vstack([np.ones(predictive.num_draws), _mean_curves(predictive, own, times)])
         axes.plot([0, *times], curves.mean(1), color=color, linestyle="--", linewidth=1.2)
-        if has_band:
+        if not result.run.point:
             band = np.quantile(curves, [0.05, 0.95], axis=1)
             axes.fill_between([0, *times], *band, color=color, alpha=0.2, linewidth=0)
         handles.append(Line2D([], [], color=color, linewidth=3, label=label))
 
-    fitted = "fitted, 90% credible band" if has_band else "fitted"
-    handles.append(Line2D([], [], color="0.3", linewidth=1, label="Kaplan-Meier"))
-    handles.append(Line2D([], [], color="0.3", linestyle="--", linewidth=1.2, label=fitted))
-    axes.legend(handles=handles, fontsize=7, labelspacing=0.3)
     time = shorten(result.setup.origin.outcome or "time")
     axes.set(xlabel=time, ylabel="share surviving", xlim=(0, last), ylim=(0, 1.02))
+    return handles
 
 
 def _last_shown(rows: Rows) -> float:

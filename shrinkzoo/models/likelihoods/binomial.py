@@ -142,7 +142,7 @@ class BinomialLikelihood(WholeNumberLikelihood):
 
     def remedy(self, fault: Fault) -> str:
         if fault == "excess zeros":
-            return "a separate bernoulli fit for whether a row has any success"
+            return "adding any predictor that tells which rows can have no success"
         if fault == "too little noise":
             return "splitting each row into trials that have the same chance"
         return "numbering the rows in a column, and adding it to the formula as (1 | row)"
