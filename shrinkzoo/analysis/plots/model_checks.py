@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy.stats import binom
 
 from shrinkzoo.analysis.checking.calibration import class_probabilities, reliability
@@ -211,6 +211,9 @@ def _against_time(axes: Axes, residuals: Residuals, place: int) -> None:
     _binned_means(axes, times, errors, residuals.sample.weights[found.rows])
     if times.max() > 5 * np.median(times):
         axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(numticks=4))
+        axes.xaxis.set_major_formatter("{x:,g}")  # the default is in TeX, which the style turns off
+        axes.xaxis.set_minor_formatter("")
     setup = residuals.result.setup
     axes.set(
         title=f"Effect of {shorten(setup.features.names[place], 16)}",

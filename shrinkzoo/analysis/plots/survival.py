@@ -37,7 +37,9 @@ def survival_figure(result: FitResult) -> Figure:
     fitted = "fitted" if result.run.point else "fitted, 90% credible band"
     handles.append(Line2D([], [], color="0.3", linewidth=1, label="Kaplan-Meier"))
     handles.append(Line2D([], [], color="0.3", linestyle="--", linewidth=1.2, label=fitted))
-    figure.legend(handles=handles, loc="outside upper center", ncols=3, fontsize=8)
+    figure.legend(
+        handles=handles, loc="outside upper center", ncols=2, fontsize=8, labelspacing=0.3
+    )
     return figure
 
 
