@@ -5,5 +5,5 @@ arguments <- commandArgs(trailingOnly = TRUE)
 X <- as.matrix(read.table(arguments[1]))
 outcomes <- as.matrix(read.table(arguments[2]))
 for (run in seq_len(ncol(outcomes))) {
-  for (columns in susieR::susie(X, outcomes[, run])$sets$cs) cat(run - 1, columns - 1, "\n")
+  for (columns in suppressMessages(susieR::susie(X, outcomes[, run]))$sets$cs) cat(run - 1, columns - 1, "\n")
 }

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from shrinkzoo.analysis.display import card
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
@@ -17,6 +19,11 @@ NO_SIGNAL = (
     "This fit predicts the same for every row: all its signal has been pruned away, or the data "
     "have none. Prune less; for a network, raise likelihood_weight."
 )
+TRUST_IS_COMPUTATION = (
+    "Trust is about the computation alone. Whether the model fits the data is for the model "
+    "checks to say."
+)
+SEE_CHECK = "Trust is about the computation alone. check() says whether the model fits the data."
 _PRUNED = (
     "This fit is pruned, so its credible intervals leave out the uncertainty about which weights "
     "to keep. Take intervals from the fit before pruning."
@@ -27,7 +34,9 @@ _FAR_ABOVE = 4  # predictors per row
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """A fit's own checks. Figures that do not apply to its method are None.
+    """A fit's checks of its computation. `Fit.check` says whether its model fits the data.
+
+    Figures that do not apply to its method are None.
 
     Attributes:
         converged: whether the algorithm finished its job.
@@ -60,6 +69,13 @@ class Diagnostics:
     chain_method: str | None = None
     k_hat: float | None = None
     ess_tail: float | None = None
+
+    def _repr_html_(self) -> str:
+        shown = ("r_hat", "ess", "ess_tail", "divergences", "k_hat", "chains", "draws", "seconds")
+        figures = {name: getattr(self, name) for name in shown if getattr(self, name) is not None}
+        table = pd.DataFrame([figures], index=[self.device])
+        title = f"The computation is {describe_trust(self)}"
+        return card(title, table, [*self.problems, SEE_CHECK])
 
 
 def diagnose(result: FitResult) -> Diagnostics:

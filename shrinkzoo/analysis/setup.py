@@ -91,6 +91,11 @@ class Setup:
     source_columns: list[str] = field(default_factory=list)  # those in the rows' `sources`
 
     @property
+    def outcome(self) -> str:
+        """Its name in a sentence."""
+        return self.origin.outcome or "y"
+
+    @property
     def recipes(self) -> list[Recipe]:
         return recipes_of(self.features, self.group_terms.values())
 

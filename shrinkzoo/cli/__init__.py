@@ -31,6 +31,10 @@ class Format(StrEnum):
     JSON = "json"
 
 
+Style = Annotated[Format, typer.Option(case_sensitive=False)]
+Plot = Annotated[Path | None, typer.Option(help="Also draw it, as a PNG, PDF or SVG file.")]
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"shrinkzoo {__version__}")
@@ -116,16 +120,78 @@ def fit(
 @app.command()
 def summary(
     fit: options.Saved,
-    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
+    format: Style = Format.TABLE,
     prob: options.Prob = 0.9,
     groups: Annotated[
         bool, typer.Option("--groups", help="Print each group's effects instead.")
     ] = False,
+    detail: Annotated[
+        bool, typer.Option("--detail", help="Add the median, p_direction, ess_tail and mcse.")
+    ] = False,
+    exponentiate: Annotated[
+        bool, typer.Option("--exponentiate", help="Give odds, rate, hazard or time ratios.")
+    ] = False,
+    per_sd: Annotated[bool, typer.Option("--per-sd", help="For one sd of each predictor.")] = False,
 ) -> None:
     """Print a saved fit's coefficients, or the relevance of a network's inputs."""
-    from shrinkzoo.cli import commands
+    from shrinkzoo.cli import answers
 
-    commands.summary(fit, format, prob, groups)
+    answers.summary(
+        fit, format, prob, groups, detail=detail, exponentiate=exponentiate, per_sd=per_sd
+    )
+
+
+@app.command()
+def select(
+    fit: options.Saved,
+    fdr: Annotated[float, typer.Option(help="The Bayesian false discovery rate.")] = 0.1,
+    negligible: Annotated[
+        float | None,
+        typer.Option(
+            help="The largest effect that does not count, on the linear predictor for one sd of a "
+            "predictor. By default one standard error, or more under a weak prior."
+        ),
+    ] = None,
+    sets: Annotated[bool, typer.Option("--sets", help="Print the credible sets instead.")] = False,
+    coverage: Annotated[float, typer.Option(help="The probability of each set.")] = 0.95,
+    purity: Annotated[float, typer.Option(help="The least correlation within a set.")] = 0.5,
+    format: Style = Format.TABLE,
+    plot: Plot = None,
+) -> None:
+    """Print each predictor's probability of an effect, and the credible sets."""
+    from shrinkzoo.cli import answers
+
+    answers.select(fit, fdr, negligible, coverage, purity, sets, format, plot)
+
+
+@app.command()
+def effects(
+    fit: options.Saved,
+    column: Annotated[str, typer.Argument(help="The column to vary.")],
+    value: Annotated[
+        list[str] | None, typer.Option(help="Repeatable. By default its levels, or its range.")
+    ] = None,
+    contrast: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="A B", help="Print the difference instead: at B, less at A."),
+    ] = None,
+    by: Annotated[str | None, typer.Option(help="A column by whose levels to split.")] = None,
+    prob: options.Prob = 0.9,
+    format: Style = Format.TABLE,
+    plot: Plot = None,
+) -> None:
+    """Print the mean prediction with one column set to each value, and the others as observed."""
+    from shrinkzoo.cli import answers
+
+    answers.effects(fit, column, value, contrast, by, prob, format, plot)
+
+
+@app.command()
+def check(fit: options.Saved, format: Style = Format.TABLE, plot: Plot = None) -> None:
+    """Check a saved fit's model against its data."""
+    from shrinkzoo.cli import answers
+
+    answers.check(fit, format, plot)
 
 
 @app.command()

@@ -1,16 +1,13 @@
-"""The commands on one fit. Results go to standard output, and the rest to standard error."""
+"""The commands that make a fit, or apply one."""
 
-import json
 import sys
 from pathlib import Path
 
-import pandas as pd
-
-from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust
 from shrinkzoo.analysis.predict import tables
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.cli.options import Reading
+from shrinkzoo.cli.printing import format_table, tell_diagnostics
 from shrinkzoo.cli.table import Roles, dialect_of, read_new_rows
 from shrinkzoo.cli.task import Task
 from shrinkzoo.data.io.writing import to_csv, write_csv
@@ -63,8 +60,8 @@ def _new_rows(data: str, reading: Reading, roles: Roles, result: FitResult) -> O
 
 def _finish(fitted: Fit, out: Path) -> None:
     fitted.save(out)
-    print(_format_summary(fitted.summary()))
-    _tell_diagnostics(fitted.diagnostics)
+    print(format_table(fitted.summary()))
+    tell_diagnostics(fitted.diagnostics)
     notify(f"Saved {out}.")
 
 
@@ -88,21 +85,6 @@ def export(path: Path, out: Path) -> None:
     require_new(out, path)
     load(path).to_onnx(out)
     notify(f"Wrote {out}.")
-
-
-def summary(path: Path, style: str, prob: float, groups: bool) -> None:
-    saved = load(path)
-    table = saved.group_effects(prob) if groups else saved.summary(prob)
-    for notice in saved.notices:
-        notify(notice)
-    if style == "csv":
-        sys.stdout.write(to_csv(table))
-    elif style == "json":
-        records = table.astype(object).where(table.abs() < float("inf"), None).reset_index()
-        print(json.dumps(records.to_dict("records"), indent=2))
-    else:
-        print(_format_summary(table))
-    _tell_diagnostics(saved.diagnostics)
 
 
 def predict(
@@ -130,26 +112,4 @@ def predict(
     else:
         write_csv(predicted, out, index=given.bags is not None)
     if not saved.diagnostics.trusted:
-        _tell_diagnostics(saved.diagnostics)
-
-
-def _format_summary(table: pd.DataFrame) -> str:
-    formats = {"r_hat": "{:.3f}".format, "ess": "{:.0f}".format, "inclusion": "{:.2f}".format}
-    return table.rename_axis([None] * table.index.nlevels).to_string(
-        formatters=formats, float_format="{:.4g}".format, na_rep="-"
-    )
-
-
-def _tell_diagnostics(checks: Diagnostics) -> None:
-    figures = f"{checks.steps:,} steps" if checks.steps else "in closed form"
-    if checks.r_hat is not None:
-        figures = (
-            f"R-hat {checks.r_hat:.3f}, ESS {checks.ess:.0f}, {checks.divergences} divergences"
-        )
-    elif checks.k_hat is not None:
-        figures += f", PSIS k-hat {checks.k_hat:.2f}"
-    notify(f"This fit is {describe_trust(checks)} ({figures}).")
-    if checks.trusted and checks.k_hat is not None:
-        notify("k-hat can miss intervals that are too narrow. Compare with a sampler to be sure.")
-    for problem in checks.problems:
-        notify(problem)
+        tell_diagnostics(saved.diagnostics)

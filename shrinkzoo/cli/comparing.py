@@ -11,7 +11,8 @@ from pathlib import Path
 
 from shrinkzoo.analysis.comparison.loo import leave_one_out
 from shrinkzoo.analysis.predict.new_rows import encode_to_score
-from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.plain_text import in_plain_text
+from shrinkzoo.analysis.report.verdicts import write_verdicts
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import is_auto
 from shrinkzoo.cli.options import Reading
@@ -80,17 +81,17 @@ def compare(
             results[label] = result
             state = "converged" if result.run.checks.converged else "NOT converged"
             notify(f"[{number}/{len(jobs)}] {label}: {state}, {how}")
-            _prepare_report(result, label, folds)
+            _prepare_report(result, folds)
         if not results:
             raise _nothing_left(failures)
         _report(results, failures, out, held_out, folds, n_jobs, progress)
 
 
-def _prepare_report(result: FitResult, label: str, folds: Folds) -> None:
+def _prepare_report(result: FitResult, folds: Folds) -> None:
     """The work on this fit alone, and Matplotlib's import, are done while later fits compile."""
-    from shrinkzoo.analysis.report.gallery import draw_alone
+    from shrinkzoo.analysis.report.gallery import draw_chains
 
-    draw_alone(result, label)
+    draw_chains(result)
     if folds.count is None:
         leave_one_out(result)
 
@@ -202,11 +203,11 @@ def _report(
     if table["log_evidence"].isna().all():
         table = table.drop(columns=["log_evidence", "probability"])
     print(table.to_string(formatters=formats, na_rep="-"), end="\n\n")
-    findings = write_findings(assessments)
+    verdicts = write_verdicts(assessments)
     reasons = [f"{x.label}: {x.reason}." for x in assessments if x.verdict != "reference"]
     reasons += [f"{label} failed: {reason}" for label, reason in failures.items()]
-    advice = [f"{labels}: {text}" for labels, text in findings.advice]
-    for sentences in filter(None, (findings.columns, findings.trust, reasons, advice)):
+    advice = [f"{labels}: {text}" for labels, text in verdicts.advice]
+    for sentences in filter(None, (*in_plain_text(assessments), verdicts.trust, reasons, advice)):
         print(
             "\n".join(textwrap.fill(text, 100, subsequent_indent="  ") for text in sentences),
             end="\n\n",

@@ -83,7 +83,7 @@ class Rows:
     def reweighted(self, weights: Any) -> Self:
         return replace(self, weights=weights)
 
-    def without_ids(self) -> Self:
+    def bare(self) -> Self:
         """Without what only describes them, and no method needs."""
         return replace(self, ids=None, sources=None)
 

@@ -14,7 +14,7 @@ from shrinkzoo.runtime.memory import require_memory
 from shrinkzoo.workflow.log_prior import log_prior
 from shrinkzoo.workflow.prior_draws import prior_draws
 from shrinkzoo.workflow.target import build_target
-from shrinkzoo.workflow.updating import _APPROXIMATE
+from shrinkzoo.workflow.updating import APPROXIMATE
 
 _MOST_DRAWS = 4000  # from the prior
 _FEWEST_DRAWS = 200
@@ -49,7 +49,7 @@ def to_arviz(result: FitResult, pointwise: bool | None) -> xr.DataTree:
 def _prior_behind(result: FitResult) -> Prior | None:
     """None unless it is proper and known here, and the draws are of its posterior."""
     setup = result.setup
-    if not result.is_posterior or setup.confidence != 1 or _APPROXIMATE in setup.caveats:
+    if not result.is_posterior or setup.confidence != 1 or APPROXIMATE in setup.caveats:
         return None
     prior = setup.prior.resolve()
     if prior is None or not prior.proper or setup.prior.code not in (None, prior.code):

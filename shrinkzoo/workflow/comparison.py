@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,12 @@ from shrinkzoo.analysis.comparison.assessment import Assessment, Results, assess
 from shrinkzoo.analysis.comparison.evidence import ARBITRARY, is_arbitrary
 from shrinkzoo.analysis.comparison.loo import Validation, leave_one_out
 from shrinkzoo.analysis.comparison.stacking import by_evidence, by_stacking
+from shrinkzoo.analysis.display import card
+from shrinkzoo.analysis.phrases import counted
 from shrinkzoo.analysis.predict.new_rows import encode_held_out
+from shrinkzoo.analysis.report.findings import differ_in_prior_alone, write_sensitivity
+from shrinkzoo.analysis.report.labels import with_short_labels
+from shrinkzoo.analysis.report.verdicts import witnesses, write_verdicts
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import among
 from shrinkzoo.data.io.writing import write_csv
@@ -24,6 +29,9 @@ from shrinkzoo.workflow.averaging import Average
 from shrinkzoo.workflow.fit import Fit, result_of
 from shrinkzoo.workflow.refit import Folds, cross_validate, recall
 from shrinkzoo.workflow.target import log_evidence
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Comparison:
@@ -129,8 +137,37 @@ class Comparison:
             temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
         return page
 
+    def plot(self, kind: str, *, path: PathLike | None = None, **options: Any) -> "Figure":
+        """A Matplotlib figure, drawn as in the report. Rejected fits are faint.
+
+        Args:
+            kind: "coefficients", "marginals", or "scores" for the cross-validated ranking.
+            path: a PNG, PDF or SVG file to write.
+            **options: "coefficients" takes `prob` and `top`, the most rows to show.
+
+        Examples:
+            >>> sz.compare(fits).plot("coefficients", top=2).axes[0].get_xlabel()
+            'change in the outcome for one sd of the predictor'
+        """
+        from shrinkzoo.analysis.plots.kinds import plot_comparison
+
+        return plot_comparison(with_short_labels(self._assessments), kind, options, path)
+
     def __repr__(self) -> str:
-        return "\n".join(f"{x.label}: {x.verdict} ({x.reason})" for x in self._assessments)
+        verdicts = [f"{x.label}: {x.verdict} ({x.reason})" for x in self._assessments]
+        return "\n".join([*verdicts, *self._prior_sensitivity()])
+
+    def _repr_html_(self) -> str:
+        table = self.table[["verdict", "elpd_rank", "elpd_diff", "elpd_diff_se", "reason"]]
+        notes = [*self._prior_sensitivity(), *write_verdicts(self._assessments).trust]
+        return card(
+            f"A comparison of {counted(len(table), 'fit')}", table.dropna(axis=1, how="all"), notes
+        )
+
+    def _prior_sensitivity(self) -> list[str]:
+        basis = witnesses(self._assessments)
+        is_of_priors = len(basis) > 1 and differ_in_prior_alone(basis)
+        return write_sensitivity(self._assessments) if is_of_priors else []
 
     def _held_out(self, given: Observations) -> dict[FitResult, Rows] | None:
         if (given.X is None) != (given.response["y"] is None):

@@ -1,14 +1,14 @@
 """`Fit`: the facade that users hold, over a `FitResult`."""
 
 import warnings
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from shrinkzoo.analysis import effects
 from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust, diagnose
-from shrinkzoo.analysis.predict import explanation, tables
+from shrinkzoo.analysis.notebook import fit_card
+from shrinkzoo.analysis.predict import effects, explanation, tables
 from shrinkzoo.analysis.pruning.pruner import Pruner, pruning_notices
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
@@ -24,6 +24,7 @@ from shrinkzoo.workflow.target import log_evidence
 if TYPE_CHECKING:
     import xarray as xr
     from flax import nnx
+    from matplotlib.figure import Figure
 
 type Kind = Literal["observation", "mean"]
 
@@ -78,7 +79,7 @@ class Fit:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """Whether the fit converged and can be trusted, its problems, and the figures."""
+        """Whether the computation converged and can be trusted. For the model, see `check`."""
         return diagnose(self._result)
 
     @property
@@ -145,7 +146,8 @@ class Fit:
             fdr: the Bayesian false discovery rate: the expected share of the selected terms whose
                 effect is negligible.
             negligible: the largest effect that does not count, as a change in the linear predictor
-                for one sd of a predictor. By default it is 2 standard errors of each effect.
+                for one sd of a predictor. By default it is one standard error of each effect,
+                or more under a prior that leaves noise less shrunk.
 
         Returns:
             A row per term, named after its columns: the `probability` that its effect is more
@@ -245,6 +247,26 @@ class Fit:
         from shrinkzoo.analysis.checking.checks import check_model
 
         return check_model(self._result)
+
+    def plot(
+        self, kind: str, column: str | None = None, *, path: PathLike | None = None, **options: Any
+    ) -> "Figure":
+        """A Matplotlib figure, drawn as in the report.
+
+        Args:
+            kind: "coefficients", "selection", "effects", "check", "trace" or "survival".
+            column: for "effects", the one to vary. By default the six with the largest effects.
+            path: a PNG, PDF or SVG file to write, at 300 dpi and with its fonts as text.
+            **options: "coefficients" takes `prob` and `top`, the most rows to show; "selection"
+                takes `fdr` and `negligible`; and "effects" takes `values`, `by` and `prob`.
+
+        Examples:
+            >>> fit.plot("effects", "dose", path="dose.pdf").axes[0].get_xlabel()
+            'dose'
+        """
+        from shrinkzoo.analysis.plots.kinds import plot_fit
+
+        return plot_fit(self._result, kind, {"column": column} | options, path)
 
     def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
         """The posterior of each group's departure from the population-level coefficients.
@@ -571,7 +593,8 @@ class Fit:
         Args:
             pointwise: whether to add the log likelihood and predictive draws of each training row,
                 which `az.loo` and the predictive plots need. By default they are there up to 50
-                million values.
+                million values. False also leaves out the groups `prior` and `log_prior`, which
+                `az.plot_prior_posterior` and `az.psense_summary` need.
 
         Examples:
             >>> fit.to_arviz(pointwise=False).posterior["weight"].dims
@@ -597,6 +620,9 @@ class Fit:
     def __repr__(self) -> str:
         names = ", ".join(choice.partition("(")[0] for choice in self._result.choices)
         return f"<Fit {names}: {describe_trust(self.diagnostics)}>"
+
+    def _repr_html_(self) -> str:
+        return fit_card(self._result)
 
 
 def load(path: PathLike, *, model: "nnx.Module | None" = None) -> Fit:

@@ -102,9 +102,7 @@ def prior_predictive(
     with computing_on(device):
         keys = jax.random.split(random_key(seed), draws)
         units = setup.encoding._replace(labels=None)
-        simulated, capped = _simulate(
-            problem.target, setup.likelihood, units, rows.without_ids(), keys
-        )
+        simulated, capped = _simulate(problem.target, setup.likelihood, units, rows.bare(), keys)
         if capped.any():
             notify(f"This prior is so vague that some scales were capped at {WIDEST:g}.")
     outcomes = setup.likelihood.decode(np.asarray(simulated), setup.encoding)

@@ -46,7 +46,7 @@ def _recoding(setup: Setup) -> sparse.csr_array:
 
 def target_rows(setup: Setup, rows: Rows) -> Rows:
     """In the model's units, and tempered."""
-    standard = setup.likelihood.standardize(rows.without_ids(), setup.encoding).blanked()
+    standard = setup.likelihood.standardize(rows.bare(), setup.encoding).blanked()
     if setup.level_scales:
         recoded = DenseDesign(
             standard.inputs.to_dense() @ _recoding(setup), standard.inputs.memberships

@@ -37,7 +37,7 @@ _UNSEEN = (
     "In {}, later rows have values that the first ones lacked. The fit has no coefficient for "
     "those, so any effect of theirs distorts the others. Fit all the rows anew."
 )
-_APPROXIMATE = (
+APPROXIMATE = (  # saved fits are known by this very text
     "The update is approximate: the earlier posterior was taken as Gaussian, so a weight that it "
     "had shrunk away can hardly come back. Update with refit=True for the posterior itself."
 )
@@ -75,7 +75,7 @@ def update(
                 how += ", as the approximate update forgot those"
             else:
                 result = carried
-                how = f"without the earlier ones. {_APPROXIMATE.removesuffix('.')}"
+                how = f"without the earlier ones. {APPROXIMATE.removesuffix('.')}"
         result = result or _solve(earlier, problem, method, report)
 
     noun = "bag" if earlier.setup.model.bagged else "row"
@@ -159,7 +159,7 @@ def _from_new_rows_alone(
     fixed = (earlier.draws.keys() - result.draws.keys()) & set(setup.likelihood.parameter_names)
     draws = result.draws | {name: np.resize(earlier.draws[name], result.shape) for name in fixed}
     prior = replace(setup.prior, point_mass=False)
-    setup = replace(setup, prior=prior, caveats=[*setup.caveats, _APPROXIMATE])
+    setup = replace(setup, prior=prior, caveats=[*setup.caveats, APPROXIMATE])
     return replace(result, setup=setup, draws=draws, mixing=None)
 
 

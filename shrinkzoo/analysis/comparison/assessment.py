@@ -13,6 +13,7 @@ from shrinkzoo.analysis.comparison.loo import Validation
 from shrinkzoo.analysis.diagnostics import Diagnostics, diagnose
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.predictors import Selection, select
+from shrinkzoo.analysis.selection.tables import Discoveries, discoveries
 
 type Results = Mapping[str, FitResult]
 
@@ -40,6 +41,11 @@ class Assessment:
     @property
     def diagnostics(self) -> Diagnostics:
         return diagnose(self.result)
+
+    @property
+    def discoveries(self) -> Discoveries | None:
+        """None unless it has a posterior of coefficients."""
+        return discoveries(self.result) if self.result.has_coefficient_posterior else None
 
     @property
     def verdict(self) -> str:

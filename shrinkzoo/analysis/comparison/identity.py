@@ -87,7 +87,7 @@ def _is_recoded(setup: Setup) -> bool:
 
 
 def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
-    counted = rows.without_ids().blanked()
+    counted = rows.bare().blanked()
     numbers = {
         "likelihood": setup.likelihood,
         "scales": (np.array(setup.features.scale), setup.encoding.scale),
@@ -98,7 +98,7 @@ def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
 
 
 def _unordered(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
-    counted = rows.without_ids().blanked()
+    counted = rows.bare().blanked()
     matrix = counted.inputs.to_dense()
     signatures = np.random.default_rng(0).normal(size=len(matrix)) @ matrix
     order = np.argsort(np.abs(signatures))

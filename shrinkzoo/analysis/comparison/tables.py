@@ -8,6 +8,7 @@ import pandas as pd
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.pruning.structure import count_parameters
+from shrinkzoo.analysis.selection.terms import named_terms
 from shrinkzoo.analysis.summary import summarize, summary_inputs
 
 _LEADING = ["prior", "method", "likelihood_weight", "verdict", "converged", "trusted"]
@@ -73,4 +74,10 @@ def _details(item: Assessment) -> pd.DataFrame:
     if item.result.setup.has_coefficients:
         for name in ("mean_error", "sd_ratio"):
             table[name] = item.agreement.estimands[name].to_numpy() if item.agreement else np.nan
+    if item.discoveries:
+        names = item.result.setup.features.names
+        owners = {names[x]: term.name for term in named_terms(item.result) for x in term.places}
+        by_term = item.discoveries.table().astype({"selected": "boolean"})
+        terms = list(map(owners.get, summary_inputs(item.result)))
+        table[by_term.columns] = by_term.reindex(terms).set_axis(table.index)
     return table

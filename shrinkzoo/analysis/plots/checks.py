@@ -1,6 +1,5 @@
 """Plots that check a fit: its chains, its optimizer and its predictions."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,8 +17,6 @@ from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.summary import Estimands, mixing
 from shrinkzoo.models.rows import Rows
 
-_CHECKED_ROWS = 2000
-
 
 def traces(result: FitResult) -> Figure:
     """The three coefficients, or predictions of a network, that mixed worst."""
@@ -34,6 +31,8 @@ def traces(result: FitResult) -> Figure:
         tree, visuals={"trace": {"width": 0.5, "alpha": 0.7}}, **panels(len(shown))
     )
     figure = titled(plots, [estimands.names[index] for index in shown])
+    for axes in figure.axes:
+        axes.set_xlabel("draw")
     for line in (line for axes in figure.axes for line in axes.lines):
         line.set_rasterized(True)
     return figure
@@ -45,46 +44,17 @@ def energy(result: FitResult) -> Figure:
     return plots.viz["figure"].item()
 
 
-def convergence(items: list[Assessment], colors: dict[str, Any]) -> Figure:
-    figure, axes = plt.subplots(figsize=(WIDTH, 3.2))
-    for item in items:
-        steps, loss = np.array(item.result.run.loss).T
-        axes.plot(steps, loss - loss[-1], color=colors[item.label], linewidth=1.2)
+def convergence(results: Mapping[str, FitResult], colors: dict[str, Any]) -> Figure:
+    figure, axes = plt.subplots(figsize=(WIDTH, 2.6))
+    for label, result in results.items():
+        steps, loss = np.array(result.run.loss).T
+        axes.plot(steps, loss - loss[-1], color=colors[label], linewidth=1.2)
     axes.set(xscale="log", xlabel="step", ylabel="loss above its last value")
     axes.set_yscale("symlog", linthresh=10)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:,.0f}")
         axis.set_minor_formatter("")
-    add_legend(figure, {item.label: colors[item.label] for item in items})
-    return figure
-
-
-def predictive_check(result: FitResult, label: str) -> Figure:
-    """Simulated against observed outcomes, in the way that suits the likelihood."""
-    setup = result.setup
-    rows = result.rows
-    rng = np.random.default_rng(0)
-    shown = rng.permutation(len(rows))[:_CHECKED_ROWS]
-    if np.ptp(rows.weights) > 0:
-        shown = rng.choice(len(rows), len(shown), p=rows.weights / rows.weights.sum())
-    rows = rows.take(shown)
-    kind, simulated, observed = setup.likelihood.predictive_check(
-        Predictive.of(result).simulate(rows, 400, seed=0), rows.response["y"], setup.encoding
-    )
-    tree = az.from_dict(
-        {"posterior_predictive": {"y": simulated[None]}, "observed_data": {"y": observed}}
-    )
-    options = {"backend": "matplotlib", "figure_kwargs": {"figsize": (WIDTH / 3, 2.4)}}
-    if kind == "pava":
-        figure = titled(az.plot_ppc_pava(tree, ci_prob=0.9, **options), [label])
-        figure.axes[0].set(xlabel="predicted probability", ylabel="observed frequency")
-        return figure
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that y is discrete
-        figure = titled(az.plot_ppc_dist(tree, kind=kind, num_samples=20, **options), [label])
-    if kind == "ecdf":  # far-out draws would squeeze the rest into a corner
-        low, high = np.quantile(observed, [0.005, 0.995])
-        margin = 0.1 * (high - low) or 1.0
-        figure.axes[0].set_xlim(low - margin, high + margin)
+    add_legend(figure, {label: colors[label] for label in results})
     return figure
 
 
@@ -92,7 +62,7 @@ def calibration(
     items: list[Assessment], rows: Mapping[FitResult, Rows], colors: dict[str, Any]
 ) -> Figure:
     """Stated against observed frequencies: of classes, or of y falling in central intervals."""
-    figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
+    figure, axes = plt.subplots(figsize=(0.75 * WIDTH, 3.2))
     axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
     for item in items:
         predictive = Predictive.of(item.result)

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
-from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.analysis.selection.predictors import PROB, effects, shrinkage
+from shrinkzoo.analysis.selection.predictors import shrinkage
 from shrinkzoo.analysis.summary import Estimands
+from shrinkzoo.errors import InputError
 
 _DRAWS = 4000
 
@@ -40,77 +40,44 @@ def _evenly(draws: np.ndarray) -> np.ndarray:
     return draws[np.linspace(0, len(draws) - 1, _DRAWS).astype(int)]
 
 
-def forest(items: list[Assessment], columns: list[str], colors: dict[str, Any]) -> Figure:
-    rows = [(name, label) for name in columns for label in _outputs(items)]
-    trees = {
-        str(index): as_tree(_effects(item.result, rows)[None]) for index, item in enumerate(items)
-    }
-    height = 1.2 + len(items) // 3 * 0.2 + len(rows) * (0.16 + 0.075 * len(items))
-    plots = az.plot_forest(
-        trees,
-        combined=True,
-        ci_kind="eti",
-        ci_probs=(0.5, PROB),
-        point_estimate="median",
-        labels=["item"],
-        backend="matplotlib",
-        color=[colors[item.label] for item in items],
-        aes={"color": ["model"]},
-        visuals={"point_estimate": {"size": 10}, "trunk": {"width": 2.5}, "twig": {"width": 1}},
-        figure_kwargs={"figsize": (WIDTH, height), "width_ratios": [1, 4]},
-    )
-    figure = plots.viz["figure"].item()
-    names, intervals = figure.axes
-    for text, (name, label) in zip(names.texts, rows, strict=True):
-        text.set_text(
-            shorten(name, 22) + (f" [{shorten(str(label), 12)}]" if label is not None else "")
-        )
-    names.set_axis_off()
-    intervals.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    setups = [item.result.setup for item in items]
-    units = {setup.likelihood.predictor_name(setup.encoding) for setup in setups}
-    unit = shorten(units.pop(), 48) if len(units) == 1 else "each fit's own linear predictor"
-    intervals.set_xlabel(f"change in {unit} for one sd of the predictor")
-    add_legend(figure, {item.label: colors[item.label] for item in items})
-    return figure
+def judged_groups(items: list[Assessment]) -> list[list[Assessment]]:
+    """Each reference posterior that judges any fits, followed by those."""
+    groups = [
+        [item, *(x for x in items if x.agreement and x.reference == item.label)] for item in items
+    ]
+    return [group for group in groups if len(group) > 1]
 
 
-def _outputs(items: list[Assessment]) -> list[Any]:
-    """The labels of a softmax's weight columns; None stands for a single output."""
-    labels = (label for item in items for label in item.result.setup.output_labels)
-    return list(dict.fromkeys(labels))[:10]
-
-
-def _effects(result: FitResult, rows: list[tuple[str, Any]]) -> np.ndarray:
-    """(draw, row), with NaN for a row that this fit does not have."""
-    effect = _evenly(effects(result))
-    names = result.setup.features.names
-    outputs = result.setup.output_labels
-    drawn = np.full((len(effect), len(rows)), np.nan)
-    for index, (name, label) in enumerate(rows):
-        if name in names and label in outputs:
-            drawn[:, index] = effect[:, names.index(name), outputs.index(label)]
-    return drawn
+def with_same_estimands(items: list[Assessment]) -> list[Assessment]:
+    """As the first posterior among them, which then leads."""
+    posteriors = [item for item in items if not item.result.run.point]
+    if not posteriors:
+        raise InputError("A point estimate has no marginal distributions.")
+    posteriors.sort(key=lambda item: item.verdict != "reference")
+    names = [Estimands.of(item.result).names for item in posteriors]
+    return [item for item, own in zip(posteriors, names, strict=True) if own == names[0]]
 
 
 def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
-    """The marginals where approximations are furthest from the reference, which comes first."""
-    tables = [item.agreement.estimands for item in group if item.agreement]
+    """Among the largest effects, the marginals in which the others differ most from the first."""
     reference = Estimands.of(group[0].result)
-    with np.errstate(divide="ignore"):
-        errors = [t["mean_error"].fillna(0) + np.log(t["sd_ratio"].fillna(1)).abs() for t in tables]
     # On wide data the worst ratios belong to coefficients too small to care about.
     is_effect = pd.notna(reference.inputs)
-    candidates = list(np.flatnonzero(~is_effect))
-    if is_effect.any():
-        size = np.array([group[0].selection.sizes[x] for x in reference.inputs if x is not None])
-        candidates = [*np.flatnonzero(is_effect)[np.argsort(-size)[:12]], *candidates]
-    shown = sorted(candidates, key=lambda index: -np.max(errors, axis=0)[index])[:6]
-    draws = [_evenly(Estimands.of(item.result).pooled[:, shown]) for item in group]
+    size = np.array([group[0].selection.sizes[x] for x in reference.inputs if x is not None])
+    largest = np.flatnonzero(is_effect)[np.argsort(-size)[:12]]
+    candidates = np.append(largest, np.flatnonzero(~is_effect))
+    each = np.array([_evenly(Estimands.of(item.result).pooled[:, candidates]) for item in group])
+    means = each.mean(1)
+    sds = each.std(1)
+    errors = np.abs(means - means[0]) / sds[0] + np.abs(np.log(sds / sds[0]))
+    worst = np.argsort(-np.nan_to_num(errors).max(0), kind="stable")[:6]
+    shown = candidates[worst]
+    draws = each[:, :, worst]
+    has_atoms = any(x.result.setup.prior.point_mass or x.result.provenance.pruning for x in group)
     ends = np.quantile(draws, [0.005, 0.995], axis=1)
     plots = az.plot_dist(
         {str(index): as_tree(values[None]) for index, values in enumerate(draws)},
-        kind="ecdf" if group[0].result.setup.prior.point_mass and is_effect.any() else "kde",
+        kind="ecdf" if has_atoms and is_effect.any() else "kde",
         color=[colors[item.label] for item in group],
         aes={"color": ["model"]},
         visuals=dict.fromkeys(
@@ -134,7 +101,7 @@ def shrinkage_by_column(
         dict(zip(x.result.setup.features.names, shrinkage(x.result), strict=True)) for x in items
     ]
     more = any(len(factor) > len(columns) for factor in factors)
-    size = (WIDTH, 1.5 + 0.26 * max(len(columns), 6))
+    size = (WIDTH, 1.0 + 0.2 * max(len(columns), 6))
     figure, (axes,) = plt.subplots(1, 1 + more, figsize=size, squeeze=False)
     offsets = np.linspace(-0.25, 0.25, len(items) + 2)[1:-1]
     for item, factor, offset in zip(items, factors, offsets, strict=True):

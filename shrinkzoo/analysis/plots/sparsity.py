@@ -1,5 +1,6 @@
 """Plots of what pruning leaves, and of what a network has learned."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -7,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
 from shrinkzoo.analysis.pruning.frontier import Scores
+from shrinkzoo.analysis.selection.predictors import Selection
 
 
 def frontier(found: Scores, colors: dict[str, Any]) -> Figure:
-    figure, axes = plt.subplots(figsize=(WIDTH, 3.8))
+    figure, axes = plt.subplots(figsize=(WIDTH, 3.2))
     table = found.table.sort_values("parameters", kind="stable")
     level = found.no_information
     # One wild loss would flatten the rest, so it is drawn as an arrow on the top edge.
@@ -41,15 +42,15 @@ def frontier(found: Scores, colors: dict[str, Any]) -> Figure:
     return figure
 
 
-def relevance(items: list[Assessment], columns: list[str], colors: dict[str, Any]) -> Figure:
-    figure, axes = plt.subplots(figsize=(WIDTH, 1.3 + len(columns) * (0.14 + 0.06 * len(items))))
+def relevance(items: Mapping[str, Selection], columns: list[str], colors: dict[str, Any]) -> Figure:
+    figure, axes = plt.subplots(figsize=(WIDTH, 0.9 + len(columns) * (0.14 + 0.06 * len(items))))
     height = 0.8 / len(items)
-    for index, item in enumerate(items):
-        sizes = [item.selection.sizes.get(name, np.nan) for name in columns]
+    for index, (label, selection) in enumerate(items.items()):
+        sizes = [selection.sizes.get(name, np.nan) for name in columns]
         places = np.arange(len(columns)) - 0.4 + (index + 0.5) * height
-        axes.barh(places, sizes, height, color=colors[item.label])
+        axes.barh(places, sizes, height, color=colors[label])
     axes.set_yticks(range(len(columns)), [shorten(name) for name in columns])
     axes.set_ylim(len(columns) - 0.5, -0.5)
     axes.set_xlabel("typical change in the prediction for one sd of the input")
-    add_legend(figure, {item.label: colors[item.label] for item in items})
+    add_legend(figure, {label: colors[label] for label in items})
     return figure

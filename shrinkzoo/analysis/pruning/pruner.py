@@ -11,6 +11,7 @@ import numpy as np
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
+from shrinkzoo.analysis.pruning.explanation import explain_choice
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.analysis.pruning.projection import project
 from shrinkzoo.analysis.result import FitResult, Pruning
@@ -198,6 +199,8 @@ def pruning_notices(before: FitResult, after: FitResult) -> list[str]:
     notices = [structure.ONE_NETWORK] if after.shape[0] < before.shape[0] else []
     if not has_signal(after):
         return [*notices, NO_SIGNAL]
+    if before.has_coefficient_posterior:
+        notices += explain_choice(before, after)
     if after.provenance.pruning and after.provenance.pruning.rule == _PROJECTION:
         return notices  # its size was cross-validated
     rows = before.rows.thinned(1000)

@@ -1,75 +1,78 @@
-"""The plain sentences with which a report opens."""
+"""Which terms matter, and whether that holds in every fit."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from shrinkzoo.analysis.comparison.assessment import Assessment, is_rankable
-from shrinkzoo.analysis.comparison.evidence import ARBITRARY, is_arbitrary
-from shrinkzoo.analysis.diagnostics import has_signal
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.phrases import counted, probability
+from shrinkzoo.analysis.report.verdicts import labels_of, witnesses
+from shrinkzoo.analysis.selection.sizes import LinearSizes
+from shrinkzoo.analysis.selection.tables import FDR
+from shrinkzoo.analysis.selection.terms import Term, named_terms
 from shrinkzoo.errors import listing
 
 _MOST = 12
-_CLEAR_GAP = 4.0  # smaller differences in elpd have unreliable standard errors
 
 
-class Findings(NamedTuple):
-    columns: list[str]
-    trust: list[str]
-    advice: list[tuple[str, str]]  # which fits, and what to do about them
+class Finding(NamedTuple):
+    """A term that matters, or a credible set of several."""
+
+    terms: list[Term]  # the most probable first
+    probability: float | None = None  # None if it goes by relevance, or a pruned fit's intervals
+    purity: float = 1.0
+
+    @property
+    def names(self) -> list[str]:
+        return [term.name for term in self.terms]
+
+    @property
+    def subject(self) -> str:
+        return self.names[0] if len(self.terms) == 1 else f"one of {listing(self.names, 4)}"
 
 
-def write_findings(items: list[Assessment]) -> Findings:
-    by_advice = defaultdict(list)
-    for item in items:
-        advice = _advice(item)
-        if advice:
-            by_advice[advice].append(item.label)
-    grouped = [(listing(labels, _MOST), advice) for advice, labels in by_advice.items()]
-    return Findings(_columns(items), [*_trust(items), *_ranking(items), *_evidence(items)], grouped)
+def find(item: Assessment) -> list[Finding]:
+    """The largest effect first."""
+    terms = named_terms(item.result)
+    inputs = item.result.setup.features.names
+    found = item.discoveries
+    if found is None:
+        matter = set(item.selection.columns)
+        findings = [Finding([x]) for x in terms if any(inputs[y] in matter for y in x.places)]
+    else:
+        findings = [Finding([terms[x] for x in s.members], *s[1:]) for s in found.sets]
+        in_sets = {number for s in found.sets for number in s.members}
+        alone = (x for x in np.flatnonzero(found.selected()) if x not in in_sets)
+        findings += [Finding([terms[x]], found.probabilities[x]) for x in alone]
+
+    def size(finding: Finding) -> float:
+        places = (place for term in finding.terms for place in term.places)
+        return sum(item.selection.sizes.get(inputs[place], 0.0) ** 2 for place in places)
+
+    return sorted(findings, key=size, reverse=True)
 
 
-def witnesses(items: list[Assessment]) -> list[Assessment]:
-    """The fits that speak for the predictors: the references, or else the best there is."""
-    references = [item for item in items if item.verdict == "reference"]
-    converged = [item for item in items if item.diagnostics.converged and has_signal(item.result)]
-    return (
-        references or [item for item in converged if item.result.is_posterior] or converged or items
-    )
-
-
-def _columns(items: list[Assessment]) -> list[str]:
-    basis = witnesses(items)
+def write_findings(items: list[Assessment]) -> list[str]:
+    """Those of the leading fit."""
+    lead = witnesses(items)[0]
+    findings = find(lead)
     sentences = []
-    if basis[0].verdict != "reference":
+    if lead.verdict != "reference":
         sentences.append("No reference posterior backs what follows: it is provisional.")
-    where = defaultdict(list)
-    for item in basis:
-        for name in item.selection.columns:
-            where[name].append(item.label)
-    always = [name for name, found in where.items() if len(found) == len(basis)]
-    if always:
-        sentences.append(_matter(always, basis))
-    elif not where:
-        sentences.append(f"No single coefficient is clearly non-zero in {_labels(basis)}.")
-    sometimes = [_only_in(name, where[name], basis) for name in where if name not in always]
-    if sometimes:
-        sentences.append(f"The answer depends on the fit for {listing(sometimes)}.")
-    elif always and len(basis) > 1:
-        sentences.append("That list is the same in each of these fits.")
-    groups = {frozenset(group): (group, item) for item in basis for group in item.selection.groups}
-    named = set(where)
-    for group, item in list(groups.values())[:3]:
-        named.update(group)
+    single = [finding.names[0] for finding in findings if len(finding.terms) == 1]
+    sets = [finding for finding in findings if len(finding.terms) > 1]
+    if single:
+        sentences.append(_matter(single, lead))
+    for finding in sets[:_MOST]:
         sentences.append(
-            f"{listing(group)} are so collinear that {item.label} finds an effect among them, "
-            "but cannot say whose it is."
+            f"At least one of {listing(finding.names)} has an effect, with probability "
+            f"{probability(finding.probability or 0)}. They are so collinear that the data cannot "
+            "say which."
         )
-    others = {name for item in basis for name in item.selection.sizes} - named
+    others = len(named_terms(lead.result)) - sum(len(finding.terms) for finding in findings)
     if others:
-        noun = "predictors" if len(others) > 1 else "predictor"
-        count = f"{len(others):,} other {noun}" if named else f"{len(others):,} {noun}"
+        count = counted(others, "other predictor" if findings else "predictor")
         sentences.append(
             f"For {count} the data show no clear effect. There may still be a small one, or one "
             "shared with a correlated predictor."
@@ -77,126 +80,143 @@ def _columns(items: list[Assessment]) -> list[str]:
     return sentences
 
 
-def _labels(items: list[Assessment]) -> str:
-    return listing((item.label for item in items), _MOST)
-
-
-def _matter(names: list[str], basis: list[Assessment]) -> str:
-    one = len(names) == 1
-    why = "their 90% credible intervals exclude zero"
-    if one:
-        why = "its 90% credible interval excludes zero"
-    if not all(item.result.has_coefficient_posterior for item in basis):
-        why = f"the predictions lean on {'it' if one else 'them'}"
-    elif any(item.result.setup.layout.num_outputs > 1 for item in basis):
-        why = f"{'it' if one else 'each'} clearly sets some class apart from the rest"
-    return f"{listing(names, _MOST)} {'matters' if one else 'matter'}: {why} in {_labels(basis)}."
-
-
-def _only_in(name: str, found: list[str], basis: list[Assessment]) -> str:
-    lacking = [item for item in basis if name not in item.selection.sizes]
-    absent = f"; not a predictor in {_labels(lacking)}" if lacking else ""
-    return f"{name} (matters only in {listing(found, 3)}{absent})"
-
-
-def _trust(items: list[Assessment]) -> list[str]:
-    phrases = {
-        "reference": "Trust {}: an exact or converged reference posterior for its prior.",
-        "agrees": "In agreement with the reference posterior on every mean and sd: {}.",
-        "disagrees": "Do not report coefficients from {}: the reference contradicts some.",
-        "unchecked": "There is no reference posterior to vouch for {}.",
-        "unconverged": "Do not rely on what has not converged: {}.",
-        "tempered": "The likelihood is tempered in {}, so that is not the Bayesian posterior.",
-        "empty": "No signal is left in {}: every row gets the same prediction.",
-    }
-    groups = defaultdict(list)
-    for item in items:
-        groups[item.verdict if item.diagnostics.converged else "unconverged"].append(item)
-        if item.result.setup.likelihood_weight != 1:
-            groups["tempered"].append(item)
-        if not has_signal(item.result):
-            groups["empty"].append(item)
-    return [text.format(_labels(groups[key])) for key, text in phrases.items() if groups[key]]
-
-
-def _ranking(items: list[Assessment]) -> list[str]:
-    scored = [item for item in items if not np.isnan(item.validation.total)]
-    if len(scored) < 2:
-        return []
-    ranked = sorted((item.standing, item.label) for item in items if item.standing)
-    by = f"By {scored[0].validation.name} cross-validation,"
-    sentences = []
-    worse = [x for s, x in ranked if -s.elpd_diff > max(_CLEAR_GAP, 2 * s.elpd_diff_se)]
-    if worse:
-        sentences.append(
-            f"{by} {ranked[0][1]} predicts best, and clearly better than {listing(worse)}."
-        )
-    elif len(ranked) > 1:
-        labels = listing((label for _, label in ranked), _MOST)
-        sentences.append(f"{by} there is no clear difference in prediction between {labels}.")
+def write_sensitivity(items: list[Assessment]) -> list[str]:
+    """Which conclusions hold in all the fits that can speak for the predictors."""
+    basis = witnesses(items)
+    sentences = _left_out_priors(items, basis)
+    if len(basis) < 2:
+        return sentences
+    noun = "prior" if differ_in_prior_alone(basis) else "fit"
+    each = {item.label: find(item) for item in basis}
+    always = []
+    sometimes = []
+    for item, finding in _distinct(basis, each):
+        holds = [x for x in basis if _confirms(x, each[x.label], item, finding)]
+        if len(holds) == len(basis):
+            always.append(_widest(finding, each).subject)
+        else:
+            sometimes.append(_only_in(finding, holds, basis))
+    every = f"{'Under every prior' if noun == 'prior' else 'In every fit'} ({labels_of(basis)})"
+    if always:
+        signs = ", in the same direction," * all(x.result.setup.has_coefficients for x in basis)
+        sentences.append(f"{every} there is an effect{signs} of {_joined(always)}.")
+    if sometimes:
+        sentences.append(f"The answer depends on the {noun} for {_joined(sometimes)}.")
+    elif always:
+        sentences.append(f"No {noun} finds any other.")
     else:
-        sentences.append("Too few fits have a reliable score to say which predicts best.")
-    unreliable = [item for item in scored if not item.validation.reliable]
-    if unreliable:
-        sentences.append(
-            f"Pareto k makes leave-one-out unreliable for {_labels(unreliable)}. To rank by K-fold "
-            "refits instead, give folds=10, or --folds 10."
-        )
-    apart = [x for x in scored if is_rankable(x.result, x.validation) and not x.standing]
-    if apart:
-        sentences.append(
-            f"The ranking leaves out {_labels(apart)}, whose type of outcome or observation "
-            f"weights differ from those of {ranked[0][1]}."
-        )
-    shaky = [item for item in scored if item.validation.unconverged]
-    if shaky:
-        sentences.append(
-            f"Some refits of {_labels(shaky)} did not converge, so those scores are rough."
-        )
-    return sentences
+        sentences.append(f"{every} no predictor has a clear effect.")
+    return sentences + (_size_shifts(basis, each) if noun == "prior" else [])
 
 
-def _evidence(items: list[Assessment]) -> list[str]:
-    models = [item for item in items if item.probability is not None]
-    if len(models) < 2:
+def differ_in_prior_alone(items: list[Assessment]) -> bool:
+    """With a prior of its own for each."""
+    setups = [item.result.setup for item in items]
+    models = {
+        repr((x.model, x.likelihood, x.features.names, x.unshrunk, x.group_columns)) for x in setups
+    }
+    return len(models) == 1 and len({setup.prior.text for setup in setups}) == len(items)
+
+
+def probabilities_by_fit(items: list[Assessment]) -> pd.DataFrame:
+    """Of each term that is in a finding of any of these fits."""
+    found = {x.label: x.discoveries for x in items if x.discoveries}
+    names = dict.fromkeys(name for x in items for finding in find(x) for name in finding.names)
+    columns = {label: pd.Series(x.probabilities, x.names) for label, x in found.items()}
+    return pd.DataFrame(columns).reindex(list(names))
+
+
+def _matter(names: list[str], lead: Assessment) -> str:
+    is_one = len(names) == 1
+    why = f"the predictions lean on {'it' if is_one else 'them'}"
+    if lead.discoveries:
+        why = f"{'it is' if is_one else 'they are'} selected at a false discovery rate of {FDR:.0%}"
+    return f"{listing(names, _MOST)} {'matters' if is_one else 'matter'}: {why}."
+
+
+def _joined(subjects: list[str]) -> str:
+    """With semicolons if any is itself a list."""
+    if len(subjects) == 1 or not any(", " in x or " and " in x for x in subjects):
+        return listing(subjects, _MOST)
+    rest = [f"{len(subjects) - _MOST:,} more"] * (len(subjects) > _MOST)
+    *others, last = [*subjects[:_MOST], *rest]
+    return f"{'; '.join(others)}; and {last}"
+
+
+def _left_out_priors(items: list[Assessment], basis: list[Assessment]) -> list[str]:
+    heard = {item.result.setup.prior.text for item in basis}
+    silent = [x for x in items if x.result.is_posterior and x.result.setup.prior.text not in heard]
+    if not silent:
         return []
-    if is_arbitrary([item.result for item in models]):
-        return [ARBITRARY]
-    best = max(models, key=lambda item: item.probability or 0)
     return [
-        f"By the evidence, {best.label} is the most probable of {len(models)} models, at "
-        f"{min(best.probability or 0, 0.999):.1%}{' or more' * ((best.probability or 0) > 0.999)}. "
-        "That assumes one of them is true, and depends on the widths of their priors."
+        f"The findings are not confirmed under the prior of {labels_of(silent)}, as no fit with "
+        "that prior can be relied on."
     ]
 
 
-def _advice(item: Assessment) -> str | None:
-    checks = item.diagnostics
-    agreement = item.agreement
-    if item.result.setup.caveats:
-        return " ".join(item.result.setup.caveats)
-    if not checks.converged:
-        return " ".join(["Not converged.", *checks.problems])
-    if item.verdict == "unchecked" and (
-        checks.k_hat is None
-        or item.result.setup.confidence < 1
-        or not has_signal(item.result)
-        or not item.result.is_posterior
-    ):
-        return " ".join(checks.problems)
-    if item.verdict == "unchecked":
-        own = "passes" if checks.trusted else "fails"
-        return f"The k-hat check {own}. To be sure, add a gibbs or nuts fit with the same prior."
-    if agreement is None or agreement.agrees:
-        return None
-    uses = {
-        "point predictions": agreement.same_predictions,
-        "variable selection": agreement.same_columns,
-    }
-    usable = listing(use for use, holds in uses.items() if holds)
-    lead = (
-        f"Still usable for {usable}."
-        if usable
-        else "Neither its selection nor its predictions hold."
-    )
-    return f"{lead} Take everything else from {item.reference}."
+def _distinct(
+    basis: list[Assessment], each: dict[str, list[Finding]]
+) -> list[tuple[Assessment, Finding]]:
+    """Findings that share a term are the same one."""
+    named: set[str] = set()
+    distinct = []
+    for item in basis:
+        for finding in each[item.label]:
+            if named.isdisjoint(finding.names):
+                distinct.append((item, finding))
+            named.update(finding.names)
+    return distinct
+
+
+def _widest(finding: Finding, each: dict[str, list[Finding]]) -> Finding:
+    """With every term that some fit cannot tell from its own."""
+    terms = {term.name: term for term in finding.terms}
+    for findings in each.values():
+        overlapping = [x for x in findings if not set(x.names).isdisjoint(finding.names)]
+        if overlapping:
+            smallest = min(overlapping, key=lambda x: len(x.terms))
+            terms |= {term.name: term for term in smallest.terms}
+    return Finding(list(terms.values()))
+
+
+def _confirms(judge: Assessment, own: list[Finding], source: Assessment, finding: Finding) -> bool:
+    shared = [term.name for x in own for term in x.terms if term.name in finding.names]
+    if not shared:
+        return False
+    if not (judge.result.setup.has_coefficients and source.result.setup.has_coefficients):
+        return True
+    ours, theirs = (_mean_effects(item, shared) for item in (judge, source))
+    is_comparable = len({type(x.result.setup.likelihood) for x in (judge, source)}) == 1
+    return not is_comparable or ours.mul(theirs).sum() >= 0
+
+
+def _mean_effects(item: Assessment, names: list[str]) -> pd.Series:
+    """By encoded predictor and output."""
+    places = [x for term in named_terms(item.result) if term.name in names for x in term.places]
+    means = LinearSizes(item.result).coefficients(places).mean(0)
+    return pd.DataFrame(means, [item.result.setup.features.names[x] for x in places]).stack()
+
+
+def _only_in(finding: Finding, holds: list[Assessment], basis: list[Assessment]) -> str:
+    def has_it(item: Assessment) -> bool:
+        return any(term.name in finding.names for term in named_terms(item.result))
+
+    lacking = [item for item in basis if not has_it(item)]
+    absent = f"; not a predictor in {labels_of(lacking)}" if lacking else ""
+    return f"{finding.subject} (matters only in {labels_of(holds)}{absent})"
+
+
+def _size_shifts(basis: list[Assessment], each: dict[str, list[Finding]]) -> list[str]:
+    """How far the priors move the effects that any of them finds in a single term."""
+    terms = [x.terms[0] for findings in each.values() for x in findings if len(x.terms) == 1]
+    if not terms or not all(item.result.has_coefficient_posterior for item in basis):
+        return []
+    owners = {place: term.name for term in terms for place in term.places}
+    draws = [LinearSizes(item.result).coefficients(list(owners)) for item in basis]
+    sds = np.sqrt(np.mean([x.var(0) for x in draws], axis=0))
+    shifts = (np.ptp([x.mean(0) for x in draws], axis=0) / sds.clip(1e-300)).max(1)
+    return [
+        f"Between the priors, the posterior means of these effects move by at most "
+        f"{np.ceil(10 * shifts.max()) / 10:.1f} posterior sds, for "
+        f"{list(owners.values())[shifts.argmax()]}."
+    ]

@@ -7,11 +7,18 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.comparison.assessment import Assessment
-from shrinkzoo.analysis.plots import checks, coefficients, sparsity, survival
-from shrinkzoo.analysis.plots.style import drawing, embed, palette
+from shrinkzoo.analysis.plots import checks, coefficients, sparsity
+from shrinkzoo.analysis.plots.effects import effects_figure, overview
+from shrinkzoo.analysis.plots.forest import forest
+from shrinkzoo.analysis.plots.kinds import colors_of
+from shrinkzoo.analysis.plots.model_checks import check_figure
+from shrinkzoo.analysis.plots.selection import selection_figure
+from shrinkzoo.analysis.plots.style import WIDTH, drawing, embed
 from shrinkzoo.analysis.pruning.frontier import score_sizes
 from shrinkzoo.analysis.pruning.pruner import Pruner
 from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.analysis.selection.predictors import PROB
+from shrinkzoo.analysis.selection.tables import FDR
 from shrinkzoo.models.rows import Rows
 
 _SCORED_ROWS = 2000
@@ -20,29 +27,45 @@ _SCORED_ROWS = 2000
 class Picture(NamedTuple):
     caption: str
     url: str | None  # None if the draws were too degenerate to plot
+    share: float = 1.0  # of the page's width
 
 
-def draw(
+def draw_findings(lead: Assessment, columns: list[str]) -> dict[str, list[Picture]]:
+    """Of the leading fit, by section. These columns get effect curves."""
+    result = lead.result
+    pictures = {"checks": [_picture("Model checks", check_figure, result)]}
+    if lead.discoveries and len(lead.discoveries.names) > 1:
+        caption = "Probability of an effect"
+        pictures["selection"] = [_picture(caption, selection_figure, lead.discoveries, FDR)]
+    if columns:
+        curves = _picture(
+            "Effect curves", lambda: effects_figure(result, overview(result, columns, PROB))
+        )
+        pictures["effects"] = [curves]
+    return pictures
+
+
+def draw_comparison(
     items: list[Assessment],
     columns: list[str],
     held_out: dict[FitResult, Rows] | None,
     pruner_of: Callable[[FitResult], Pruner],
 ) -> dict[str, list[Picture]]:
     """By section. One that does not apply has no picture."""
-    colors = palette([item.label for item in items])
+    colors = colors_of(items)
     pictures: dict[str, list[Picture]] = defaultdict(list)
 
     def add(section: str, caption: str, plot: Callable[..., Figure], *arguments: object) -> None:
         pictures[section].append(_picture(caption, plot, *arguments))
 
-    linear = [item for item in items if item.result.setup.has_coefficients]
+    linear = {item.label: item.result for item in items if item.result.setup.has_coefficients}
     if linear and columns:
-        add("forest", "Effects in every fit", coefficients.forest, linear, columns, colors)
+        add("forest", "Coefficients", forest, linear, columns, colors, PROB)
     shrunk = [item for item in items if item.result.has_coefficient_posterior]
-    if shrunk and columns:
+    if shrunk and len(columns) > 1:
         plot = coefficients.shrinkage_by_column
         add("shrinkage", "Shrinkage per predictor", plot, shrunk, columns, colors)
-    networks = [item for item in items if not item.result.setup.has_coefficients]
+    networks = {x.label: x.selection for x in items if not x.result.setup.has_coefficients}
     if networks:
         add("relevance", "Relevance of the inputs", sparsity.relevance, networks, columns, colors)
 
@@ -53,21 +76,14 @@ def draw(
         add("frontier", "Loss against size", sparsity.frontier, scores, colors)
         add("calibration", "Calibration", checks.calibration, sized, rows, colors)
 
+    for group in coefficients.judged_groups(items):
+        caption = f"Marginals against {group[0].label}"
+        add("marginals", caption, coefficients.marginals, group, colors)
     for item in items:
-        judged = [x for x in items if x.agreement and x.reference == item.label]
-        if judged:
-            group = [item, *judged]
-            add(
-                "marginals",
-                f"Marginals against {item.label}",
-                coefficients.marginals,
-                group,
-                colors,
-            )
-        for section, picture in draw_alone(item.result, item.label):
-            pictures[section].append(picture)
+        chains = draw_chains(item.result)
+        pictures["chains"] += [x._replace(caption=f"{x.caption} of {item.label}") for x in chains]
 
-    optimizers = [item for item in items if item.result.run.loss]
+    optimizers = {item.label: item.result for item in items if item.result.run.loss}
     if optimizers:
         add("optimizers", "Learning curves", checks.convergence, optimizers, colors)
     if sum(item.standing is not None for item in items) > 1:
@@ -75,28 +91,15 @@ def draw(
     return pictures
 
 
-def draw_alone(result: FitResult, label: str) -> list[tuple[str, Picture]]:
-    """Those that need no other fit, with their sections. They are kept, so can be drawn early."""
-    drawn = _drawn_by_label(result)
-    if label not in drawn:
-        pictures = []
-        if result.run.sampled and result.is_posterior:
-            pictures.append(("chains", _picture(f"Traces of {label}", checks.traces, result)))
-            if "energy" in result.statistics:
-                pictures.append(("chains", _picture(f"Energy of {label}", checks.energy, result)))
-        if result.setup.likelihood.censored:
-            caption = f"Kaplan-Meier check of {label}"
-            check = "survival", _picture(caption, survival.kaplan_meier_check, result, label)
-        else:
-            caption = f"Predictive check of {label}"
-            check = "predictive", _picture(caption, checks.predictive_check, result, label)
-        drawn[label] = [*pictures, check]
-    return drawn[label]
-
-
 @once_per_result
-def _drawn_by_label(result: FitResult) -> dict[str, list[tuple[str, Picture]]]:
-    return {}
+def draw_chains(result: FitResult) -> list[Picture]:
+    """They need no other fit and are kept, so can be drawn early."""
+    if not (result.run.sampled and result.is_posterior):
+        return []
+    pictures = [_picture("Traces", checks.traces, result)]
+    if "energy" in result.statistics:
+        pictures.append(_picture("Energy", checks.energy, result))
+    return pictures
 
 
 def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
@@ -109,6 +112,7 @@ def _judged_by_size(items: list[Assessment]) -> list[Assessment]:
 def _picture(caption: str, plot: Callable[..., Figure], *arguments: object) -> Picture:
     try:
         with drawing():
-            return Picture(caption, embed(plot(*arguments)))
+            figure = plot(*arguments)
+            return Picture(caption, embed(figure), figure.get_figwidth() / WIDTH)
     except (ValueError, ArithmeticError):  # a stuck chain has no density, but deserves its report
         return Picture(caption, None)

@@ -1,5 +1,6 @@
 """Gathers the findings, tables and plots, and fills in the template."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 
@@ -7,17 +8,30 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis import phrases
+from shrinkzoo.analysis.checking.checks import check_model
 from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.plots.kinds import by_importance, leading, rejected
+from shrinkzoo.analysis.predict.scenarios import Scenarios, holds_its_table
 from shrinkzoo.analysis.pruning.pruner import Pruner
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
-from shrinkzoo.analysis.report.findings import witnesses, write_findings
+from shrinkzoo.analysis.report.estimates import Described, Scale, describe, describe_variation
+from shrinkzoo.analysis.report.findings import (
+    differ_in_prior_alone,
+    probabilities_by_fit,
+    write_findings,
+    write_sensitivity,
+)
+from shrinkzoo.analysis.report.labels import with_short_labels
+from shrinkzoo.analysis.report.methods import write_methods
+from shrinkzoo.analysis.report.question import write_question
+from shrinkzoo.analysis.report.verdicts import labels_of, witnesses, write_verdicts
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.summary import summarize, summary_inputs
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.version import __version__
 
-_MAX_ROWS = 18  # of a plot with a row per coefficient
 _MAX_TABLE_ROWS = 60
 
 
@@ -30,7 +44,11 @@ def template(package: str, name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = _number
+    environment.filters |= {
+        "number": _number,
+        "probability": phrases.probability,
+        "rounded": phrases.rounded,
+    }
     return environment.get_template(name)
 
 
@@ -40,38 +58,73 @@ def render(
     table: pd.DataFrame,
     held_out: dict[FitResult, Rows] | None,
 ) -> str:
-    columns = _by_importance(items)
-    with_coefficients = [x.result.setup for x in items if x.result.setup.has_coefficients]
-    outputs = max((setup.layout.num_outputs for setup in with_coefficients), default=1)
-    shown = columns[: max(2, _MAX_ROWS // outputs)]
+    full_labels = [item.label for item in items]
+    items = with_short_labels(items)
+    basis = witnesses(items)
+    lead = basis[0]
+    described = describe(lead)
+    columns = _by_importance(items, described)
+    shown = leading([item.result for item in items], columns)
     pruner_of = cache(Pruner)  # the frontier and the survivors share one pruning
 
     def pruned(result: FitResult) -> FitResult:
         return result if result.provenance.pruning else pruner_of(result).by_default
 
     networks = [item for item in items if not item.result.setup.has_coefficients]
+    pictures = gallery.draw_comparison(items, shown, held_out, pruner_of)
+    pictures |= gallery.draw_findings(lead, _curve_columns(lead.result, described))
     return template(__package__, "report.html.jinja").render(
         version=__version__,
-        num_rows=len(items[0].result.rows),
+        lead=lead,
+        question=write_question(lead, held_out and held_out[lead.result]),
+        checks={item.label: check_model(item.result) for item in basis},
+        findings=write_findings(items),
+        described=described,
+        scale=Scale.of(lead.result),
+        variation=describe_variation(lead.result),
+        sensitivity=write_sensitivity(items),
+        is_of_priors=differ_in_prior_alone(basis),
+        probabilities=probabilities_by_fit(basis) if len(basis) > 1 else None,
+        methods=write_methods(basis),
+        verdicts=write_verdicts(items),
         num_columns=len(columns),
         num_shown=len(shown),
-        findings=write_findings(items),
-        notices=list(dict.fromkeys(x for item in items for x in item.result.setup.notices)),
+        notices=_notices(items),
         fits=list(zip(items, table[: len(items)].to_dict("records"), strict=True)),
+        full_labels=full_labels,
+        figures_known=table.columns[table.notna().any()],
         failures=failures,
-        coefficients=[_coefficients(item, columns) for item in witnesses(items)],
-        pictures=gallery.draw(items, shown, held_out, pruner_of),
+        coefficients=[_coefficients(item, columns) for item in basis],
+        pictures=pictures,
+        faint=labels_of(rejected(items)),
         validation=next((x.validation.name for x in items if x.validation.label), None),
         held_out=bool(held_out),
         survivors={x.label: survivors(pruned(x.result)) for x in networks},
+        sampled_rows=Scenarios.DISPLAY_ROWS,
     )
 
 
-def _by_importance(items: list[Assessment]) -> list[str]:
-    """Predictors that matter in any fit, then the rest; within each, by their largest effect."""
-    sizes = pd.DataFrame([item.selection.sizes for item in items]).max()
-    matter = {name for item in items for name in item.selection.columns}
-    return sorted(sizes.index, key=lambda name: (name not in matter, -sizes[name]))
+def _by_importance(items: list[Assessment], described: list[Described]) -> list[str]:
+    """Encoded predictors, with the most probable term of each finding first."""
+    names = witnesses(items)[0].result.setup.features.names
+    first = {names[place] for row in described for place in row.finding.terms[0].places}
+    return sorted(by_importance([item.selection for item in items]), key=lambda x: x not in first)
+
+
+def _curve_columns(result: FitResult, described: list[Described]) -> list[str]:
+    """A set has no curve, as no one member's would show its effect."""
+    terms = [row.finding.terms[0] for row in described if len(row.finding.terms) == 1]
+    columns = list(dict.fromkeys(column for term in terms for column in term.columns))
+    return columns if holds_its_table(result) else []
+
+
+def _notices(items: list[Assessment]) -> list[str]:
+    """One that not every fit has names those that have it."""
+    owners = defaultdict(list)
+    for item in items:
+        for notice in dict.fromkeys(item.result.setup.notices):
+            owners[notice].append(item)
+    return [x if len(own) == len(items) else f"{labels_of(own)}: {x}" for x, own in owners.items()]
 
 
 def _coefficients(item: Assessment, columns: list[str]) -> tuple[str, pd.DataFrame, int]:

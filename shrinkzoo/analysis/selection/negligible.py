@@ -12,9 +12,11 @@ from shrinkzoo.analysis.selection.terms import weighted_columns
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.runtime.memory import blocks
 
-STANDARD_ERRORS = 2.0
-NETWORK_SHARE = 0.1  # of a network's largest effect
-_DRAWS = 200
+_LEAST = 1.0  # standard errors, under a prior with local scales
+_WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior and in a network
+_NETWORK_SHARE = 0.1  # of a network's largest effect
+_FEWEST = 10  # predictors, up to which a typical one may well have an effect
+_SAMPLED = 200  # predictors, or draws
 _ROUNDING = 1e-9
 
 
@@ -23,44 +25,58 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     curvature = _curvature(sizes.result)
     if isinstance(sizes, NetworkSizes):
         largest = np.sqrt(sizes.squares).mean(0).max()
-        least = max(STANDARD_ERRORS / np.sqrt(curvature.sum()), NETWORK_SHARE * largest)
+        least = max(_WITHOUT_SPARSITY / np.sqrt(curvature.sum()), _NETWORK_SHARE * largest)
         return np.full(len(sizes.terms), least)
     assert isinstance(sizes, LinearSizes)
-    layout = sizes.result.setup.layout
-    is_free = _is_left_to_the_data(sizes.result)
-    information = _information(sizes.result, curvature, np.flatnonzero(~is_free))
+    setup = sizes.result.setup
+    outputs = setup.layout.free_outputs
+    prior = setup.prior.resolve()
+    is_sparse = prior is None or prior.point_mass or prior.has_local_scales
+    is_shrunk = is_sparse & ~np.isin(setup.features.names, setup.unshrunk)
+    information = _information(sizes.result, curvature, np.flatnonzero(is_shrunk))
     # A softmax's coefficient against the average class is better known than one against the rest.
-    information *= (layout.num_outputs / layout.free_outputs) ** 2
+    information *= (len(setup.output_labels) / outputs) ** 2
+    of_shrunk = max(_LEAST, _typical_spread(sizes, information))
 
+    errors = np.full(len(sizes.terms), _LEAST if is_sparse else _WITHOUT_SPARSITY)
     variances = np.empty(len(sizes.terms))  # of the estimated effect, for a degree of freedom
     freedom = np.ones(len(sizes.terms))
     for number, (_, _, places) in enumerate(sizes.terms):
         if len(places) > 1:
             freedom[number] = _degrees_of_freedom(sizes.result, places)
-        if is_free[places].any():
+        if is_shrunk[places].all():
+            errors[number] = of_shrunk
+            variances[number] = sizes.variances[places].sum() / information[places].sum()
+        else:  # its posterior sd is its standard error
             draws = sizes.coefficients(places)
             spread = np.mean(sizes.size_of(draws - draws.mean(0), places) ** 2)
             variances[number] = max(spread / freedom[number], 1 / curvature.sum())
-        else:
-            variances[number] = sizes.variances[places].sum() / information[places].sum()
     # With more degrees of freedom, the size that noise passes as seldom as it does with one.
-    squares = chdtri(freedom * layout.free_outputs, chdtrc(1, STANDARD_ERRORS**2))
-    return np.sqrt(variances * squares / layout.free_outputs)
+    alike = np.minimum(errors, _WITHOUT_SPARSITY)
+    squares = chdtri(freedom * outputs, chdtrc(1, alike**2)) * (errors / alike) ** 2
+    return np.sqrt(variances * squares / outputs)
+
+
+def _typical_spread(sizes: LinearSizes, information: np.ndarray) -> float:
+    """How far the prior lets a coefficient with no effect stray, in standard errors.
+
+    It is the half-width of a typical 90% credible interval. Most predictors are taken to have no
+    effect, and on wide data some priors fit the noise with those.
+    """
+    places = np.flatnonzero(information)
+    if len(places) <= _FEWEST:
+        return 0.0
+    sampled = places[np.linspace(0, len(places) - 1, min(len(places), _SAMPLED)).astype(int)]
+    draws = sizes.coefficients(sampled) * np.sqrt(information[sampled, None])
+    spreads = np.quantile(np.abs(draws - np.median(draws, axis=0)), 0.9, axis=(0, 2))
+    return float(np.quantile(spreads, 0.5 * (1 - _FEWEST / len(places))))
 
 
 def _curvature(result: FitResult) -> np.ndarray:
     """Of the log likelihood in each row's linear predictor."""
-    by_row = Predictive.of(result).thinned(_DRAWS).over(Mixture.curvature, result.rows).mean(1)
+    by_row = Predictive.of(result).thinned(_SAMPLED).over(Mixture.curvature, result.rows).mean(1)
     weights = result.rows.weights * result.setup.likelihood_weight
     return np.where(weights > 0, weights * by_row.clip(1e-300), 0.0)
-
-
-def _is_left_to_the_data(result: FitResult) -> np.ndarray:
-    """The predictors with no local scale, whose posterior sd is their standard error."""
-    setup = result.setup
-    prior = setup.prior.resolve()
-    is_dense = prior is not None and (prior.flat or prior.common_sd() is not None)
-    return is_dense | np.isin(setup.features.names, setup.unshrunk)
 
 
 def _degrees_of_freedom(result: FitResult, places: list[int]) -> float:

@@ -1,4 +1,4 @@
-"""Which predictors matter, and how large their effects are."""
+"""Which predictors matter one by one, by credible interval or relevance, and their sizes."""
 
 from typing import NamedTuple
 
@@ -14,17 +14,14 @@ from shrinkzoo.models.likelihoods.mixture import Mixture
 
 PROB = 0.9
 LEAST_RELEVANCE = 0.01
-_ALIKE = 0.8  # the correlation at which two predictors can stand in for each other
-_MAX_CANDIDATES = 200
 
 
 class Selection(NamedTuple):
     columns: list[str]  # those that matter, the largest effect first
-    groups: list[list[str]]  # collinear ones that matter together, though none does alone
     sizes: dict[str, float]  # each predictor's root mean square effect
 
 
-def effects(result: FitResult) -> np.ndarray:
+def per_sd_effects(result: FitResult) -> np.ndarray:
     """The change in the predictor for one sd of each input, as (draw, feature, output).
 
     A softmax cannot see a shift common to all classes, so each is set against their average.
@@ -46,9 +43,9 @@ def select(result: FitResult) -> Selection:
     if not result.setup.has_coefficients or result.run.point:
         ranked = relevance(result).sort_values(ascending=False, kind="stable")
         matter = (ranked >= LEAST_RELEVANCE * ranked.max()) & has_signal(result)
-        return Selection(list(ranked.index[matter]), [], np.sqrt(ranked).to_dict())
+        return Selection(list(ranked.index[matter]), np.sqrt(ranked).to_dict())
     names = np.array(result.setup.features.names, dtype=object)
-    effect = effects(result)
+    effect = per_sd_effects(result)
     clear = _excludes_zero(effect)
     sizes = np.sqrt(np.mean(effect**2, axis=(0, 2)))
     for _, line, basis in result.setup.features.smooths:  # which goes by the name of its line
@@ -57,10 +54,8 @@ def select(result: FitResult) -> Selection:
     is_named = ~result.setup.layout.in_smooths
     order = np.argsort(-sizes, kind="stable")
     order = order[is_named[order]]
-    groups = _groups(result, effect, order[~clear[order]][:_MAX_CANDIDATES])
     return Selection(
         list(names[order[clear[order]]]),
-        [list(names[group]) for group in groups],
         dict(zip(names[is_named], sizes[is_named], strict=True)),
     )
 
@@ -104,21 +99,3 @@ def _excludes_zero(effect: np.ndarray) -> np.ndarray:
     tail = (1 - PROB) / (2 * tests)
     lower, upper = np.quantile(effect, [tail, 1 - tail], axis=0)
     return ((lower > 0) | (upper < 0)).any(-1)
-
-
-def _groups(result: FitResult, effect: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
-    from scipy.sparse.csgraph import connected_components
-
-    if len(candidates) < 2:
-        return []
-    rows = result.rows
-    with np.errstate(invalid="ignore", divide="ignore"):  # a constant column is like no other
-        covariance = np.cov(rows.inputs.columns(candidates).T, aweights=rows.weights, ddof=0)
-        likeness = covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))
-    count, component = connected_components(np.abs(likeness) > _ALIKE)
-    groups = []
-    for members in (np.flatnonzero(component == index) for index in range(count)):
-        signs = np.sign(likeness[members[0], members])
-        if len(members) > 1 and _excludes_zero(signs @ effect[:, candidates[members]]):
-            groups.append(candidates[members])
-    return groups

@@ -15,6 +15,10 @@ from shrinkzoo.analysis.selection.terms import named_terms
 from shrinkzoo.errors import InputError, not_negative, positive
 
 FDR = 0.1
+_UNTRUSTED = (
+    "This fit is {}, so its selection probabilities may be wrong, and its credible sets too small "
+    "or false."
+)
 
 
 class Discoveries(NamedTuple):
@@ -62,30 +66,35 @@ def discoveries(result: FitResult) -> Discoveries:
 
 def selection(result: FitResult, fdr: float, negligible: float | None) -> pd.DataFrame:
     fdr = positive("fdr", fdr, below=1)
-    found = _as_asked(result, negligible, COVERAGE, PURITY)
-    _warn_unless_trusted(result)
-    return found.table(fdr)
+    return as_asked(result, negligible).table(fdr)
 
 
 def credible_sets(
     result: FitResult, coverage: float, purity: float, negligible: float | None
 ) -> pd.DataFrame:
+    return as_asked(result, negligible, coverage, purity).sets_table()
+
+
+def as_asked(
+    result: FitResult,
+    negligible: float | None,
+    coverage: float = COVERAGE,
+    purity: float = PURITY,
+    stacklevel: int = 3,
+) -> Discoveries:
+    """With a warning unless the fit is trusted. `stacklevel` counts from the caller."""
     coverage = positive("coverage", coverage, below=1)
     if not_negative("purity", purity) > 1:
         raise InputError(f"purity is a correlation, from 0 to 1, but is {purity!r}.")
-    found = _as_asked(result, negligible, coverage, float(purity))
-    _warn_unless_trusted(result)
-    return found.sets_table()
-
-
-def _as_asked(
-    result: FitResult, negligible: float | None, coverage: float, purity: float
-) -> Discoveries:
     if negligible is not None:
-        return _discover(result, not_negative("negligible", negligible), coverage, purity)
-    if (coverage, purity) == (COVERAGE, PURITY):
+        negligible = not_negative("negligible", negligible)
+    diagnostics = diagnose(result)
+    if not diagnostics.trusted:
+        message = _UNTRUSTED.format(describe_trust(diagnostics))
+        warnings.warn(" ".join([message, *diagnostics.problems]), stacklevel=stacklevel + 1)
+    if (negligible, coverage, purity) == (None, COVERAGE, PURITY):
         return discoveries(result)
-    return _discover(result, None, coverage, purity)
+    return _discover(result, negligible, coverage, purity)
 
 
 def _discover(
@@ -97,14 +106,3 @@ def _discover(
     found = Exceedance.of(Sizes.of(result), negligible)
     sets = find_sets(found, coverage, purity)
     return Discoveries(names, found.probabilities, found.thresholds, sets)
-
-
-def _warn_unless_trusted(result: FitResult) -> None:
-    diagnostics = diagnose(result)
-    if not diagnostics.trusted:
-        message = (
-            f"This fit is {describe_trust(diagnostics)}, so its selection probabilities may be "
-            "wrong, and its credible sets too small or false. Confirm them with a trusted gibbs "
-            "or nuts fit."
-        )
-        warnings.warn(" ".join([message, *diagnostics.problems]), stacklevel=4)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.data.design.encoder import distinct
 
 
 class Term(NamedTuple):
@@ -28,7 +29,9 @@ def named_terms(result: FitResult) -> list[Term]:
             columns = reads[number]
             term = terms.setdefault(frozenset(columns), Term(":".join(columns), columns, []))
             term.places.append(place)
-    return list(terms.values())
+    found = list(terms.values())
+    names = distinct([term.name for term in found])  # a column may be called "a:b"
+    return [term._replace(name=name) for term, name in zip(found, names, strict=True)]
 
 
 def observation_weights(result: FitResult) -> np.ndarray:

@@ -100,7 +100,7 @@ class Features:
             named=named,
             recipe=recipe.keeping([recipe.terms[term] for term in live_terms]),
             kept=np.flatnonzero(used[np.isin(terms, live_terms)]).tolist(),
-            names=_distinct(list(compress(names, used))),
+            names=distinct(list(compress(names, used))),
             terms=renumbered.tolist(),
             centre=centre[used].tolist(),
             scale=scale.tolist(),
@@ -261,7 +261,7 @@ def _is_one_row(X: Any) -> bool:
     return len(shape) == 1
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct(names: list[str]) -> list[str]:
     """The names, with repeats in parentheses: a level may be called "missing", for one."""
     taken: dict[str, None] = {}
     for name in names:

@@ -79,6 +79,9 @@ class AcceleratedLikelihood(SurvivalLikelihood, LocationLikelihood):
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log of the time"
 
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        return "time to the event"
+
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         return ["Coefficients are logs of time ratios: a positive one means a later event."]
 

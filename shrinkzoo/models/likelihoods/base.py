@@ -160,6 +160,17 @@ class Likelihood(Law):
     def predictor_name(self, encoding: Encoding) -> str:
         """As in "the change in ... for one sd of a predictor"."""
 
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        """What a positive coefficient raises, given the name of the outcome."""
+        return f"mean of {outcome}"
+
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
+        """The training response, in a phrase."""
+        y = rows.response["y"]
+        mean = np.average(y, weights=rows.weights)
+        sd = np.sqrt(np.average((y - mean) ** 2, weights=rows.weights))
+        return f"mean {mean:.4g} and sd {sd:.4g}, from {y.min():.4g} to {y.max():.4g}"
+
     def response_notices(self, rows: Rows) -> list[str]:
         """Of signs in the training response that another likelihood suits it."""
         return []

@@ -118,6 +118,13 @@ class BinomialLikelihood(WholeNumberLikelihood):
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log odds of a success"
 
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        return "odds of a success"
+
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
+        successes, trials = (rows.response[name].sum() for name in self.columns)
+        return f"{successes:,.0f} successes in {trials:,.0f} trials"
+
     def regression_name(self, outcome: str, encoding: Encoding) -> str:
         return f"probability of a success ({outcome})"
 

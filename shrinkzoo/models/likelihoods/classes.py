@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import entr, expit
 
-from shrinkzoo.errors import InputError
+from shrinkzoo.errors import InputError, listing
 from shrinkzoo.models.arrays import Arrays, Tree
 from shrinkzoo.models.likelihoods.base import (
     Calibration,
@@ -102,6 +102,11 @@ class ClassLikelihood(Likelihood):
             assert isinstance(mixture.law, ClassLikelihood)
             by_sorted_label[:, mixture.law._label_ranks] += share * np.asarray(mixture.mean())
         return by_sorted_label[:, self._label_ranks]
+
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
+        labels = encoding.labels or []
+        counts = np.bincount(rows.response["y"], minlength=len(labels))
+        return "classes " + listing(map("{} ({:,})".format, labels, counts), 12)
 
     def regression_labels(self, encoding: Encoding) -> list[Label | None]:
         return self.prediction_columns(encoding)
@@ -213,6 +218,9 @@ class BernoulliLikelihood(ClassLikelihood):
 
     def predictor_name(self, encoding: Encoding) -> str:
         return f"the log odds of {self.prediction_columns(encoding)[1]}"
+
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"odds that {outcome} is {self.prediction_columns(encoding)[1]}"
 
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         earlier, later = self.prediction_columns(encoding)

@@ -186,6 +186,9 @@ class CoxLikelihood(SurvivalLikelihood):
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log hazard"
 
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        return "hazard of the event"
+
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         notices = ["Coefficients are log hazard ratios: a positive one means a sooner event."]
         if self.grouped:

@@ -161,6 +161,9 @@ class OrdinalLikelihood(ClassLikelihood):
     def predictor_name(self, encoding: Encoding) -> str:
         return "the log odds of a higher level"
 
+    def affected_name(self, outcome: str, encoding: Encoding) -> str:
+        return f"odds of a higher level of {outcome}"
+
     def coefficient_notices(self, encoding: Encoding) -> list[str]:
         order = " < ".join(map(repr, encoding.labels or ()))
         return [f"Coefficients are log odds of a higher level, in the order {order}."]

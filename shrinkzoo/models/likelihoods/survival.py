@@ -190,6 +190,13 @@ class SurvivalLikelihood(Likelihood):
     def regression(self, mixture: Mixture) -> Any:
         return np.exp(_each_log_quantile(mixture, 0.5)).T[..., None]
 
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
+        events = int(rows.response["events"].sum())
+        return (
+            f"times to an event, of which {events:,} were observed and {len(rows) - events:,} "
+            f"censored; the longest is {rows.response['y'].max():.4g}"
+        )
+
     def regression_name(self, outcome: str, encoding: Encoding) -> str:
         return f"median of {outcome}"
 

@@ -1,20 +1,22 @@
-"""The mean prediction over the training rows, with one column set to a value."""
+"""The training rows, with one column set to a value in all of them."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.data.design.categories import Category
 from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.design.intervention import Intervention
 from shrinkzoo.data.design.sources import TrainingTable
-from shrinkzoo.errors import InputError, positive, suggestion
+from shrinkzoo.errors import InputError, suggestion
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.rows import Rows
@@ -34,16 +36,17 @@ class Subgroups(NamedTuple):
 class Scenarios:
     """Some training rows, in which one column can be changed."""
 
+    DISPLAY_ROWS = 256  # that a plot averages over
+    DISPLAY_DRAWS = 500
+
+    @classmethod
+    def of(cls, result: FitResult, column: object) -> Self:
+        return cls(result.setup, result.rows.counted(), column)
+
     def __init__(self, setup: Setup, rows: Rows, column: object) -> None:
         self.setup = setup
         self.rows = replace(rows, inputs=rows.inputs.unpadded())
-        sources = [] if rows.sources is None else rows.sources.T
-        self._table = TrainingTable(
-            setup.features,
-            setup.recipes,
-            self.rows.inputs.columns,
-            dict(zip(setup.source_columns, sources, strict=True)),
-        )
+        self._table = training_table(setup, self.rows)
         self.column = _used(setup, column)
         if self.column in setup.label_columns:
             raise InputError(
@@ -53,38 +56,61 @@ class Scenarios:
         self.intervention = Intervention(setup.features, self._table, self.column, size)
 
     @property
+    def has_observed(self) -> bool:
+        return self._table.has(self.column)
+
+    @property
     def observed(self) -> pd.Series:
         return self._table.column(self.column).dropna()
 
     @property
-    def levels(self) -> list[str] | None:
+    def category(self) -> Category | None:
         """None if the column is used as numbers alone."""
         readers = (x for x in self.setup.recipes if self.column in x.categories)
-        return next((recipe.categories[self.column].levels for recipe in readers), None)
+        return next((recipe.categories[self.column] for recipe in readers), None)
 
-    def default_values(self) -> list[Value]:
+    def sampled(self) -> "Scenarios":
+        """With few enough rows for a quick picture. They are shuffled, as tables have cycles."""
+        if len(self.rows) <= self.DISPLAY_ROWS:
+            return self
+        picked = np.random.default_rng(0).permutation(len(self.rows))[: self.DISPLAY_ROWS]
+        return Scenarios(self.setup, self.rows.subset(picked), self.column)
+
+    def values(self, given: Any = None) -> list[Value]:
+        """Those that were given, checked; or else the defaults."""
+        if given is None:
+            return self._default_values()
+        is_one = isinstance(given, str) or not isinstance(given, Iterable)
+        values = [self._checked(value) for value in ([given] if is_one else given)]
+        if not values:
+            raise InputError("values must list at least one value.")
+        self._notify_of_extrapolation(values)
+        return values
+
+    def _default_values(self) -> list[Value]:
         """Every level or distinct number, or else an even grid over the observed range."""
-        if self.levels:
-            return list(self.levels)
+        if self.category:
+            return list(self.category.levels)
         distinct = np.unique(self.observed)
         return list(distinct if len(distinct) <= GRID else np.linspace(*distinct[[0, -1]], GRID))
 
-    def checked(self, value: object) -> Value:
+    def _checked(self, value: Any) -> Value:
         """A number, or a level as the fit spells it."""
-        if self.levels:
-            recipe = next(x for x in self.setup.recipes if self.column in x.categories)
+        category = self.category
+        if category:
             given = pd.Series([value if np.ndim(value) == 0 else repr(value)])
-            (place,) = recipe.categories[self.column].places(given, warn=False)
+            (place,) = category.places(given, warn=False)
             if place < 0:
-                advice = suggestion(value, self.levels)
+                advice = suggestion(value, category.levels)
                 raise InputError(f"{value!r} is not a level of {self.column!r}. {advice}")
-            return self.levels[place]
-        if not (isinstance(value, Real | np.bool_) and abs(float(value)) < 1e100):
-            raise InputError(f"{self.column!r} holds numbers, so it cannot be set to {value!r}.")
-        return float(value)
+            return category.levels[place]
+        with suppress(TypeError, ValueError):
+            if np.ndim(value) == 0 and abs(float(value)) < 1e100:
+                return float(value)
+        raise InputError(f"{self.column!r} holds numbers, so it cannot be set to {value!r}.")
 
-    def notify_of_extrapolation(self, values: list[Value]) -> None:
-        if self.levels or not self._table.has(self.column):
+    def _notify_of_extrapolation(self, values: list[Value]) -> None:
+        if self.category or not self.has_observed:
             return
         low, high = self.observed.agg(["min", "max"])
         if not all(low <= value <= high for value in values):
@@ -153,44 +179,17 @@ class Scenarios:
         return column
 
 
-def effects(
-    result: FitResult, column: object, values: Any, by: object, prob: float
-) -> pd.DataFrame:
-    prob = positive("prob", prob, below=1)
-    scenarios = Scenarios(result.setup, result.rows.counted(), column)
-    if values is None:
-        values = scenarios.default_values()
-    else:
-        listed = [values] if np.ndim(np.array(values, object)) == 0 else list(values)
-        values = [scenarios.checked(value) for value in listed]
-        if not values:
-            raise InputError("values must list at least one value.")
-        scenarios.notify_of_extrapolation(values)
-    table = curve(scenarios, Predictive.of(result), values, by, prob)
-    _notify_beyond_follow_up(result, table["mean"].max())
-    return table
+def training_table(setup: Setup, rows: Rows) -> TrainingTable:
+    columns = [] if rows.sources is None else rows.sources.T
+    sources = dict(zip(setup.source_columns, columns, strict=True))
+    return TrainingTable(setup.features, setup.recipes, rows.inputs.columns, sources)
 
 
-def curve(
-    scenarios: Scenarios, predictive: Predictive, values: list[Value], by: object, prob: float
-) -> pd.DataFrame:
-    subgroups = scenarios.subgroups(by)
-    draws = np.stack([scenarios.averaged(predictive, x, subgroups) for x in values], axis=-1)
-    return _table(draws, _keys(scenarios.setup, by, subgroups) | {"value": values}, prob)
-
-
-def contrast(
-    result: FitResult, column: object, a: object, b: object, by: object, prob: float
-) -> pd.DataFrame:
-    prob = positive("prob", prob, below=1)
-    scenarios = Scenarios(result.setup, result.rows.counted(), column)
-    values = [scenarios.checked(a), scenarios.checked(b)]
-    scenarios.notify_of_extrapolation(values)
-    subgroups = scenarios.subgroups(by)
-    predictive = Predictive.of(result)
-    at_a, at_b = (scenarios.averaged(predictive, value, subgroups) for value in values)
-    _notify_beyond_follow_up(result, max(at_a.mean(0).max(), at_b.mean(0).max()))
-    return _table(at_b - at_a, _keys(result.setup, by, subgroups), prob)
+@once_per_result
+def holds_its_table(result: FitResult) -> bool:
+    """Whether any column can be varied over its observed values."""
+    table = training_table(result.setup, result.rows)
+    return all(table.has(name) for recipe in table.recipes for name in recipe.columns)
 
 
 def _used(setup: Setup, column: object) -> str:
@@ -203,36 +202,3 @@ def _used(setup: Setup, column: object) -> str:
             f"The model does not use {name!r}: the formula leaves it out, or it was set aside."
         )
     raise InputError(f"{column!r} is not a column of X. {suggestion(name, used)}")
-
-
-def _keys(setup: Setup, by: object, subgroups: Subgroups) -> dict[str, list[Any]]:
-    """What tells the table's rows apart, by the names of its columns."""
-    keys = {}
-    if by is not None:
-        is_taken = by in ("label", "value", "mean", "sd", "lower", "upper")
-        keys[f"({by})" if is_taken else str(by)] = subgroups.levels
-    labels = setup.likelihood.regression_labels(setup.encoding)
-    return keys | ({"label": labels} if len(labels) > 1 else {})
-
-
-def _table(draws: np.ndarray, keys: dict[str, list[Any]], prob: float) -> pd.DataFrame:
-    draws = draws.reshape(len(draws), -1)
-    figures = np.full((4, draws.shape[1]), np.nan)
-    figures[0] = draws.mean(0)
-    if len(draws) > 1:
-        figures[1] = draws.std(0, ddof=1)
-        figures[2:] = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    table = pd.DataFrame(figures.T, columns=["mean", "sd", "lower", "upper"])
-    if not keys:
-        return table
-    index = pd.MultiIndex.from_product(list(keys.values()), names=list(keys))
-    return table.set_axis(index).reset_index()
-
-
-def _notify_beyond_follow_up(result: FitResult, longest_mean: float) -> None:
-    last = result.rows.counted().response["y"].max()
-    if result.setup.likelihood.censored and longest_mean > last:
-        notify(
-            f"Some median times lie beyond the longest follow-up of {last:g}, so these means are "
-            "extrapolated. survival() gives probabilities within the follow-up."
-        )

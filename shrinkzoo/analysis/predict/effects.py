@@ -1,0 +1,77 @@
+"""`effects` and `contrast`: mean predictions, with one column set to chosen values."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.predict.scenarios import Scenarios, Subgroups, Value
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.errors import positive
+from shrinkzoo.runtime.progress import notify
+
+
+def effects(
+    result: FitResult, column: object, values: Any, by: object, prob: float
+) -> pd.DataFrame:
+    prob = positive("prob", prob, below=1)
+    scenarios = Scenarios.of(result, column)
+    table = curve(scenarios, Predictive.of(result), scenarios.values(values), by, prob)
+    _notify_beyond_follow_up(result, table["mean"].max())
+    return table
+
+
+def curve(
+    scenarios: Scenarios, predictive: Predictive, values: list[Value], by: object, prob: float
+) -> pd.DataFrame:
+    subgroups = scenarios.subgroups(by)
+    draws = np.stack([scenarios.averaged(predictive, x, subgroups) for x in values], axis=-1)
+    return _table(draws, _keys(scenarios.setup, by, subgroups) | {"value": values}, prob)
+
+
+def contrast(
+    result: FitResult, column: object, a: object, b: object, by: object, prob: float
+) -> pd.DataFrame:
+    prob = positive("prob", prob, below=1)
+    scenarios = Scenarios.of(result, column)
+    values = scenarios.values([a, b])
+    subgroups = scenarios.subgroups(by)
+    predictive = Predictive.of(result)
+    at_a, at_b = (scenarios.averaged(predictive, value, subgroups) for value in values)
+    _notify_beyond_follow_up(result, max(at_a.mean(0).max(), at_b.mean(0).max()))
+    return _table(at_b - at_a, _keys(result.setup, by, subgroups), prob)
+
+
+def _keys(setup: Setup, by: object, subgroups: Subgroups) -> dict[str, list[Any]]:
+    """What tells the table's rows apart, by the names of its columns."""
+    keys = {}
+    if by is not None:
+        is_taken = by in ("label", "value", "mean", "sd", "lower", "upper")
+        keys[f"({by})" if is_taken else str(by)] = subgroups.levels
+    labels = setup.likelihood.regression_labels(setup.encoding)
+    return keys | ({"label": labels} if len(labels) > 1 else {})
+
+
+def _table(draws: np.ndarray, keys: dict[str, list[Any]], prob: float) -> pd.DataFrame:
+    draws = draws.reshape(len(draws), -1)
+    figures = np.full((4, draws.shape[1]), np.nan)
+    figures[0] = draws.mean(0)
+    if len(draws) > 1:
+        figures[1] = draws.std(0, ddof=1)
+        figures[2:] = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    table = pd.DataFrame(figures.T, columns=["mean", "sd", "lower", "upper"])
+    if not keys:
+        return table
+    index = pd.MultiIndex.from_product(list(keys.values()), names=list(keys))
+    return table.set_axis(index).reset_index()
+
+
+def _notify_beyond_follow_up(result: FitResult, longest_mean: float) -> None:
+    last = result.rows.counted().response["y"].max()
+    if result.setup.likelihood.censored and longest_mean > last:
+        notify(
+            f"Some median times lie beyond the longest follow-up of {last:g}, so these means are "
+            "extrapolated. survival() gives probabilities within the follow-up."
+        )

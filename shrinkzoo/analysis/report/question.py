@@ -1,0 +1,137 @@
+"""What was asked of the data, and how well the model predicts."""
+
+import numpy as np
+from scipy.special import softmax
+
+from shrinkzoo.analysis.comparison.assessment import Assessment
+from shrinkzoo.analysis.phrases import counted, figure
+from shrinkzoo.analysis.predict.predictive import Predictive
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.selection.terms import named_terms
+from shrinkzoo.errors import listing
+from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
+
+_SCORED_ROWS = 2000
+_DRAWS = 1000
+_ROUGH = " Some rows sway the fit too much for that estimate, which is likely too good."
+_SCORES = {"rmse": "root mean square error"}
+
+
+def write_question(lead: Assessment, held_out: Rows | None) -> dict[str, str]:
+    """Short answers, by their headings."""
+    result = lead.result
+    setup = result.setup
+    unshrunk = set(setup.layout.unshrunk)
+    free = [term.name for term in named_terms(result) if not unshrunk.isdisjoint(term.places)]
+    shrunk = "all others" if free else "every predictor"
+    return {
+        "Data": _data(result),
+        "Outcome": f"{setup.outcome}: {setup.likelihood.describe(result.rows.counted(), setup.encoding)}.",
+        "Model": f"A{model_name(result)[1:]} with the {setup.likelihood.name} likelihood.",
+        "Formula": formula(result),
+        "Unshrunk": f"{listing(free, 12) or 'None'}. The {setup.prior.name} prior is on {shrunk}.",
+        "Prediction": _prediction(lead, held_out),
+    }
+
+
+def model_name(result: FitResult) -> str:
+    """With its article."""
+    setup = result.setup
+    if not setup.has_coefficients:
+        widths = listing(layer.width for layer in setup.model.layers if layer.width)
+        kind = f"a Bayesian {'multi-instance' if setup.model.bagged else 'neural'} network"
+        return kind + f" (hidden layers of {widths} units)" * bool(widths)
+    kinds = ["multilevel"] * bool(setup.group_terms) + ["additive"] * bool(setup.features.smooths)
+    return " ".join(["a Bayesian", *kinds, "regression"])
+
+
+def formula(result: FitResult) -> str:
+    """As it was written, or else its terms."""
+    setup = result.setup
+    written = setup.origin.formula
+    if written:
+        written = written.lstrip("~ ")
+        return written if "~" in written else f"{setup.outcome} ~ {written}"
+    recipe = setup.features.recipe
+    terms = [":".join(term) for term in recipe.terms if "gap" not in term.values()]
+    if len(terms) > 12:
+        terms = [*terms[:5], f"… ({len(terms) - 6:,} more)", terms[-1]]
+    for term in setup.group_terms.values():
+        effects = [str(int(term.intercept)), *(term.slopes.names if term.slopes else ())]
+        terms.append(f"({' + '.join(effects)} | {term.label})")
+    return f"{setup.outcome} ~ {' + '.join(terms) or '1'}"
+
+
+def _data(result: FitResult) -> str:
+    setup = result.setup
+    rows = result.rows.counted()
+    units = counted(setup.streamed or len(rows), "bag" if setup.model.bagged else "row")
+    if setup.model.bagged:
+        units += f" of {counted(rows.inputs.unpadded().shape[0], 'instance')} in all"
+    groups = {f"{len(x.levels):,} groups by {x.label}": None for x in setup.group_terms.values()}
+    columns = {name for recipe in setup.recipes for name in recipe.columns}
+    extras = ["observation weights"] * bool(np.ptp(rows.weights))
+    extras += ["an offset"] * (rows.offset is not None)
+    return (
+        f"{units}{f' in {listing(groups)}' if groups else ''}, with "
+        f"{listing([counted(len(columns), 'predictor'), *extras])}."
+    )
+
+
+def _prediction(lead: Assessment, held_out: Rows | None) -> str:
+    result = lead.result
+    validation = lead.validation
+    predictive = Predictive.of(result).thinned(_DRAWS)
+    rows = held_out or result.rows.thinned(_SCORED_ROWS)
+    if held_out:
+        where = f"On {counted(len(rows), 'held-out row')}"
+        caveat = ""
+    elif validation.label and not validation.folds:
+        where = "By leave-one-out cross-validation"
+        caveat = "" if validation.reliable else _ROUGH
+    else:
+        where = "On the training rows"
+        caveat = " That flatters a fit, and says little about new rows."
+    if "leave-one-out" in where:
+        expected = _left_out(predictive, rows, result.setup.likelihood_weight)
+    else:
+        expected = predictive.over(Mixture.mean, rows)
+    return f"{where}, {_scores(result, expected, rows)}.{caveat}{_refitted(lead)}"
+
+
+def _left_out(predictive: Predictive, rows: Rows, tempering: float) -> np.ndarray:
+    """Each row's expectation without it, by truncated importance sampling."""
+    means, fits = predictive.over(lambda x: (x.means(), x.log_likelihood()), rows)
+    removed = fits * (np.minimum(rows.weights, 1) * tempering)[:, None]
+    ratios = np.minimum(softmax(-removed, axis=1), predictive.num_draws**-0.5)
+    return np.einsum("rd,rdo->ro", ratios / ratios.sum(1, keepdims=True), means)
+
+
+def _scores(result: FitResult, expected: np.ndarray, rows: Rows) -> str:
+    likelihood = result.setup.likelihood
+    ours = likelihood.errors(expected, rows.response)
+    training = result.rows.counted()
+    usual = np.average(
+        likelihood.targets(training.response, expected.shape[1]), 0, training.weights
+    )
+    blind = likelihood.errors(np.tile(usual, (len(rows), 1)), rows.response)
+    return listing(
+        f"the {_SCORES.get(name, name)} is {figure(ours[name])}, against {figure(blind[name])} "
+        "for a constant prediction"
+        for name in ours
+    )
+
+
+def _refitted(lead: Assessment) -> str:
+    validation = lead.validation
+    if not (validation.folds and validation.label):
+        return ""
+    rows = lead.result.rows.counted()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        blind = lead.result.setup.likelihood.null_loss(rows, rows)
+    return (
+        f" By {validation.name} cross-validation, the log loss per row is "
+        f"{figure(-validation.total / validation.weights.sum())}, against {figure(blind)} with no "
+        "predictors; lower is better."
+    )
