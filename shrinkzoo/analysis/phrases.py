@@ -9,7 +9,8 @@ def figure(value: float, digits: int = 3) -> str:
     """To so many significant digits, with an exponent only for the very small or very large."""
     if not np.isfinite(value) or (value and not 1e-4 <= abs(value) < 1e12):
         return f"{value:.{digits}g}".replace("-", "−")
-    magnitude = int(np.floor(np.log10(abs(float(f"{value:.{digits}g}"))))) if value else digits
+    value = float(f"{value:.{digits}g}")
+    magnitude = int(np.floor(np.log10(abs(value)))) if value else digits
     return f"{value + 0.0:,.{max(0, digits - 1 - magnitude)}f}".replace("-", "−")
 
 

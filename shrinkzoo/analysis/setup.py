@@ -96,6 +96,12 @@ class Setup:
         return self.origin.outcome or "y"
 
     @property
+    def predictor_name(self) -> str:
+        """What the linear predictor is, with the outcome by its name."""
+        name = self.likelihood.predictor_name(self.encoding)
+        return name.replace("the outcome", self.origin.outcome or "the outcome")
+
+    @property
     def recipes(self) -> list[Recipe]:
         return recipes_of(self.features, self.group_terms.values())
 

@@ -78,6 +78,6 @@ def _details(item: Assessment) -> pd.DataFrame:
         names = item.result.setup.features.names
         owners = {names[x]: term.name for term in named_terms(item.result) for x in term.places}
         by_term = item.discoveries.table().astype({"selected": "boolean"})
-        terms = list(map(owners.get, summary_inputs(item.result)))
+        terms = [name and owners.get(name) for name in summary_inputs(item.result)]
         table[by_term.columns] = by_term.reindex(terms).set_axis(table.index)
     return table

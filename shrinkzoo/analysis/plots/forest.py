@@ -46,16 +46,14 @@ def forest(
     axes.axvline(1 if ratio else 0, color="0.6", linewidth=0.8, zorder=0)
     if ratio:
         _as_ratio_axis(axes)
-    unit = shorten(_unit(results), 48) if len(units) == 1 else "each fit's own linear predictor"
+    unit = (
+        shorten(setups[0].predictor_name, 48)
+        if len(units) == 1
+        else "each fit's own linear predictor"
+    )
     axes.set_xlabel(f"{ratio or f'change in {unit}'} for one sd of the predictor")
     add_legend(figure, {label: colors[label] for label in results})
     return figure
-
-
-def _unit(results: Mapping[str, FitResult]) -> str:
-    setup = next(iter(results.values())).setup
-    name = setup.likelihood.predictor_name(setup.encoding)
-    return name.replace("the outcome", setup.origin.outcome or "the outcome")
 
 
 def _quantiles(result: FitResult, rows: list[tuple[str, Any]], levels: list[float]) -> np.ndarray:

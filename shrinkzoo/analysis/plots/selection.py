@@ -1,5 +1,7 @@
 """Each term's probability of an effect, with its credible set."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,13 +25,13 @@ def selection_figure(found: Discoveries, fdr: float) -> Figure:
     order = np.argsort(-found.probabilities, kind="stable") if is_named else np.arange(count)
     places = np.argsort(order)
 
-    def mark(terms: np.ndarray, label: str, **style: object) -> None:
+    def mark(terms: np.ndarray, label: str, **style: Any) -> None:
         if len(terms):
             points = places[terms] + 1, found.probabilities[terms]
             where = points[::-1] if is_named else points
             axes.plot(
                 *where, "o", label=label, rasterized=len(terms) > 2000, clip_on=False, **style
-            )  # type: ignore[arg-type]
+            )
 
     selected = found.selected(fdr)
     mark(np.flatnonzero(~selected), "not selected", color="0.65", ms=4 if is_named else 2.5)

@@ -19,6 +19,7 @@ def effects(
     prob = positive("prob", prob, below=1)
     scenarios = Scenarios.of(result, column)
     table = curve(scenarios, Predictive.of(result), scenarios.values(values), by, prob)
+    _notify_of_varying_slopes(scenarios, by)
     _notify_beyond_follow_up(result, table["mean"].max())
     return table
 
@@ -40,6 +41,7 @@ def contrast(
     subgroups = scenarios.subgroups(by)
     predictive = Predictive.of(result)
     at_a, at_b = (scenarios.averaged(predictive, value, subgroups) for value in values)
+    _notify_of_varying_slopes(scenarios, by)
     _notify_beyond_follow_up(result, max(at_a.mean(0).max(), at_b.mean(0).max()))
     return _table(at_b - at_a, _keys(result.setup, by, subgroups), prob)
 
@@ -75,3 +77,17 @@ def _notify_beyond_follow_up(result: FitResult, longest_mean: float) -> None:
             f"Some median times lie beyond the longest follow-up of {last:g}, so these means are "
             "extrapolated. survival() gives probabilities within the follow-up."
         )
+
+
+def _notify_of_varying_slopes(scenarios: Scenarios, by: object) -> None:
+    for term in scenarios.setup.group_terms.values():
+        if (
+            term.slopes
+            and scenarios.column in term.slopes.recipe.columns
+            and by not in term.factors
+        ):
+            notify(
+                f"The effect of {scenarios.column!r} varies by {term.label!r}, and this is its mean "
+                "over the groups in the data. summary() gives that over all possible groups, with "
+                "a wider interval."
+            )

@@ -92,7 +92,8 @@ class Scenarios:
         if self.category:
             return list(self.category.levels)
         distinct = np.unique(self.observed)
-        return list(distinct if len(distinct) <= GRID else np.linspace(*distinct[[0, -1]], GRID))
+        grid = np.linspace(distinct[0], distinct[-1], GRID)
+        return list(distinct if len(distinct) <= GRID else grid)
 
     def _checked(self, value: Any) -> Value:
         """A number, or a level as the fit spells it."""

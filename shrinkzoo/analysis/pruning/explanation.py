@@ -24,7 +24,7 @@ def explain_choice(before: FitResult, after: FitResult) -> list[str]:
     def names(numbers: set[int] | list[int]) -> str:
         return listing(repr(found.names[number]) for number in numbers)
 
-    notices = []
+    notices: list[str] = []
     lost = selected - kept
     for number, (members, probability, _) in enumerate(found.sets, start=1):
         stand_ins = [member for member in members if member in kept]

@@ -9,7 +9,7 @@ from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.phrases import value_of, with_interval
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.predict.scenarios import Scenarios, Value, holds_its_table
-from shrinkzoo.analysis.report.findings import Finding, find
+from shrinkzoo.analysis.report.findings import Finding, by_size, columns_in, find
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.predictors import PROB
 from shrinkzoo.analysis.selection.sizes import LinearSizes
@@ -30,7 +30,7 @@ class Estimate(NamedTuple):
 
 class Described(NamedTuple):
     finding: Finding
-    is_selected: bool  # False for an unshrunk term that is shown all the same
+    remark: str  # why it is shown, if it is not selected
     estimates: list[Estimate]
 
 
@@ -57,27 +57,42 @@ def describe(item: Assessment) -> list[Described]:
     """Unshrunk terms first, as they are what a study is about; then the findings."""
     result = item.result
     findings = find(item)
-    named = {name for finding in findings for name in finding.names}
     unshrunk = set(result.setup.layout.unshrunk)
-    chances = item.discoveries.probabilities if item.discoveries else None
-    others = [
-        Finding([term], None if chances is None else chances[number])
-        for number, term in enumerate(named_terms(result))
-        if term.name not in named and not unshrunk.isdisjoint(term.places)
-    ]
-    shown = [(finding, True) for finding in findings] + [(finding, False) for finding in others]
+    shown = [(finding, "") for finding in findings] + _others(item, findings)
     shown.sort(key=lambda pair: unshrunk.isdisjoint(pair[0].terms[0].places))
     most = MOST_DESCRIBED if Scale.of(result).is_linear else _MOST_BY_PREDICTION
     return [
-        Described(finding, is_selected, _estimates(result, finding) if rank < most else [])
-        for rank, (finding, is_selected) in enumerate(shown)
+        Described(finding, remark, _estimates(result, finding) if rank < most else [])
+        for rank, (finding, remark) in enumerate(shown)
     ]
+
+
+def _others(item: Assessment, findings: list[Finding]) -> list[tuple[Finding, str]]:
+    """The terms that a reader needs besides the findings, and why."""
+    setup = item.result.setup
+    named = {name for finding in findings for name in finding.names}
+    involved = columns_in(findings)
+    unshrunk = set(setup.layout.unshrunk)
+    others = []
+    less_relevant = []
+    for number, term in enumerate(named_terms(item.result)):
+        if term.name in named:
+            continue
+        chance = item.discoveries.probabilities[number] if item.discoveries else None
+        if not unshrunk.isdisjoint(term.places):
+            others.append((Finding([term], chance), "unshrunk; not selected"))
+        elif len(term.columns) == 1 and term.columns[0] in involved:
+            others.append((Finding([term], chance), "in an interaction"))
+        elif not setup.has_coefficients and findings:
+            less_relevant.append(Finding([term]))
+    room = max(0, _MOST_BY_PREDICTION - len(findings) - len(others))
+    return others + [(x, "less relevant") for x in by_size(item, less_relevant)[:room]]
 
 
 def describe_variation(result: FitResult) -> list[str]:
     """How much the groups of each group-level term differ."""
     setup = result.setup
-    unit = setup.likelihood.predictor_name(setup.encoding).replace("the outcome", setup.outcome)
+    unit = setup.predictor_name
     sentences = []
     for name, term in setup.group_terms.items():
         sds = pooled(result.draws, f"{name}_sd")
@@ -142,6 +157,10 @@ def _slope(result: FitResult, finding: Finding, scale: Scale) -> Estimate:
     along = columns[:, 0] @ columns / (columns[:, 0] @ columns[:, 0])
     per_unit = LinearSizes(result).coefficients(places)[..., 0] @ along / features.scale[places[0]]
     values = result.rows.counted().inputs.columns(places[:1])[:, 0] * features.scale[places[0]]
+    ends = np.unique(values.round(9)) + features.centre[places[0]]
+    if len(ends) == 2 and len(places) == 1:
+        low, high = (value_of(round(float(end), 8) + 0.0) for end in ends)
+        return _estimate(f"{high} against {low}", np.ptp(values) * per_unit, scale)
     step = 10.0 ** np.round(np.log10(values.std() or 1.0))
     distances = values - values.min()
     if np.mean(np.isclose(distances, distances.round())) > 0.9:  # whole numbers, or imputed ones
@@ -153,11 +172,10 @@ def _slope(result: FitResult, finding: Finding, scale: Scale) -> Estimate:
 def _interaction(result: FitResult, term: Term, scale: Scale) -> list[Estimate]:
     features = result.setup.features
     draws = LinearSizes(result).coefficients(term.places)[..., 0]
-    candidates = [
-        (f"the coefficient of {features.names[place]}", draws[:, index] / features.scale[place])
-        for index, place in enumerate(term.places)
-    ]
-    return _largest(candidates, scale)
+    per_unit = draws / np.take(features.scale, term.places)
+    names = [features.names[place] for place in term.places]
+    comparisons = ["their product, per 1 more" if x == term.name else x for x in names]
+    return _largest(list(zip(comparisons, per_unit.T, strict=True)), scale)
 
 
 def _usual_values(observed: pd.Series) -> list[Value]:
@@ -202,8 +220,8 @@ def _stretches(curves: np.ndarray) -> list[tuple[int, int]]:
 def _largest(candidates: list[tuple[str, np.ndarray]], scale: Scale) -> list[Estimate]:
     """The clearest few, in their own order."""
     clarity = [abs(draws.mean()) / (draws.std() or 1.0) for _, draws in candidates]
-    kept = np.sort(np.argsort(clarity)[::-1][:_MOST_LINES])
-    return [_estimate(*candidates[index], scale) for index in kept]
+    kept = np.argsort(clarity)[::-1][:_MOST_LINES]
+    return [_estimate(*candidate, scale) for x, candidate in enumerate(candidates) if x in kept]
 
 
 def _estimate(comparison: str, draws: np.ndarray, scale: Scale) -> Estimate:

@@ -45,6 +45,15 @@ def find(item: Assessment) -> list[Finding]:
         in_sets = {number for s in found.sets for number in s.members}
         alone = (x for x in np.flatnonzero(found.selected()) if x not in in_sets)
         findings += [Finding([terms[x]], found.probabilities[x]) for x in alone]
+    return by_size(item, findings)
+
+
+def columns_in(findings: list[Finding]) -> set[str]:
+    return {column for finding in findings for term in finding.terms for column in term.columns}
+
+
+def by_size(item: Assessment, findings: list[Finding]) -> list[Finding]:
+    inputs = item.result.setup.features.names
 
     def size(finding: Finding) -> float:
         places = (place for term in finding.terms for place in term.places)
@@ -64,15 +73,16 @@ def write_findings(items: list[Assessment]) -> list[str]:
     sets = [finding for finding in findings if len(finding.terms) > 1]
     if single:
         sentences.append(_matter(single, lead))
-    for finding in sets[:_MOST]:
+    sentences += [_one_of(finding, lead) for finding in sets[:_MOST]]
+    others = len(
+        {x for term in named_terms(lead.result) for x in term.columns} - columns_in(findings)
+    )
+    count = counted(others, "other predictor" if findings else "predictor")
+    if others and findings and not lead.result.setup.has_coefficients:
         sentences.append(
-            f"At least one of {listing(finding.names)} has an effect, with probability "
-            f"{probability(finding.probability or 0)}. They are so collinear that the data cannot "
-            "say which."
+            f"The predictions lean far less on {count}, which does not rule out an effect."
         )
-    others = len(named_terms(lead.result)) - sum(len(finding.terms) for finding in findings)
-    if others:
-        count = counted(others, "other predictor" if findings else "predictor")
+    elif others:
         sentences.append(
             f"For {count} the data show no clear effect. There may still be a small one, or one "
             "shared with a correlated predictor."
@@ -98,7 +108,8 @@ def write_sensitivity(items: list[Assessment]) -> list[str]:
             sometimes.append(_only_in(finding, holds, basis))
     every = f"{'Under every prior' if noun == 'prior' else 'In every fit'} ({labels_of(basis)})"
     if always:
-        signs = ", in the same direction," * all(x.result.setup.has_coefficients for x in basis)
+        signs = ", in the same direction," if _have_like_signs(basis) else ""
+        always.sort(key=lambda subject: subject.startswith("one of "))
         sentences.append(f"{every} there is an effect{signs} of {_joined(always)}.")
     if sometimes:
         sentences.append(f"The answer depends on the {noun} for {_joined(sometimes)}.")
@@ -132,6 +143,18 @@ def _matter(names: list[str], lead: Assessment) -> str:
     if lead.discoveries:
         why = f"{'it is' if is_one else 'they are'} selected at a false discovery rate of {FDR:.0%}"
     return f"{listing(names, _MOST)} {'matters' if is_one else 'matter'}: {why}."
+
+
+def _one_of(finding: Finding, lead: Assessment) -> str:
+    found = lead.discoveries
+    assert found is not None
+    first = found.names.index(finding.names[0])
+    selected = ", and is selected" if found.selected()[first] else ""
+    return (
+        f"At least one of {listing(finding.names)} has an effect, with probability "
+        f"{probability(finding.probability or 0)}. They are correlated, so it is less sure which: "
+        f"{finding.names[0]} is the likeliest, at {found.probabilities[first]:.2f}{selected}."
+    )
 
 
 def _joined(subjects: list[str]) -> str:
@@ -181,13 +204,16 @@ def _widest(finding: Finding, each: dict[str, list[Finding]]) -> Finding:
 
 def _confirms(judge: Assessment, own: list[Finding], source: Assessment, finding: Finding) -> bool:
     shared = [term.name for x in own for term in x.terms if term.name in finding.names]
-    if not shared:
-        return False
-    if not (judge.result.setup.has_coefficients and source.result.setup.has_coefficients):
-        return True
-    ours, theirs = (_mean_effects(item, shared) for item in (judge, source))
-    is_comparable = len({type(x.result.setup.likelihood) for x in (judge, source)}) == 1
-    return not is_comparable or ours.mul(theirs).sum() >= 0
+    if not (shared and _have_like_signs([judge, source])):
+        return bool(shared)
+    return bool(_mean_effects(judge, shared).mul(_mean_effects(source, shared)).sum() >= 0)
+
+
+def _have_like_signs(items: list[Assessment]) -> bool:
+    """Whether a positive coefficient means the same in each."""
+    setups = [item.result.setup for item in items]
+    meanings = {setup.predictor_name for setup in setups}
+    return len(meanings) == 1 and all(setup.has_coefficients for setup in setups)
 
 
 def _mean_effects(item: Assessment, names: list[str]) -> pd.Series:

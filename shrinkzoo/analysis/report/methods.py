@@ -35,7 +35,7 @@ def write_methods(basis: list[Assessment]) -> str:
 def _model(lead: Assessment) -> list[str]:
     result = lead.result
     setup = result.setup
-    size = counted(setup.streamed or np.count_nonzero(result.rows.weights), "observation")
+    size = counted(setup.streamed or int(np.count_nonzero(result.rows.weights)), "observation")
     likelihood = setup.likelihood
     sentences = [
         f"We fitted {model_name(result)}, "
@@ -53,6 +53,12 @@ def _model(lead: Assessment) -> list[str]:
         )
     if setup.unshrunk:
         sentences.append(f"A wide normal prior left {listing(setup.unshrunk, 12)} unshrunk.")
+    if setup.group_terms:
+        has_cor = any(term.correlated for term in setup.group_terms.values())
+        sentences.append(
+            "Group-level sds had half-Student-t priors"
+            + (", and their correlations LKJ(1) priors." if has_cor else ".")
+        )
     if setup.likelihood_weight != 1:
         sentences.append(f"The likelihood was raised to the power {setup.likelihood_weight:g}.")
     return sentences
@@ -94,11 +100,12 @@ def _selection(lead: Assessment) -> list[str]:
     found = lead.discoveries
     sentences = []
     if found and found.names:
+        typical = figure(np.median(found.thresholds), 2)
         sentences.append(
-            f"An effect counted as more than negligible if it exceeded a threshold of at least "
-            f"one standard error: typically a change of {figure(np.median(found.thresholds), 2)} in "
-            f"{result.setup.likelihood.predictor_name(result.setup.encoding)} for one sd of the "
-            f"predictor. We selected predictors at a Bayesian false discovery rate of {FDR:.0%}, "
+            "An effect counted as more than negligible if it exceeded a threshold of at least one "
+            f"standard error: typically a change of {typical} in {result.setup.predictor_name} "
+            "for one sd of the predictor. "
+            f"We selected predictors at a Bayesian false discovery rate of {FDR:.0%}, "
             f"and sought {COVERAGE:.0%} credible sets of predictors with absolute correlations of "
             f"at least {PURITY:g} (Wang, Sarkar, Carbonetto & Stephens 2020)."
         )

@@ -76,7 +76,7 @@ def render(
     return template(__package__, "report.html.jinja").render(
         version=__version__,
         lead=lead,
-        question=write_question(lead, held_out and held_out[lead.result]),
+        question=write_question(lead, held_out[lead.result] if held_out else None),
         checks={item.label: check_model(item.result) for item in basis},
         findings=write_findings(items),
         described=described,

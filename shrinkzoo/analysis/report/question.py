@@ -24,13 +24,14 @@ def write_question(lead: Assessment, held_out: Rows | None) -> dict[str, str]:
     setup = result.setup
     unshrunk = set(setup.layout.unshrunk)
     free = [term.name for term in named_terms(result) if not unshrunk.isdisjoint(term.places)]
-    shrunk = "all others" if free else "every predictor"
+    shrunk = f" The {setup.prior.name} prior is on {'all others' if free else 'every predictor'}."
+    response = setup.likelihood.describe(result.rows.counted(), setup.encoding)
     return {
         "Data": _data(result),
-        "Outcome": f"{setup.outcome}: {setup.likelihood.describe(result.rows.counted(), setup.encoding)}.",
+        "Outcome": f"{setup.outcome}: {response}.",
         "Model": f"A{model_name(result)[1:]} with the {setup.likelihood.name} likelihood.",
         "Formula": formula(result),
-        "Unshrunk": f"{listing(free, 12) or 'None'}. The {setup.prior.name} prior is on {shrunk}.",
+        "Unshrunk": f"{listing(free, 12) or 'None'}.{shrunk if setup.layout.shrunk.size else ''}",
         "Prediction": _prediction(lead, held_out),
     }
 
@@ -41,7 +42,7 @@ def model_name(result: FitResult) -> str:
     if not setup.has_coefficients:
         widths = listing(layer.width for layer in setup.model.layers if layer.width)
         kind = f"a Bayesian {'multi-instance' if setup.model.bagged else 'neural'} network"
-        return kind + f" (hidden layers of {widths} units)" * bool(widths)
+        return f"{kind} ({widths} hidden units)" if widths else kind
     kinds = ["multilevel"] * bool(setup.group_terms) + ["additive"] * bool(setup.features.smooths)
     return " ".join(["a Bayesian", *kinds, "regression"])
 

@@ -33,7 +33,7 @@ def find_sets(found: Exceedance, coverage: float, purity: float) -> list[Credibl
     is_alike = likeness >= purity
     bits = found.bits[candidates]
     is_free = np.ones(len(candidates), bool)
-    for seed in np.flatnonzero(probabilities[candidates] >= _LEAST_SEED):
+    for seed in np.flatnonzero(probabilities[candidates] >= _LEAST_SEED).tolist():
         if not is_free[seed]:
             continue
         grown = _grow(found, candidates, bits, seed, is_alike, is_free, coverage)

@@ -89,7 +89,7 @@ class LinearSizes(Sizes):
             places = [self.terms[number].places[0] for number in single[part]]
             squares = np.mean(self.coefficients(places) ** 2, axis=2)
             yield single[part], np.sqrt(squares * self.variances[places])
-        for number in np.flatnonzero(widths > 1):
+        for number in np.flatnonzero(widths > 1).tolist():
             yield np.array([number]), self.joint([number])[:, None]
 
     def joint(self, numbers: list[int]) -> np.ndarray:
