@@ -38,7 +38,12 @@ nav:
       - multilevel.md
       - smooths.md
       - survival.md
+      - selection.md
+      - effects.md
+      - checking.md
+      - sensitivity.md
       - comparison.md
+      - report.md
       - pruning.md
       - averaging.md
       - updating.md

@@ -1,9 +1,13 @@
-"""Each tutorial runs, and finds what it says."""
+"""Each tutorial and the notebook run, and find what they say."""
 
+import ast
+import json
 import re
 from pathlib import Path
 
 import pytest
+
+import shrinkzoo as sz
 
 
 def run(name):
@@ -17,9 +21,37 @@ def test_the_python_tutorial():
     found = run("python")
     summary = found["fit"].summary()[:4]
     assert list((summary["lower"] < 0) & (summary["upper"] > 0)) == [False, False, True, True]
+    assert found["fit"].check()["passed"].all()
+    assert list(found["fit"].selection().query("selected").index) == ["dose", "age"]
+    assert found["fit"].contrast("dose", 0, 2)["mean"].item() == pytest.approx(6, abs=0.5)
     assert found["comparison"].table["verdict"]["gibbs"] == "reference"
     assert list(found["kept"]) == ["dose", "age", "intercept", "noise"]
     assert 0.82 < found["covered"] < 0.97
+
+
+def test_the_notebook(tmp_path, monkeypatch):
+    notebook = json.loads((Path(__file__).parents[1] / "examples/genes.ipynb").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    found = {}
+    shown = []
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            *statements, last = ast.parse("".join(cell["source"])).body
+            exec(compile(ast.Module(statements, []), "cell", "exec"), found)
+            shown.append(eval(ast.unparse(last), found))
+    pages = [
+        x._repr_html_() for x in shown if isinstance(x, sz.Fit | sz.Diagnostics | sz.Comparison)
+    ]
+    assert "Fit of cholesterol" in pages[0]
+    assert "The computation is trusted" in pages[1]
+    assert re.search("Under every prior .* of age; and one of gene., gene. and gene.", pages[2])
+    assert max(map(len, pages)) < 3000
+    summary = found["fit"].summary()[:3]
+    assert ((summary["lower"] <= 0) & (summary["upper"] >= 0)).all()
+    assert found["fit"].check()["passed"].all()
+    assert list(map(sorted, found["sets"]["columns"])) == [["age"], ["gene1", "gene2", "gene3"]]
+    assert found["difference"]["lower"].item() < 2 < found["difference"]["upper"].item()
+    assert (tmp_path / "report/report.html").exists()
 
 
 @pytest.mark.slow

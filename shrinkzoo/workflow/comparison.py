@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class Comparison:
 
         Args:
             folder: where to. It is made if need be.
-            X: held-out rows, on which the frontier and the calibration are drawn.
+            X: held-out rows, on which predictions are scored.
             y: their outcomes.
             bags: the id of each row's bag.
             offset: for each row.
@@ -137,13 +137,21 @@ class Comparison:
             temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
         return page
 
-    def plot(self, kind: str, *, path: PathLike | None = None, **options: Any) -> "Figure":
+    def plot(
+        self,
+        kind: str,
+        *,
+        prob: float | None = None,
+        top: int | None = None,
+        path: PathLike | None = None,
+    ) -> "Figure":
         """A Matplotlib figure, drawn as in the report. Rejected fits are faint.
 
         Args:
             kind: "coefficients", "marginals", or "scores" for the cross-validated ranking.
-            path: a PNG, PDF or SVG file to write.
-            **options: "coefficients" takes `prob` and `top`, the most rows to show.
+            prob: for "coefficients", that of each interval. By default 0.9.
+            top: for "coefficients", the most rows to show. By default 18.
+            path: a PNG, PDF or SVG file to write it to as well.
 
         Examples:
             >>> sz.compare(fits).plot("coefficients", top=2).axes[0].get_xlabel()
@@ -151,6 +159,7 @@ class Comparison:
         """
         from shrinkzoo.analysis.plots.kinds import plot_comparison
 
+        options = {"prob": prob, "top": top}
         return plot_comparison(with_short_labels(self._assessments), kind, options, path)
 
     def __repr__(self) -> str:

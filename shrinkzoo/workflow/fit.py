@@ -1,7 +1,7 @@
 """`Fit`: the facade that users hold, over a `FitResult`."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -249,16 +249,30 @@ class Fit:
         return check_model(self._result)
 
     def plot(
-        self, kind: str, column: str | None = None, *, path: PathLike | None = None, **options: Any
+        self,
+        kind: str,
+        column: str | None = None,
+        *,
+        values: Column | float | str | None = None,
+        by: str | None = None,
+        prob: float | None = None,
+        top: int | None = None,
+        fdr: float | None = None,
+        negligible: float | None = None,
+        path: PathLike | None = None,
     ) -> "Figure":
         """A Matplotlib figure, drawn as in the report.
 
         Args:
             kind: "coefficients", "selection", "effects", "check", "trace" or "survival".
             column: for "effects", the one to vary. By default the six with the largest effects.
-            path: a PNG, PDF or SVG file to write, at 300 dpi and with its fonts as text.
-            **options: "coefficients" takes `prob` and `top`, the most rows to show; "selection"
-                takes `fdr` and `negligible`; and "effects" takes `values`, `by` and `prob`.
+            values: for "effects", as in `effects`.
+            by: likewise.
+            prob: for "effects" and "coefficients", that of each interval. By default 0.9.
+            top: for "coefficients", the most rows to show. By default 18.
+            fdr: for "selection", as in `selection`.
+            negligible: likewise.
+            path: a PNG, PDF or SVG file to write it to as well.
 
         Examples:
             >>> fit.plot("effects", "dose", path="dose.pdf").axes[0].get_xlabel()
@@ -266,7 +280,9 @@ class Fit:
         """
         from shrinkzoo.analysis.plots.kinds import plot_fit
 
-        return plot_fit(self._result, kind, {"column": column} | options, path)
+        options = {"column": column, "values": values, "by": by, "prob": prob}
+        options |= {"top": top, "fdr": fdr, "negligible": negligible}
+        return plot_fit(self._result, kind, options, path)
 
     def group_effects(self, prob: float = 0.9) -> pd.DataFrame:
         """The posterior of each group's departure from the population-level coefficients.

@@ -85,7 +85,7 @@ def add_legend(figure: Figure, colors: dict[str, Any]) -> None:
 def embed(figure: Figure) -> str:
     """The figure as a data URL."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
     plt.close(figure)
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 

@@ -87,7 +87,7 @@ def _notify_of_varying_slopes(scenarios: Scenarios, by: object) -> None:
             and by not in term.factors
         ):
             notify(
-                f"The effect of {scenarios.column!r} varies by {term.label!r}, and this is its mean "
-                "over the groups in the data. summary() gives that over all possible groups, with "
-                "a wider interval."
+                f"The effect of {scenarios.column!r} varies by {term.label!r}, and this is its "
+                "mean over the groups in the data. summary() gives that over all possible groups, "
+                "with a wider interval."
             )

@@ -37,7 +37,7 @@ class Scenarios:
     """Some training rows, in which one column can be changed."""
 
     DISPLAY_ROWS = 256  # that a plot averages over
-    DISPLAY_DRAWS = 500
+    DISPLAY_DRAWS = 250
 
     @classmethod
     def of(cls, result: FitResult, column: object) -> Self:

@@ -27,6 +27,7 @@ def score_sizes(
     series: Mapping[str, FitResult | list[FitResult]],
     held_out: Mapping[FitResult, Rows],
     pruner_of: Callable[[FitResult], Pruner] = Pruner,
+    most_draws: int | None = None,
 ) -> Scores:
     """A list gives a point per fit. A single fit that is not yet pruned gives a range of sizes."""
     points = []
@@ -34,7 +35,7 @@ def score_sizes(
         for result in given if isinstance(given, list) else [given]:
             swept = result is given and not result.provenance.pruning
             for cut in _sweep(result, pruner_of(result)) if swept else [result]:
-                points.append({"fit": label} | _score(cut, held_out[result]))
+                points.append({"fit": label} | _score(cut, held_out[result], most_draws))
     table = pd.DataFrame(points)
     size = table["parameters"].to_numpy()
     loss = table["loss"].to_numpy()
@@ -61,11 +62,13 @@ def _sweep(result: FitResult, pruner: Pruner) -> Iterator[FitResult]:
             yield cut
 
 
-def _score(result: FitResult, rows: Rows) -> dict[str, float]:
+def _score(result: FitResult, rows: Rows, most_draws: int | None) -> dict[str, float]:
     def both(mixture: Mixture) -> tuple[Any, Any]:
         return mixture.log_density(), mixture.mean()
 
-    densities, expected = Predictive.of(result).over(both, rows)
+    predictive = Predictive.of(result)
+    predictive = predictive.thinned(most_draws) if most_draws else predictive
+    densities, expected = predictive.over(both, rows)
     error = densities.std() / np.sqrt(len(rows) - 1) if len(rows) > 1 else np.nan
     scores = {"parameters": count_parameters(result), "loss": -densities.mean(), "loss_se": error}
     return scores | result.setup.likelihood.errors(expected, rows.response)

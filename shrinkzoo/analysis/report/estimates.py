@@ -186,7 +186,7 @@ def _usual_values(observed: pd.Series) -> list[Value]:
     if low == high:
         low, high = observed.min(), observed.max()
     decimals = 1 - int(np.floor(np.log10(high - low)))
-    inside = np.linspace(low, high, 15).round(decimals).clip(observed.min(), observed.max())
+    inside = np.linspace(low, high, 11).round(decimals).clip(observed.min(), observed.max())
     return list(np.unique(inside) + 0.0)
 
 

@@ -21,7 +21,8 @@ from shrinkzoo.analysis.selection.predictors import PROB
 from shrinkzoo.analysis.selection.tables import FDR
 from shrinkzoo.models.rows import Rows
 
-_SCORED_ROWS = 2000
+_SCORED_ROWS = 1000  # of the training rows
+_SCORED_DRAWS = 250
 
 
 class Picture(NamedTuple):
@@ -72,7 +73,8 @@ def draw_comparison(
     sized = items if held_out else _judged_by_size(items)
     if sized:
         rows = held_out or {x.result: x.result.rows.thinned(_SCORED_ROWS) for x in sized}
-        scores = score_sizes({item.label: item.result for item in sized}, rows, pruner_of)
+        series = {item.label: item.result for item in sized}
+        scores = score_sizes(series, rows, pruner_of, None if held_out else _SCORED_DRAWS)
         add("frontier", "Loss against size", sparsity.frontier, scores, colors)
         add("calibration", "Calibration", checks.calibration, sized, rows, colors)
 

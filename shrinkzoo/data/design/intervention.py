@@ -36,6 +36,8 @@ class Intervention:
     def encode(self, value: float | str) -> np.ndarray:
         """The predictors at `places`, centred and scaled."""
         recipe = replace(self._recipe, imputer=None)
+        if recipe.is_plain:
+            return np.full((len(self._table), 1), float(value) - self._centre) / self._scale
         table = self._table.assign(**{self._column: value})
         filled = recipe.filled(table, warn=False)
         if self._imputed:
