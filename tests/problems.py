@@ -99,3 +99,11 @@ def random_weights(model, layout, seed=0):
     rng = np.random.default_rng(seed)
     shapes = model.shrunk_shapes(layout) | model.wide_shapes(layout)
     return {name: rng.normal(size=shape) for name, shape in shapes.items()}
+
+
+def genes(seed=0):
+    """Of three nearly identical genes one has an effect, and so has age."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(120, 1)) + 0.08 * rng.normal(size=(120, 3)))
+    X = X.set_axis(["g1", "g2", "g3"], axis=1).assign(age=rng.normal(50, 10, 120))
+    return X, (0.7 * X["g2"] + 0.1 * X["age"] + rng.normal(size=120)).rename("level")

@@ -56,6 +56,33 @@ def test_fit_then_summary_then_predict(run, regression, gibbs_fit, caplog):
     pd.testing.assert_frame_equal(pd.read_csv("p.csv"), predicted)
 
 
+def test_select_effects_and_check_give_the_tables(run, gibbs_fit):
+    gibbs_fit.save("fit.nc")
+
+    def table(line, **options):
+        status, text, _ = run(f"{line} --format csv")
+        assert status == 0
+        return pd.read_csv(io.StringIO(text), **options)
+
+    found = table("select fit.nc --plot s.svg", index_col=0, dtype={"set": "Int64"})
+    pd.testing.assert_frame_equal(found, gibbs_fit.selection())
+    assert "Set 2 (probability 1.000): age" in run("select fit.nc")[1]
+    assert json.loads(run("select fit.nc --format json")[1])[3]["set"] is None
+    assert json.loads(run("select fit.nc --sets --format json")[1])[0]["columns"] == ["dose"]
+    found = table("effects fit.nc dose --value -1 --value 2 --plot e.pdf")
+    pd.testing.assert_frame_equal(found, gibbs_fit.effects("dose", [-1, 2]))
+    found = table("effects fit.nc dose --contrast -1 2")
+    pd.testing.assert_frame_equal(found, gibbs_fit.contrast("dose", -1, 2))
+    pd.testing.assert_frame_equal(table("check fit.nc", index_col=0), gibbs_fit.check())
+    found = table("summary fit.nc --detail --per-sd", index_col=0)
+    pd.testing.assert_frame_equal(found, gibbs_fit.summary(detail=True, per_sd=True))
+    assert Path("s.svg").exists()
+    assert Path("e.pdf").exists()
+    status, text, error = run("effects fit.nc does")
+    assert (status, text) == (2, "")
+    assert "Did you mean 'dose'" in error
+
+
 def test_compare_writes_a_report_and_its_fits(run, tmp_path):
     status, text, _ = run(
         "compare data.csv --target y --prior horseshoe --method nuts --method vadam --out a"

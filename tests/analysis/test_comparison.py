@@ -6,7 +6,8 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.comparison import loo
-from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.findings import write_findings, write_sensitivity
+from shrinkzoo.analysis.report.verdicts import write_verdicts
 from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from shrinkzoo.workflow.fit import result_of
 from tests.marks import slow
@@ -44,15 +45,15 @@ def test_mean_field_disagrees_on_nearly_equal_columns():
         assert table.loc[method, "sd_ratio_min"] < 0.1
         assert table.loc[method, "reason"].startswith("same predictions; also selects")
         assert "intervals too narrow" in table.loc[method, "reason"]
-    advice = write_findings(comparison._assessments).advice
+    advice = write_verdicts(comparison._assessments).advice
     assert "point predictions" in next(text for labels, text in advice if "vadam" in labels)
 
 
 def test_collinear_predictors_that_share_an_effect_are_named_together():
     comparison = sz.compare({"nuts": fit(X.assign(site=-X["dose"]), "nuts")})
-    sentences = write_findings(comparison._assessments).columns
+    sentences = write_findings(comparison._assessments)
     assert sentences[0].startswith("age matters")
-    assert all(word in sentences[1] for word in ("dose", "site", "collinear"))
+    assert all(word in sentences[1] for word in ("dose", "site", "correlated"))
 
 
 def test_another_seed_of_the_reference_agrees():
@@ -85,16 +86,16 @@ def test_an_unconverged_sampler_vouches_for_nothing():
     comparison = sz.compare({"short": short, "svi": fit(X, "svi")})
     assert list(comparison.table["verdict"]) == ["unchecked", "unchecked"]
     assert np.isnan(comparison.table.loc["short", "elpd_rank"])
-    assert "provisional" in write_findings(comparison._assessments).columns[0]
+    assert "provisional" in write_findings(comparison._assessments)[0]
 
 
 def test_loo_prefers_the_columns_that_carry_the_signal():
     blind = X.assign(dose=np.random.default_rng(2).normal(size=120))
     comparison = sz.compare({"blind": fit(blind, "nuts"), "all": fit(X, "nuts")})
     assert list(comparison.table["elpd_rank"]) == [2, 1]
-    findings = write_findings(comparison._assessments)
-    assert "all predicts best, and clearly better than blind" in findings.trust[-2]
-    assert "dose (matters only in all)" in findings.columns[1]
+    verdicts = write_verdicts(comparison._assessments)
+    assert "all predicts best, and clearly better than blind" in verdicts.trust[-2]
+    assert "dose (matters only in all)" in write_sensitivity(comparison._assessments)[1]
 
 
 @pytest.mark.slow

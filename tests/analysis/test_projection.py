@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import shrinkzoo as sz
-from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.verdicts import write_verdicts
 from tests.problems import CONJUGATE, correlated
 
 
@@ -54,14 +54,14 @@ def test_refits_replace_an_unreliable_leave_one_out():
     fits["narrow"] = sz.fit(X, y, **CONJUGATE | {"prior": "normal(scale=0.01)"})
     by_reweighting = sz.compare(fits)
     assert np.isnan(by_reweighting.table.loc["wide", "elpd_rank"])
-    assert "unreliable for wide" in write_findings(by_reweighting._assessments).trust[-2]
+    assert "unreliable for wide" in write_verdicts(by_reweighting._assessments).trust[-2]
 
     by_refitting = sz.compare(fits | {"cut": fits["wide"].prune(keep=2)}, folds=12)
     table = by_refitting.table
     assert list(table["validation"][:2]) == ["12-fold"] * 2
     assert sorted(table["elpd_rank"][:2]) == [1, 2]
     assert np.isnan(table.loc["cut", "elpd"])
-    assert "By 12-fold" in write_findings(by_refitting._assessments).trust[-2]
+    assert "By 12-fold" in write_verdicts(by_refitting._assessments).trust[-2]
     precision = np.linalg.inv(X @ X.T + np.eye(12))
     sds = precision.diagonal() ** -0.5
     exact = stats.norm.logpdf(precision @ y * sds**2, scale=sds).sum()

@@ -14,17 +14,10 @@ from scipy import stats
 import shrinkzoo as sz
 from shrinkzoo.analysis.selection.tables import Discoveries, discoveries
 from shrinkzoo.workflow.fit import Fit, result_of
+from tests.problems import genes
 from tests.release.cases import SAVED
 
 pytestmark = pytest.mark.brief
-
-
-def genes(seed=0):
-    """Of three nearly identical genes one has an effect, and so has age. Shaped as `regression`."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(120, 1)) + 0.08 * rng.normal(size=(120, 3)))
-    X = X.set_axis(["g1", "g2", "g3"], axis=1).assign(age=rng.normal(50, 10, 120))
-    return X, (0.7 * X["g2"] + 0.1 * X["age"] + rng.normal(size=120)).rename("level")
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +138,16 @@ def test_a_term_goes_by_its_columns_and_its_size_is_the_sd_of_what_it_adds(name,
         sizes = np.sqrt((design[:, own] @ slopes[:, own]).var(1).mean(1))
         cut = float(np.quantile(sizes, 0.7)) * 1.0001
         assert fit.selection(negligible=cut).loc[term, "probability"] == (sizes > cut).mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", ["ard", "dirichlet-laplace", "normal(scale=1)"])
+def test_a_prior_that_fits_the_noise_of_wide_data_finds_nothing_false(prior):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 200))
+    X[:, 1::2] += X[:, ::2]
+    table = sz.fit(X, 3 * X[:, 0] + rng.normal(size=60), prior=prior).selection()
+    assert set(table.index[table["selected"] | table["set"].notna()]) <= {"x0", "x1"}
 
 
 @pytest.mark.slow
