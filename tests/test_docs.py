@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.analysis.diagnostics import Diagnostics
 
 
 def run(name):
@@ -39,12 +40,10 @@ def test_the_notebook(tmp_path, monkeypatch):
             *statements, last = ast.parse("".join(cell["source"])).body
             exec(compile(ast.Module(statements, []), "cell", "exec"), found)
             shown.append(eval(ast.unparse(last), found))
-    pages = [
-        x._repr_html_() for x in shown if isinstance(x, sz.Fit | sz.Diagnostics | sz.Comparison)
-    ]
+    pages = [x._repr_html_() for x in shown if isinstance(x, sz.Fit | Diagnostics | sz.Comparison)]
     assert "Fit of cholesterol" in pages[0]
     assert "The computation is trusted" in pages[1]
-    assert re.search("Under every prior .* of age; and one of gene., gene. and gene.", pages[2])
+    assert re.search("Under every prior .* of age, and one of gene., gene. and gene.", pages[2])
     assert max(map(len, pages)) < 3000
     summary = found["fit"].summary()[:3]
     assert ((summary["lower"] <= 0) & (summary["upper"] >= 0)).all()

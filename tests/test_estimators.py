@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 import shrinkzoo as sz
+from tests.marks import slow
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
@@ -25,7 +26,7 @@ X, y = sparse_regression()
     "estimator",
     [
         sz.ShrinkageRegressor(**QUICK),
-        sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
+        slow(sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)")),
     ],
     ids=["regressor", "classifier"],
 )

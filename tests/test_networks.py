@@ -71,6 +71,7 @@ def test_networks_are_judged_by_their_predictions():
     assert fits["cut"].diagnostics.r_hat == fits["nuts 0"].diagnostics.r_hat
 
 
+@pytest.mark.slow
 def test_few_labels_are_tempered_only_if_that_validates_and_it_is_said():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(440, 60))

@@ -75,7 +75,7 @@ def check_workflow(kind, fit, folder):
     comparison = sz.compare({"whole": fit, "small": small})
     page = comparison.save_report(folder, **scored).read_text(encoding="utf-8")
     assert "too degenerate" not in page
-    assert ("Kaplan-Meier check of whole" in page) == ("events" in scored)
+    assert ("Kaplan-Meier" in page) == ("events" in scored)
     return comparison.table.loc["whole", "elpd"]
 
 

@@ -15,7 +15,9 @@ def fit_card(result: FitResult) -> str:
     diagnostics = diagnose(result)
     names = ", ".join(choice.partition("(")[0] for choice in result.choices)
     table = summarize(result)
-    notes = ["The credible intervals hold 90%."] if "lower" in table else []
+    notes = (
+        ["The credible intervals hold 90%."] if "lower" in table and not result.run.point else []
+    )
     if len(table) > _MOST_ROWS:
         notes.append(
             f"These are the {_MOST_ROWS} clearest of the {len(table):,} rows of summary()."

@@ -11,7 +11,7 @@ from shrinkzoo.analysis.selection.tables import Discoveries, as_asked
 from shrinkzoo.cli.printing import format_table, print_table, tell_diagnostics
 from shrinkzoo.errors import InputError, positive
 from shrinkzoo.runtime.files import require_new
-from shrinkzoo.runtime.progress import notify
+from shrinkzoo.runtime.progress import muted, notify
 from shrinkzoo.workflow.fit import Fit, load, result_of
 
 if TYPE_CHECKING:
@@ -74,13 +74,18 @@ def effects(
     if contrast and values:
         raise InputError("Give --value or --contrast, not both.")
     saved = _load(path, plot)
-    table = saved.effects(column, contrast or values or None, by, prob)
+    if contrast:
+        table = saved.contrast(column, *contrast, by, prob)
+    else:
+        table = saved.effects(column, values or None, by, prob)
     if plot:
         from shrinkzoo.analysis.plots.effects import Panel, effects_figure
 
-        panel = Panel.of(Scenarios.of(result_of(saved), column), table)
+        with muted():  # the table has had any notices
+            drawn = saved.effects(column, contrast, by, prob) if contrast else table
+        panel = Panel.of(Scenarios.of(result_of(saved), column), drawn)
         _draw(lambda: effects_figure(result_of(saved), [panel]), plot)
-    print_table(saved.contrast(column, *contrast, by, prob) if contrast else table, style, False)
+    print_table(table, style, index=False)
     if not saved.diagnostics.trusted:
         tell_diagnostics(saved.diagnostics)
 

@@ -14,8 +14,8 @@ from shrinkzoo.analysis.comparison.stacking import by_evidence, by_stacking
 from shrinkzoo.analysis.display import card
 from shrinkzoo.analysis.phrases import counted
 from shrinkzoo.analysis.predict.new_rows import encode_held_out
-from shrinkzoo.analysis.report.findings import differ_in_prior_alone, write_sensitivity
 from shrinkzoo.analysis.report.labels import with_short_labels
+from shrinkzoo.analysis.report.sensitivity import differ_in_prior_alone, write_sensitivity
 from shrinkzoo.analysis.report.verdicts import witnesses, write_verdicts
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.choices import among

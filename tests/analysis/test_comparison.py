@@ -6,7 +6,8 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.comparison import loo
-from shrinkzoo.analysis.report.findings import write_findings, write_sensitivity
+from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.sensitivity import write_sensitivity
 from shrinkzoo.analysis.report.verdicts import write_verdicts
 from shrinkzoo.analysis.selection.predictors import select, shrinkage
 from shrinkzoo.workflow.fit import result_of
@@ -25,6 +26,7 @@ def compare_methods(X, *methods):
     return sz.compare({method: fit(X, method) for method in ("nuts", *methods)})
 
 
+@pytest.mark.slow
 def test_mean_field_agrees_on_independent_columns():
     comparison = compare_methods(X, "svi", "vadam")
     assert list(comparison.table["verdict"]) == ["reference", "agrees", "agrees"]

@@ -102,6 +102,7 @@ def by_prediction(fit, X, **options):
     return fit.predict_draws(X, draws=count, kind="mean", **options)
 
 
+@pytest.mark.slow
 def test_a_formula_with_every_kind_of_term_also_once_saved_and_updated(tmp_path):
     formula = "site * dose + poly(age, 2):cured + log(hour) + s(exposure, k=4) + (dose | ward)"
     fitted(formula).save(tmp_path / "fit.nc")
@@ -126,6 +127,13 @@ def test_a_formula_with_every_kind_of_term_also_once_saved_and_updated(tmp_path)
         found = fit.contrast("dose", 0, 2, by=by)
         assert list(found[by]) == list(map(str, expected.index))
         np.testing.assert_allclose(found[FIGURES], describe(expected.to_numpy().T), rtol=1e-8)
+
+
+def test_every_term_of_a_column_follows_it():
+    fit = fitted("site * dose + poly(age, 2):cured + log(hour)")
+    for column, value in {"site": "west", "dose": 1.0, "age": 45, "hour": 1, "cured": "no"}.items():
+        means = linear(fit, FRAME.assign(**{column: value})).mean(1, keepdims=True)
+        np.testing.assert_allclose(fit.effects(column, value)[FIGURES], describe(means), rtol=1e-8)
 
 
 def test_cox_averages_the_median_times():

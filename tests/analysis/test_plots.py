@@ -58,7 +58,7 @@ def test_a_rejected_fit_is_faint(regression):
     strong, faint = comparison.plot("coefficients").axes[0].collections[::2]
     assert faint.get_color()[0, :3].min() > 0.65 > strong.get_color()[0, :3].min()
     assert {axes.get_title() for axes in comparison.plot("marginals").axes} >= set(X)
-    assert comparison.plot("scores").axes[0].get_xlabel() == "elpd below the best fit"
+    assert comparison.plot("scores").axes[0].get_xlabel().startswith("elpd below the best fit")
 
 
 def test_names_stay_text_in_a_figure_and_in_a_notebook(regression, tmp_path):

@@ -68,6 +68,23 @@ def test_negligible_is_a_change_for_one_sd_and_by_default_one_standard_error(spi
     np.testing.assert_allclose(table["probability"], (sizes > 1 / np.sqrt(120)).mean())
 
 
+def test_an_unshrunk_term_cannot_ride_on_certain_ones():
+    chances = np.array([1, 1, 1, 1, 0.6, 0.6, 0.92])
+    found = Discoveries([], chances, np.zeros(0), [], np.arange(7) > 4)
+    assert list(found.selected(0.1)[4:]) == [True, False, True]
+
+
+def test_without_an_intercept_a_mean_is_no_effect():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"group": np.resize(list("abc"), 120), "x": rng.normal(5, 1, 120)})
+    y = 10 + 2 * X["x"] + rng.normal(size=120)
+    choices = {"prior": "normal(scale=10)", "likelihood": "normal(noise=1)"}
+    fit = sz.fit(X, y, model="linear(intercept=False)", **choices)
+    assert list(fit.selection().query("selected").index) == ["x"]
+    sizes = fit.draws()["x"].abs() * X["x"].std(ddof=0)
+    assert fit.selection(negligible=2).loc["x", "probability"] == (sizes > 2).mean()
+
+
 def test_a_collapsed_slab_includes_everything_and_selects_nothing(spike):
     result = result_of(spike)
     tiny = np.random.default_rng(0).normal(0, 1e-3, result.draws["weight"].shape)
@@ -174,7 +191,7 @@ def test_a_network_selects_the_input_that_it_needs(mlp_fit):
 )
 def test_the_selection_is_the_longest_within_the_false_discovery_rate(chances, fdr):
     chances = np.array(chances)
-    selected = Discoveries([], chances, np.zeros(0), []).selected(fdr)
+    selected = Discoveries([], chances, np.zeros(0), [], chances > 1).selected(fdr)
     lists = [chances >= cut for cut in chances if cut > 0.5]
     allowed = [x for x in lists if np.mean(1 - chances[x]) <= fdr + 1e-12]
     np.testing.assert_array_equal(selected, max(allowed, key=sum, default=chances > 1))

@@ -45,7 +45,7 @@ def test_a_network_comes_back_whole(name, pruned, request, tmp_path):
         fit.num_parameters,
     )
     pd.testing.assert_frame_equal(loaded.predict(X, bags), fit.predict(X, bags), check_exact=True)
-    assert loaded.to_arviz().identical(fit.to_arviz())
+    assert loaded.to_arviz(pointwise=False).identical(fit.to_arviz(pointwise=False))
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def calls(rows=100):
     return X, 0.01 * (X["end"] - X["start"]) + 2 * X["load"] + 2 * rng.normal(size=rows)
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("method", ["auto", slow("nuts")])
 def test_a_cost_follows_the_time_between_start_and_end(method):
     X, y = calls()
     assert_found(sz.fit(X, y, method=method), X, y, columns=(0, 1, 2))

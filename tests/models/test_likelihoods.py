@@ -208,6 +208,7 @@ def test_counts_are_simulated_with_their_variance_at_any_rate(name, dispersion, 
     assert (counts % 1 == 0).all()
 
 
+@pytest.mark.slow
 def test_arviz_draws_a_rootogram_of_a_fit_and_of_its_file(counts_fit, tmp_path):
     import arviz as az
     from matplotlib import pyplot

@@ -67,6 +67,7 @@ def test_a_registered_prior_serves_networks(model, method):
 
 @pytest.mark.usefixtures("_registered")
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_built_in_prior_and_a_users_of_its_name_are_never_confused(tmp_path, monkeypatch):
     def saved(fit):
         fit.save(tmp_path / "fit.nc")

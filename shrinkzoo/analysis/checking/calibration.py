@@ -9,7 +9,7 @@ from shrinkzoo.analysis.checking.curvature import (
     bend_in_fitted_values,
     in_noise_units,
 )
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding, pooled_score
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult, pooled_score
 from shrinkzoo.analysis.checking.predictors import Predictors, centred_ranks
 from shrinkzoo.analysis.checking.residuals import Residuals
 from shrinkzoo.analysis.checking.trends import Trends, find_trends, lines, orthonormal_columns
@@ -24,14 +24,14 @@ _BINS = 10
 _ROWS_PER_BIN = 20
 
 
-def check_calibration(residuals: Residuals, predictors: Predictors) -> Finding | None:
+def check_calibration(residuals: Residuals, predictors: Predictors) -> CheckResult | None:
     has_ranks = residuals.rank_bounds is not None
     if residuals.likelihood.classifies:
         return _check_probabilities(residuals, predictors)
     if not has_ranks:
         return None
     finding = _wrong_width(residuals) or _bias(residuals) or _uneven_noise(residuals, predictors)
-    return finding or Finding(f"The 90% intervals hold {_coverage(residuals):.0%} of the rows.")
+    return finding or CheckResult(f"The 90% intervals hold {_coverage(residuals):.0%} of the rows.")
 
 
 def spread_score(residuals: Residuals) -> float:
@@ -69,12 +69,12 @@ def class_probabilities(residuals: Residuals) -> np.ndarray:
         return np.asarray(residuals.mixture.means()).swapaxes(0, 1)
 
 
-def _check_probabilities(residuals: Residuals, predictors: Predictors) -> Finding:
+def _check_probabilities(residuals: Residuals, predictors: Predictors) -> CheckResult:
     stated, observed, counts = reliability(residuals)
     gap = 100 * np.average(np.abs(stated - observed), weights=counts)
     figure = f"Stated probabilities and observed frequencies differ by {gap:.1f} points on average"
     if bend_in_fitted_values(residuals, 2 * LEVEL):
-        return Finding(
+        return CheckResult(
             f"{figure}, in a pattern that the link does not follow.",
             "smooths or interactions in the formula, and look for mislabelled rows",
         )
@@ -82,22 +82,22 @@ def _check_probabilities(residuals: Residuals, predictors: Predictors) -> Findin
     if bias:
         return bias._replace(figure=f"{figure}, and are off along the whole scale.")
     uneven = residuals.rank_bounds is not None and _uneven_noise(residuals, predictors)
-    return uneven or Finding(f"{figure}.")
+    return uneven or CheckResult(f"{figure}.")
 
 
-def _wrong_width(residuals: Residuals) -> Finding | None:
+def _wrong_width(residuals: Residuals) -> CheckResult | None:
     ratio = _mean_squares(residuals).mean()
     if 2 * ndtr(-abs(spread_score(residuals))) > LEVEL / 4:
         return None
     figure = f"The 90% intervals hold {_coverage(residuals):.0%} of the rows, and are too"
     if ratio > _LEAST_VARIANCE_RATIO:
-        return Finding(f"{figure} narrow.", residuals.likelihood.remedy("too much noise"))
+        return CheckResult(f"{figure} narrow.", residuals.likelihood.remedy("too much noise"))
     if ratio < 1 / _LEAST_VARIANCE_RATIO and residuals.is_fair and residuals.sample.is_whole:
-        return Finding(f"{figure} wide.", residuals.likelihood.remedy("too little noise"))
+        return CheckResult(f"{figure} wide.", residuals.likelihood.remedy("too little noise"))
     return None
 
 
-def _uneven_noise(residuals: Residuals, predictors: Predictors) -> Finding | None:
+def _uneven_noise(residuals: Residuals, predictors: Predictors) -> CheckResult | None:
     """Whether the residuals' sizes follow the fitted values or a predictor."""
     if residuals.sample.size < _FEWEST_ROWS:
         return None
@@ -125,7 +125,7 @@ def _uneven_noise(residuals: Residuals, predictors: Predictors) -> Finding | Non
         "the fitted value" if place is None else repr(residuals.result.setup.features.names[place])
     )
     figure = f"The noise is not constant: {_contrast(residuals, values, name)}."
-    return Finding(figure, residuals.likelihood.remedy("uneven noise"), place)
+    return CheckResult(figure, residuals.likelihood.remedy("uneven noise"), place)
 
 
 def _detrended(residuals: Residuals, predictors: Predictors) -> np.ndarray:
@@ -168,7 +168,7 @@ def _contrast(residuals: Residuals, values: np.ndarray, name: str) -> str:
     )
 
 
-def _bias(residuals: Residuals) -> Finding | None:
+def _bias(residuals: Residuals) -> CheckResult | None:
     """Whether the fitted values are all too high or too low, or too timid or too bold."""
     sample = residuals.sample
     if not (residuals.is_pivotal and sample.is_whole) or sample.size < _FEWEST_ROWS:
@@ -182,7 +182,7 @@ def _bias(residuals: Residuals) -> Finding | None:
         p_value, size = find_trends(scores, information, residuals.sample, directions).median()
         size = in_noise_units(size, residuals, output)
         if p_value < LEVEL / (4 * num_outputs) and size > _LEAST_BIAS:
-            return Finding(
+            return CheckResult(
                 f"The predictions are biased, by {size:.2f} sds of the noise.",
                 "a wider prior, and an intercept if the model has none",
             )

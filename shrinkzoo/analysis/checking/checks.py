@@ -6,12 +6,12 @@ from shrinkzoo.analysis.checking.calibration import check_calibration
 from shrinkzoo.analysis.checking.counts import check_overdispersion, check_zeros
 from shrinkzoo.analysis.checking.curvature import check_curvature
 from shrinkzoo.analysis.checking.distribution import check_distribution
-from shrinkzoo.analysis.checking.findings import Finding
+from shrinkzoo.analysis.checking.findings import CheckResult
 from shrinkzoo.analysis.checking.hazards import check_hazards
 from shrinkzoo.analysis.checking.influence import check_influence
 from shrinkzoo.analysis.checking.predictors import Predictors
 from shrinkzoo.analysis.checking.residuals import Residuals
-from shrinkzoo.analysis.checking.sample import Sample
+from shrinkzoo.analysis.checking.sample import CheckedRows
 from shrinkzoo.analysis.result import FitResult, once_per_result
 
 _FEW_ROWS = 30
@@ -36,9 +36,9 @@ def check_model(result: FitResult) -> pd.DataFrame:
 
 
 @once_per_result
-def findings(result: FitResult) -> dict[str, Finding]:
+def findings(result: FitResult) -> dict[str, CheckResult]:
     residuals = typical_residuals(result)
-    everything = Sample.everything(result)
+    everything = CheckedRows.everything(result)
     predictors = Predictors.of(residuals)
     is_all = residuals.sample.has_same_rows(everything)
     found = {
@@ -57,10 +57,10 @@ def findings(result: FitResult) -> dict[str, Finding]:
 
 def typical_residuals(result: FitResult) -> Residuals:
     """They are too large to be kept with each result."""
-    return Residuals.of(result, Sample.typical(result))
+    return Residuals.of(result, CheckedRows.typical(result))
 
 
-def _qualified(finding: Finding, name: str, residuals: Residuals) -> Finding:
+def _qualified(finding: CheckResult, name: str, residuals: Residuals) -> CheckResult:
     """With the reason, if there is one, why a pass may mean little."""
     if not finding.passed:
         return finding
@@ -74,7 +74,7 @@ def _qualified(finding: Finding, name: str, residuals: Residuals) -> Finding:
     return finding._replace(figure=finding.figure + caveat)
 
 
-def _detail(finding: Finding, cause: str | None, found: dict[str, Finding]) -> str:
+def _detail(finding: CheckResult, cause: str | None, found: dict[str, CheckResult]) -> str:
     if finding.passed:
         return finding.figure
     if cause and found[cause].remedy != finding.remedy:

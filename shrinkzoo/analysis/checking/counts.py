@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, rel_entr
 
 from shrinkzoo.analysis.checking.calibration import spread_score
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding, pooled_score
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult, pooled_score
 from shrinkzoo.analysis.checking.residuals import Residuals
 
 _LEAST_DISPERSION = 1.2
@@ -13,7 +13,7 @@ _LEAST_INFORMATION = 0.1  # below which a row's Pearson residual is too wild to 
 _RARE_ZERO = 0.1  # a chance, below which a zero counts for little more
 
 
-def check_overdispersion(residuals: Residuals) -> Finding | None:
+def check_overdispersion(residuals: Residuals) -> CheckResult | None:
     if not _has_counts(residuals):
         return None
     information = residuals.information[..., 0]
@@ -21,11 +21,11 @@ def check_overdispersion(residuals: Residuals) -> Finding | None:
     ratio = np.sum(weights * residuals.scores[..., 0] ** 2) / np.sum(weights * information)
     figure = f"The counts vary {ratio:,.2f} times as much as the model expects."
     if ndtr(-spread_score(residuals)) < LEVEL and ratio > _LEAST_DISPERSION:
-        return Finding(figure, residuals.likelihood.remedy("too much noise"), is_root=True)
-    return Finding(figure)
+        return CheckResult(figure, residuals.likelihood.remedy("too much noise"), is_root=True)
+    return CheckResult(figure)
 
 
-def check_zeros(residuals: Residuals) -> Finding | None:
+def check_zeros(residuals: Residuals) -> CheckResult | None:
     """As in a score test for zero inflation, a zero counts for more where it is less expected."""
     if not _has_counts(residuals):
         return None
@@ -45,8 +45,8 @@ def check_zeros(residuals: Residuals) -> Finding | None:
         most=emphasis @ sample.weights,
     )
     if ndtr(-pooled_score(score)) < LEVEL and observed - expected > _LEAST_EXCESS:
-        return Finding(figure, residuals.likelihood.remedy("excess zeros"))
-    return Finding(figure)
+        return CheckResult(figure, residuals.likelihood.remedy("excess zeros"))
+    return CheckResult(figure)
 
 
 def _has_counts(residuals: Residuals) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult
 from shrinkzoo.analysis.checking.predictors import Predictors
 from shrinkzoo.analysis.checking.residuals import Residuals
 from shrinkzoo.analysis.checking.trends import Trends, bends, find_trends, lines
@@ -30,14 +30,14 @@ class Curve(NamedTuple):
     input: int | None = None
 
 
-def check_curvature(residuals: Residuals, predictors: Predictors) -> Finding | None:
+def check_curvature(residuals: Residuals, predictors: Predictors) -> CheckResult | None:
     if residuals.sample.size < _FEWEST_ROWS:
         return None
     curves = [x for x in (_bend(residuals, predictors), _twist(residuals, predictors)) if x]
     if any(curve.fails for curve in curves):
         worst = max(curves)
         remedy = f"adding {worst.term} to the formula"
-        return Finding(
+        return CheckResult(
             f"The residuals curve along {worst.along}, by {worst.size:.2f} sds of the noise.",
             remedy if residuals.result.setup.has_coefficients else _NETWORK_REMEDY,
             worst.input,
@@ -47,17 +47,17 @@ def check_curvature(residuals: Residuals, predictors: Predictors) -> Finding | N
     has_link_test = residuals.is_fair and not residuals.likelihood.classifies
     size = has_link_test and bend_in_fitted_values(residuals, LEVEL / 2)
     if size:
-        return Finding(
+        return CheckResult(
             f"The residuals curve along the fitted values, by {size:.2f} sds of the noise.",
             "a transform of the outcome, or a likelihood with another link",
             is_root=True,
         )
     if curves:
-        return Finding(
+        return CheckResult(
             f"No curve in the residuals is both clear and large: the clearest is along "
             f"{curves[0].along}, at {curves[0].size:.2f} sds of the noise."
         )
-    passed = Finding("The residuals show no clear curve along the fitted values.")
+    passed = CheckResult("The residuals show no clear curve along the fitted values.")
     return passed if has_link_test else None
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding, pooled_score
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult, pooled_score
 from shrinkzoo.analysis.checking.residuals import Residuals
 
 _FEWEST_ROWS = 10
@@ -13,13 +13,13 @@ _ROUNDING = 1e-7  # the noise sd, over that of the fitted values
 _MOST_REMOVED = 0.5  # a high moment varies most among the draws just where it is large by chance
 
 
-def check_distribution(residuals: Residuals) -> Finding | None:
+def check_distribution(residuals: Residuals) -> CheckResult | None:
     likelihood = residuals.likelihood
     size = residuals.sample.size
     if residuals.rank_bounds is None or likelihood.classifies or size < _FEWEST_ROWS:
         return None
     if _has_no_noise(residuals):
-        return Finding(
+        return CheckResult(
             "The predictors give the outcome almost exactly, so only rounding is left to check.",
             "dropping any predictor that is computed from the outcome",
             is_root=True,
@@ -44,7 +44,7 @@ def check_distribution(residuals: Residuals) -> Finding | None:
     has_odd_tails = 2 * ndtr(-abs(tail_score)) < LEVEL / 2 and abs(excess) > _LEAST_KURTOSIS
     figures = f"skewness {skew:.2f} and excess kurtosis {excess:.2f}, against 0 for both"
     if not (is_skewed or has_odd_tails):
-        return Finding(f"The quantile residuals have {figures}.")
+        return CheckResult(f"The quantile residuals have {figures}.")
 
     # Heavy tails give a large skewness by chance, but leave the bulk symmetric.
     if is_skewed and not (has_odd_tails and excess > 0 and _has_symmetric_bulk(values, skew, size)):
@@ -53,7 +53,7 @@ def check_distribution(residuals: Residuals) -> Finding | None:
     else:
         remedy = likelihood.remedy("heavy tails" if excess > 0 else "light tails")
         fault = f"have {'heavy' if excess > 0 else 'light'} tails"
-    return Finding(f"The quantile residuals {fault}: {figures}.", remedy)
+    return CheckResult(f"The quantile residuals {fault}: {figures}.", remedy)
 
 
 def _has_no_noise(residuals: Residuals) -> bool:

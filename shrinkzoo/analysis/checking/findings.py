@@ -7,7 +7,7 @@ import numpy as np
 LEVEL = 0.01  # of a test, or of the tests of all the predictors together
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     figure: str  # a sentence with what was measured
     remedy: str | None = None  # words that can follow "try"; None if the check passed
     input: int | None = None  # the predictor that is at fault, if one is

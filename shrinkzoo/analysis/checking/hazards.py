@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult
 from shrinkzoo.analysis.checking.predictors import Predictors, centred_ranks
 from shrinkzoo.analysis.checking.residuals import Residuals
 
@@ -23,7 +23,7 @@ class Schoenfeld(NamedTuple):
     variances: np.ndarray  # of those at risk
 
 
-def check_hazards(residuals: Residuals, predictors: Predictors) -> Finding | None:
+def check_hazards(residuals: Residuals, predictors: Predictors) -> CheckResult | None:
     risks = residuals.likelihood.log_hazard_ratios(residuals.mixture)
     predictors = predictors.contrasting(residuals.result.setup)
     if risks is None or not len(predictors):
@@ -51,14 +51,16 @@ def check_hazards(residuals: Residuals, predictors: Predictors) -> Finding | Non
         "large in the later half of the events as in the earlier"
     )
     if not fails[worst]:
-        return Finding(f"No change over time is both clear and large: the {change}.", input=place)
+        return CheckResult(
+            f"No change over time is both clear and large: the {change}.", input=place
+        )
     recipe = setup.features.recipe
     column = recipe.reads(recipe.terms[setup.features.terms[place]])[0]
     remedy = (
         f"a separate fit for each level or range of {column!r}, or likelihood='lognormal' if "
         "effects fade with time"
     )
-    return Finding(f"The {change}.", remedy, place, is_root=True)
+    return CheckResult(f"The {change}.", remedy, place, is_root=True)
 
 
 def schoenfeld(residuals: Residuals, draw: int, values: np.ndarray) -> Schoenfeld:

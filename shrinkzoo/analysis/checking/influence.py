@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, ndtri, stdtr
 
-from shrinkzoo.analysis.checking.findings import LEVEL, Finding
+from shrinkzoo.analysis.checking.findings import LEVEL, CheckResult
 from shrinkzoo.analysis.checking.predictors import Predictors
 from shrinkzoo.analysis.checking.residuals import FARTHEST, Residuals, normal_scores
 from shrinkzoo.analysis.checking.sample import has_missing_values
@@ -33,7 +33,7 @@ class Surprises(NamedTuple):
     variances: np.ndarray  # of its predictor
 
 
-def check_influence(residuals: Residuals) -> Finding:
+def check_influence(residuals: Residuals) -> CheckResult:
     """`residuals` are of all the rows, so that none is missed."""
     chances, distances, leverage, variances = _surprises(residuals)
     # Half of the level goes to the rows that have the strongest hold on the fit.
@@ -60,11 +60,11 @@ def check_influence(residuals: Residuals) -> Finding:
             f"{_in_words(chances[flagged[0]])}."
         )
         is_root = bool(notice) or (one and distances[flagged[0]] > _GROSS)
-        return Finding(figure, _remedy(residuals, "it" if one else "them"), is_root=is_root)
+        return CheckResult(figure, _remedy(residuals, "it" if one else "them"), is_root=is_root)
     if notice:
         figure = f"{notice[0][:-1]}, as its notices tell (by label, not position)."
-        return Finding(figure, _remedy(residuals, "what is wrong"), is_root=True)
-    return Finding(
+        return CheckResult(figure, _remedy(residuals, "what is wrong"), is_root=True)
+    return CheckResult(
         f"None of the {len(positions):,} rows is far enough out to matter: the oddest outcome, in "
         f"row {positions[chances.argmin()]} {counting}, has a chance of {_in_words(chances.min())}."
     )

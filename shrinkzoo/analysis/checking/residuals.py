@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from shrinkzoo.analysis.checking.sample import Sample
+from shrinkzoo.analysis.checking.sample import CheckedRows
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.models.likelihoods import Likelihood
@@ -30,7 +30,7 @@ class Residuals:
     """Arrays lead with the axes (draws, rows)."""
 
     result: FitResult
-    sample: Sample
+    sample: CheckedRows
     mixture: Mixture  # on the host
     log_likelihood: np.ndarray
     scores: np.ndarray  # its derivative in each output of the predictor
@@ -38,7 +38,7 @@ class Residuals:
     rank_bounds: np.ndarray | None  # as the likelihood gives them
 
     @classmethod
-    def of(cls, result: FitResult, sample: Sample) -> Self:
+    def of(cls, result: FitResult, sample: CheckedRows) -> Self:
         predictive = Predictive.of(result)
         cells = _CELLS if result.setup.has_coefficients else _NETWORK_CELLS
         padded_rows = 2 ** (len(sample.rows) - 1).bit_length()  # so that few shapes are compiled

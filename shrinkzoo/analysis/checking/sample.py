@@ -15,7 +15,7 @@ _MOST_PATTERNS = 0.75  # distinct rows of predictors in a frequency table, as a 
 
 
 @dataclass(frozen=True)
-class Sample:
+class CheckedRows:
     positions: np.ndarray  # among the fitted rows
     rows: Rows
     is_whole: bool = True  # False if the rows with missing values are set aside

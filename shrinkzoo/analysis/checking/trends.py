@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from shrinkzoo.analysis.checking.sample import Sample
+from shrinkzoo.analysis.checking.sample import CheckedRows
 
 _ROUNDING = 1e-7  # of a direction's length, below which nothing is left of it
 _LEAST_INFORMATION = 1e-12
@@ -26,7 +26,7 @@ class Trends(NamedTuple):
 def find_trends(
     scores: np.ndarray,
     information: np.ndarray,
-    sample: Sample,
+    sample: CheckedRows,
     tested: np.ndarray,
     given: np.ndarray | None = None,
     shared: np.ndarray | None = None,

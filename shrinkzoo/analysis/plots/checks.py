@@ -85,5 +85,7 @@ def ranking(items: list[Assessment]) -> Figure:
         az.plot_compare(table, backend="matplotlib", visuals={"title": False}).viz["figure"].item()
     )
     figure.set_size_inches(WIDTH, 1.0 + 0.3 * len(table))
-    figure.axes[0].set(xlabel="elpd below the best fit", ylim=(0.5, len(table) + 0.5))
+    figure.axes[0].set(
+        xlabel="elpd below the best fit, ± its standard error", ylim=(0.5, len(table) + 0.5)
+    )
     return figure

@@ -74,10 +74,11 @@ def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
     shown = candidates[worst]
     draws = each[:, :, worst]
     has_atoms = any(x.result.setup.prior.point_mass or x.result.provenance.pruning for x in group)
+    has_atoms &= bool(is_effect.any())
     ends = np.quantile(draws, [0.005, 0.995], axis=1)
     plots = az.plot_dist(
         {str(index): as_tree(values[None]) for index, values in enumerate(draws)},
-        kind="ecdf" if has_atoms and is_effect.any() else "kde",
+        kind="ecdf" if has_atoms else "kde",
         color=[colors[item.label] for item in group],
         aes={"color": ["model"]},
         visuals=dict.fromkeys(
@@ -89,6 +90,8 @@ def marginals(group: list[Assessment], colors: dict[str, Any]) -> Figure:
     for axes, low, high in zip(figure.axes, ends[0].min(0), ends[1].max(0), strict=False):
         axes.set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         axes.locator_params(axis="x", nbins=5)
+    figure.supxlabel("value, in the data's units", size="medium")
+    figure.supylabel("cumulative probability" if has_atoms else "posterior density", size="medium")
     add_legend(figure, {item.label: colors[item.label] for item in group})
     return figure
 

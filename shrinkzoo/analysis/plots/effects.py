@@ -1,6 +1,7 @@
 """Effect curves: the mean prediction as one column changes."""
 
 import textwrap
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -10,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shrinkzoo.analysis.phrases import value_of
-from shrinkzoo.analysis.plots.style import WIDTH, add_legend, palette, shorten
+from shrinkzoo.analysis.plots.style import WIDTH, add_legend, legend_entries, palette, shorten
+from shrinkzoo.analysis.plots.survival import outliving
 from shrinkzoo.analysis.predict.effects import curve
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.predict.scenarios import Scenarios
@@ -18,6 +20,7 @@ from shrinkzoo.analysis.result import FitResult
 
 MOST_PANELS = 6
 _MOST_LEVELS = 20  # in an overview
+_MOST_SERIES = 6
 _RUG = 300
 _FIGURES = ["value", "mean", "sd", "lower", "upper"]
 
@@ -26,50 +29,68 @@ class Panel(NamedTuple):
     column: str
     table: pd.DataFrame  # as `effects` gives it
     observed: pd.Series | None  # for a rug
+    quantity: str
 
     @classmethod
     def of(cls, scenarios: Scenarios, table: pd.DataFrame) -> "Panel":
+        setup = scenarios.setup
         has_rug = scenarios.has_observed and not scenarios.category
-        return cls(scenarios.column, table, scenarios.observed if has_rug else None)
+        quantity = setup.likelihood.regression_name(shorten(setup.outcome), setup.encoding)
+        return cls(scenarios.column, table, scenarios.observed if has_rug else None, quantity)
 
 
-def overview(result: FitResult, columns: list[str], prob: float) -> list[Panel]:
-    """Quickly, from a sample of the rows and of the draws."""
+def overview(result: FitResult, columns: dict[str, str | None], prob: float) -> list[Panel]:
+    """Of these columns, each perhaps split by another. It takes a sample of rows and draws.
+
+    A median time is often far beyond the follow-up, so survival is shown by its probability.
+    """
     predictive = Predictive.of(result).thinned(Scenarios.DISPLAY_DRAWS).placed()
+    time = None
+    if result.setup.likelihood.censored:
+        time = float(f"{np.median(result.rows.counted().response['y']):.2g}")
     panels = []
-    for column in columns[:MOST_PANELS]:
+    for column, by in list(columns.items())[:MOST_PANELS]:
         scenarios = Scenarios.of(result, column)
         values = scenarios.values()
         if scenarios.category:
             commonest = np.argsort(scenarios.category.shares)[::-1][:_MOST_LEVELS]
             values = [values[place] for place in sorted(commonest)]
-        panels.append(
-            Panel.of(scenarios, curve(scenarios.sampled(), predictive, values, None, prob))
+        few = scenarios.sampled()
+        subgroups = few.subgroups(by, coarse=True)
+        if len(subgroups.levels) * predictive.num_outputs > _MOST_SERIES:
+            subgroups = few.subgroups()
+        predict = partial(outliving, time) if time else None
+        panel = Panel.of(scenarios, curve(few, predictive, values, subgroups, prob, predict))
+        quantity = (
+            f"probability of no event by {shorten(result.setup.outcome, 16)} = {value_of(time)}"
         )
+        panels.append(panel._replace(quantity=quantity) if time else panel)
     return panels
 
 
 def effects_figure(result: FitResult, panels: list[Panel]) -> Figure:
     """Posterior means with credible bands, on one scale."""
-    setup = result.setup
     across = 2 if len(panels) == 4 else min(3, len(panels))
     down = -(-len(panels) // across)
     size = (0.6 * WIDTH, 3.2) if len(panels) == 1 else (WIDTH, 0.4 + 2.2 * down)
     figure, grid = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False)
-    colors = palette(list(_series(panels[0].table)))
-    for axes, panel in zip(grid.flat, panels, strict=False):
+    palettes = [palette(list(_series(panel.table))) for panel in panels]
+    is_shared = all(colors == palettes[0] for colors in palettes)
+    for axes, panel, colors in zip(grid.flat, panels, palettes, strict=False):
         _draw(axes, panel, colors)
+        if len(colors) > 1 and not is_shared:
+            axes.legend(*legend_entries(colors), fontsize=7, handlelength=1)
+    if is_shared:
+        add_legend(figure, palettes[0])
     for axes in grid.flat[len(panels) :]:
         axes.set_axis_off()
-    name = setup.likelihood.regression_name(shorten(setup.outcome), setup.encoding)
     for axes in grid[:, 0]:
-        axes.set_ylabel(textwrap.fill(shorten(name, 64), 32))
-    ends = pd.concat([panel.table for panel in panels])[["lower", "upper"]]
-    if setup.likelihood.censored and ends["upper"].max() > 20 * ends["lower"].min():
+        axes.set_ylabel(textwrap.fill(shorten(panels[0].quantity, 64), 32))
+    ends = panels[0].table
+    if result.setup.likelihood.censored and ends["upper"].max() > 20 * max(ends["lower"].min(), 1):
         grid[0, 0].set_yscale("log")
         grid[0, 0].yaxis.set_major_formatter("{x:g}")
         grid[0, 0].yaxis.set_minor_formatter("")
-    add_legend(figure, colors)
     return figure
 
 
@@ -81,7 +102,7 @@ def _series(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
     def name(levels: tuple[Any, ...]) -> str:
         pairs = zip(keys, map(value_of, levels), strict=True)
-        return ", ".join(level if key == "label" else f"{key} = {level}" for key, level in pairs)
+        return ", ".join(level if key == "label" else f"{key}: {level}" for key, level in pairs)
 
     return {name(levels): rows for levels, rows in table.groupby(keys, sort=False)}
 
@@ -103,7 +124,7 @@ def _draw(axes: Axes, panel: Panel, colors: dict[str, Any]) -> None:
             axes.plot(places, rows["mean"], "o", ms=4, color=colors[name])
     axes.set_xlabel(shorten(panel.column))
     if not is_curve:
-        labels = [shorten(f"{x:.3g}" if isinstance(x, float) else x, 14) for x in values]
+        labels = [shorten(value_of(x), 14) for x in values]
         slant: Any = {"rotation": 45, "ha": "right"} if len("  ".join(labels)) > 28 else {}
         axes.set_xticks(range(len(labels)), labels, **slant)
         axes.set_xlim(-0.5, len(labels) - 0.5)

@@ -1,5 +1,6 @@
 """The forest plot: coefficients with their credible intervals, in one fit or several."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from shrinkzoo.analysis.plots.style import WIDTH, add_legend, shorten
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.sizes import LinearSizes
+from shrinkzoo.data.design.factors import CATEGORICAL
 
 MOST_ROWS = 18
 _MOST_CLASSES = 10
@@ -51,7 +53,11 @@ def forest(
         if len(units) == 1
         else "each fit's own linear predictor"
     )
-    axes.set_xlabel(f"{ratio or f'change in {unit}'} for one sd of the predictor")
+    first = next(iter(results.values()))
+    shown = [place for place, name in enumerate(setups[0].features.names) if name in names]
+    levelled = ", or between two levels" if any(_two_level_step(first, x) for x in shown) else ""
+    label = f"{ratio or f'change in {unit}'} for one sd of the predictor{levelled}"
+    axes.set_xlabel(textwrap.fill(label, 70))
     add_legend(figure, {label: colors[label] for label in results})
     return figure
 
@@ -67,8 +73,20 @@ def _quantiles(result: FitResult, rows: list[tuple[str, Any]], levels: list[floa
         inputs = [places[rows[index][0]] for index in own]
         classes = [outputs.index(rows[index][1]) for index in own]
         draws = sizes.coefficients(inputs)[:, range(len(own)), classes]
-        quantiles[:, own] = np.quantile(draws * np.sqrt(sizes.variances[inputs]), levels, axis=0)
+        steps = [_two_level_step(result, x) or np.sqrt(sizes.variances[x]) for x in inputs]
+        quantiles[:, own] = np.quantile(draws * steps, levels, axis=0)
     return quantiles
+
+
+def _two_level_step(result: FitResult, place: int) -> float | None:
+    """Between the encoded values of an indicator, or of any predictor with just two."""
+    features = result.setup.features
+    roles = set(features.recipe.terms[features.terms[place]].values())
+    if roles <= set(CATEGORICAL):
+        return 1 / features.scale[place]
+    counted = result.rows.weights > 0
+    values = np.unique(result.rows.inputs.columns([place])[counted])
+    return float(np.ptp(values)) if len(values) == 2 else None
 
 
 def _row_label(name: str, label: Any, is_line: bool) -> str:

@@ -66,7 +66,7 @@ def leading(results: list[FitResult], ranked: list[str], top: int = MOST_ROWS) -
     return ranked[: max(min(2, top), top // outputs)]
 
 
-def _curve_columns(result: FitResult, ranked: list[str]) -> list[str]:
+def _columns_behind(result: FitResult, ranked: list[str]) -> list[str]:
     """The columns behind these encoded predictors, in their order."""
     names = result.setup.features.names
     owners = {names[place]: term.columns for term in named_terms(result) for place in term.places}
@@ -116,10 +116,12 @@ def _effects(
     if column is not None:
         panel = Panel.of(Scenarios.of(result, column), effects(result, column, values, by, prob))
         return partial(effects_figure, result, [panel])
-    columns = _curve_columns(result, by_importance([select(result)]))
+    columns = _columns_behind(result, by_importance([select(result)]))
     if values is not None or by is not None or not columns:
         raise InputError('Name the column to vary, as in plot("effects", "dose").')
-    return partial(effects_figure, result, overview(result, columns, positive("prob", prob, 1)))
+    return partial(
+        effects_figure, result, overview(result, dict.fromkeys(columns), positive("prob", prob, 1))
+    )
 
 
 def _check(result: FitResult) -> Drawing:

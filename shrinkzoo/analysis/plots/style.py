@@ -74,12 +74,16 @@ def add_legend(figure: Figure, colors: dict[str, Any]) -> None:
     """One entry alone needs none."""
     if len(colors) < 2:
         return
-    handles = [Line2D([], [], color=color, linewidth=3) for color in colors.values()]
-    labels = [f" {shorten(label, 44)}" for label in colors]  # a leading _ would hide the entry
+    handles, labels = legend_entries(colors)
     across = 13 * figure.get_figwidth() // (max(map(len, labels)) + 8)
     figure.legend(
         handles, labels, loc="outside upper center", ncols=int(np.clip(across, 1, len(colors)))
     )
+
+
+def legend_entries(colors: dict[str, Any]) -> tuple[list[Line2D], list[str]]:
+    handles = [Line2D([], [], color=color, linewidth=3) for color in colors.values()]
+    return handles, [f" {shorten(label, 44)}" for label in colors]  # a leading _ would hide one
 
 
 def embed(figure: Figure) -> str:

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from shrinkzoo.analysis.plots.style import palette, shorten
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
@@ -83,12 +84,16 @@ def _mean_curves(predictive: Predictive, rows: Rows, times: np.ndarray) -> np.nd
     """The share of these rows that outlive each time, as (times, draws)."""
     levels = (np.arange(_AVERAGED_ROWS) + 0.5) / _AVERAGED_ROWS
     picked = np.searchsorted(rows.weights.cumsum() / rows.weights.sum(), levels)
-    curves = []
     with computing_on():
         mixture = predictive.at(rows.take(picked))
-        for time in times:
-            censored = {"y": np.full(len(picked), time), "events": np.zeros(len(picked))}
-            bounds = predictive.likelihood.rank_bounds(replace(mixture, response=censored))
-            assert bounds is not None
-            curves.append(1 - bounds[..., 0].mean(0))
-    return np.array(curves)
+        return np.array([outliving(time, mixture).mean(0)[:, 0] for time in times])
+
+
+def outliving(time: float, mixture: Mixture) -> np.ndarray:
+    """Each draw's probability of that, as (rows, draws, 1)."""
+    assert isinstance(mixture.law, Likelihood)
+    count = mixture.predictor.shape[1]
+    censored = {"y": np.full(count, time), "events": np.zeros(count)}
+    bounds = mixture.law.rank_bounds(replace(mixture, response=censored))
+    assert bounds is not None
+    return 1 - bounds[..., :1]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.predict.scenarios import Scenarios, Subgroups, Value
+from shrinkzoo.analysis.predict.scenarios import Prediction, Scenarios, Subgroups, Value
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.errors import positive
@@ -18,18 +18,23 @@ def effects(
 ) -> pd.DataFrame:
     prob = positive("prob", prob, below=1)
     scenarios = Scenarios.of(result, column)
-    table = curve(scenarios, Predictive.of(result), scenarios.values(values), by, prob)
+    values = scenarios.values(values)
+    table = curve(scenarios, Predictive.of(result), values, scenarios.subgroups(by), prob)
     _notify_of_varying_slopes(scenarios, by)
     _notify_beyond_follow_up(result, table["mean"].max())
     return table
 
 
 def curve(
-    scenarios: Scenarios, predictive: Predictive, values: list[Value], by: object, prob: float
+    scenarios: Scenarios,
+    predictive: Predictive,
+    values: list[Value],
+    subgroups: Subgroups,
+    prob: float,
+    predict: Prediction | None = None,
 ) -> pd.DataFrame:
-    subgroups = scenarios.subgroups(by)
-    draws = np.stack([scenarios.averaged(predictive, x, subgroups) for x in values], axis=-1)
-    return _table(draws, _keys(scenarios.setup, by, subgroups) | {"value": values}, prob)
+    draws = np.stack([scenarios.averaged(predictive, x, subgroups, predict) for x in values], -1)
+    return _table(draws, _keys(scenarios.setup, subgroups) | {"value": values}, prob)
 
 
 def contrast(
@@ -43,15 +48,16 @@ def contrast(
     at_a, at_b = (scenarios.averaged(predictive, value, subgroups) for value in values)
     _notify_of_varying_slopes(scenarios, by)
     _notify_beyond_follow_up(result, max(at_a.mean(0).max(), at_b.mean(0).max()))
-    return _table(at_b - at_a, _keys(result.setup, by, subgroups), prob)
+    return _table(at_b - at_a, _keys(result.setup, subgroups), prob)
 
 
-def _keys(setup: Setup, by: object, subgroups: Subgroups) -> dict[str, list[Any]]:
+def _keys(setup: Setup, subgroups: Subgroups) -> dict[str, list[Any]]:
     """What tells the table's rows apart, by the names of its columns."""
     keys = {}
+    by = subgroups.by
     if by is not None:
         is_taken = by in ("label", "value", "mean", "sd", "lower", "upper")
-        keys[f"({by})" if is_taken else str(by)] = subgroups.levels
+        keys[f"({by})" if is_taken else by] = subgroups.levels
     labels = setup.likelihood.regression_labels(setup.encoding)
     return keys | ({"label": labels} if len(labels) > 1 else {})
 

@@ -1,6 +1,6 @@
 """The training rows, with one column set to a value in all of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -16,20 +16,24 @@ from shrinkzoo.data.design.categories import Category
 from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.design.intervention import Intervention
 from shrinkzoo.data.design.sources import TrainingTable
+from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, suggestion
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.design import DenseDesign, Membership
+from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
 
 type Value = float | str
+type Prediction = Callable[[Mixture], Any]  # as `Likelihood.regression`
 
 GRID = 21  # values, for a column that has more
 _MOST_SUBGROUPS = 50  # of a column of numbers
 
 
 class Subgroups(NamedTuple):
-    levels: list[Any]  # [None] if the rows are not split
+    by: str | None  # None if the rows are not split
+    levels: list[Any]
     shares: sparse.csc_array  # (levels, rows); each level's sum to one
 
 
@@ -105,6 +109,7 @@ class Scenarios:
                 advice = suggestion(value, category.levels)
                 raise InputError(f"{value!r} is not a level of {self.column!r}. {advice}")
             return category.levels[place]
+        value = TRUTHS.get(value.lower(), value) if isinstance(value, str) else value
         with suppress(TypeError, ValueError):
             if np.ndim(value) == 0 and abs(float(value)) < 1e100:
                 return float(value)
@@ -120,16 +125,17 @@ class Scenarios:
                 "outside that range are extrapolated."
             )
 
-    def subgroups(self, by: object = None) -> Subgroups:
-        """Rows in which `by` is missing belong to none."""
+    def subgroups(self, by: object = None, coarse: bool = False) -> Subgroups:
+        """Rows in which `by` is missing belong to none. If `coarse`, numbers are cut in two."""
         codes, levels = np.zeros(len(self.rows), int), [None]
         if by is not None:
-            codes, levels = pd.factorize(self._splitting(_used(self.setup, by)), sort=True)
+            codes, levels = pd.factorize(self._splitting(_used(self.setup, by), coarse), sort=True)
         known = np.flatnonzero(codes >= 0)
         weights = self.rows.weights[known]
         shares = weights / np.bincount(codes[known], weights)[codes[known]]
         shape = len(levels), len(codes)
-        return Subgroups(list(levels), sparse.csc_array((shares, (codes[known], known)), shape))
+        matrix = sparse.csc_array((shares, (codes[known], known)), shape)
+        return Subgroups(None if by is None else str(by), list(levels), matrix)
 
     def at(self, value: Value) -> Rows:
         """With no response, so that a binomial prediction is for one trial."""
@@ -145,11 +151,17 @@ class Scenarios:
         )
         return Rows(DenseDesign(matrix, memberships), offset=self.rows.offset)
 
-    def averaged(self, predictive: Predictive, value: Value, subgroups: Subgroups) -> np.ndarray:
+    def averaged(
+        self,
+        predictive: Predictive,
+        value: Value,
+        subgroups: Subgroups,
+        predict: Prediction | None = None,
+    ) -> np.ndarray:
         """Draws of the mean prediction, as (draws, subgroups, labels)."""
         total = 0.0
         start = 0
-        for block in predictive.blocks(predictive.likelihood.regression, self.at(value)):
+        for block in predictive.blocks(predict or predictive.likelihood.regression, self.at(value)):
             shares = subgroups.shares[:, start : start + len(block)]
             total = total + shares @ block.reshape(len(block), -1)
             start += len(block)
@@ -168,10 +180,14 @@ class Scenarios:
         term, membership = next(pair for pair in pairs if name in pair[0].factors)
         return term.factor(name, membership.groups)
 
-    def _splitting(self, by: str) -> pd.Series:
+    def _splitting(self, by: str, coarse: bool) -> pd.Series:
         if self.setup.model.bagged:
             raise InputError("A prediction is for a whole bag, so it cannot be split by a column.")
         column = self._column(by)
+        if coarse and column.dtype.kind == "f" and column.nunique() > 3:
+            middle = min(column.median(), np.unique(column.dropna())[-2])
+            halves = [f"up to {middle:.3g}", f"above {middle:.3g}"]
+            return pd.cut(column, [-np.inf, middle, np.inf], labels=halves)
         if column.dtype.kind == "f" and column.nunique() > _MOST_SUBGROUPS:
             raise InputError(
                 f"by makes a subgroup of each distinct value, and {by!r} has {column.nunique():,}. "

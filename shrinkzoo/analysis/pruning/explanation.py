@@ -43,9 +43,8 @@ def explain_choice(before: FitResult, after: FitResult) -> list[str]:
             f"Dropped {names(sorted(lost))}, where selection() or credible_sets() finds an "
             "effect. This pruning is for prediction, and is no evidence against one."
         )
-    unshrunk = set(before.setup.layout.unshrunk)
     backed = selected.union(*(x.members for x in found.sets))
-    unbacked = [x for x in sorted(kept - backed) if unshrunk.isdisjoint(terms[x].places)]
+    unbacked = [x for x in sorted(kept - backed) if not found.is_unshrunk[x]]
     if unbacked:
         notices.append(
             f"Kept {names(unbacked)} for prediction, though selection() finds no clear effect "

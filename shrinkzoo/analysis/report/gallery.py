@@ -31,8 +31,8 @@ class Picture(NamedTuple):
     share: float = 1.0  # of the page's width
 
 
-def draw_findings(lead: Assessment, columns: list[str]) -> dict[str, list[Picture]]:
-    """Of the leading fit, by section. These columns get effect curves."""
+def draw_findings(lead: Assessment, columns: dict[str, str | None]) -> dict[str, list[Picture]]:
+    """Of the leading fit, by section. `columns` are as for `overview`."""
     result = lead.result
     pictures = {"checks": [_picture("Model checks", check_figure, result)]}
     if lead.discoveries and len(lead.discoveries.names) > 1:

@@ -8,8 +8,8 @@ import numpy as np
 from shrinkzoo.analysis.checking.checks import check_model
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.phrases import counted, figure, rounded
-from shrinkzoo.analysis.report.findings import differ_in_prior_alone
-from shrinkzoo.analysis.report.question import formula, model_name
+from shrinkzoo.analysis.report.question import adjustments, formula, model_name
+from shrinkzoo.analysis.report.sensitivity import differ_in_prior_alone
 from shrinkzoo.analysis.selection.credible_sets import COVERAGE, PURITY
 from shrinkzoo.analysis.selection.predictors import LEAST_RELEVANCE, PROB
 from shrinkzoo.analysis.selection.tables import FDR
@@ -26,7 +26,7 @@ def write_methods(basis: list[Assessment]) -> str:
     lead = basis[0]
     sentences = [*_model(lead), *_computation(lead), *_selection(lead), _checks(lead)]
     if len(basis) > 1 and differ_in_prior_alone(basis):
-        others = listing((rounded(item.result.setup.prior.text) for item in basis[1:]), 12)
+        others = "; and under ".join(_prior(item.result.setup) for item in basis[1:])
         sentences.append(f"To assess sensitivity to the prior, we repeated this under {others}.")
     version = lead.result.provenance.version or __version__
     return " ".join([*sentences, f"We used shrinkzoo {version}."])
@@ -35,12 +35,13 @@ def write_methods(basis: list[Assessment]) -> str:
 def _model(lead: Assessment) -> list[str]:
     result = lead.result
     setup = result.setup
-    size = counted(setup.streamed or int(np.count_nonzero(result.rows.weights)), "observation")
+    size = counted(setup.streamed or int(np.count_nonzero(result.rows.weights)), "row")
+    extras = listing(adjustments(result))
     likelihood = setup.likelihood
     sentences = [
         f"We fitted {model_name(result)}, "
         f"{formula(result)}, to {size}, with the {likelihood.name} likelihood"
-        f"{_cited(type(likelihood))}."
+        f"{_cited(type(likelihood))}{f' and {extras}' if extras else ''}."
     ]
     if any("gap" in term.values() for term in setup.features.recipe.terms):
         how = "by regression" if setup.features.recipe.imputer else "by the mean"
@@ -49,7 +50,7 @@ def _model(lead: Assessment) -> list[str]:
         what = "coefficients" if setup.has_coefficients else "weights"
         sentences.append(
             f"{'Predictors were standardized, and the' if setup.standardize else 'The'} {what} "
-            f"were given the prior {_prior(setup)}."
+            f"were given {_prior(setup)}."
         )
     if setup.unshrunk:
         sentences.append(f"A wide normal prior left {listing(setup.unshrunk, 12)} unshrunk.")
@@ -65,7 +66,11 @@ def _model(lead: Assessment) -> list[str]:
 
 
 def _prior(setup: Setup) -> str:
-    return rounded(setup.prior.text) + _cited(type(setup.prior.resolve()))
+    options = rounded(setup.prior.text).partition("(")[2].removesuffix(")")
+    options = re.sub(r"per='weight'(, )?|\.0\b|'", "", options).removesuffix(", ")
+    options = options.replace("_", " ").replace("=", " = ")
+    named = f"the {setup.prior.name} prior{_cited(type(setup.prior.resolve()))}"
+    return f"{named}, with {options}" if options else named
 
 
 def _computation(lead: Assessment) -> list[str]:
@@ -76,9 +81,11 @@ def _computation(lead: Assessment) -> list[str]:
     if result.run.sampled:
         how = (
             f"We drew {checks.draws:,} posterior samples in {counted(checks.chains or 1, 'chain')} "
-            f"by {method}. The largest R-hat was {checks.r_hat:.3f}, the least bulk effective "
-            f"sample size {checks.ess:,.0f}, and {checks.divergences:,} transitions diverged."
+            f"by {method}. The largest R-hat was {checks.r_hat:.3f}, and the least bulk "
+            f"effective sample size {checks.ess:,.0f}."
         )
+        if "energy" in result.statistics:
+            how += f" Divergent transitions numbered {checks.divergences:,}."
     elif result.run.exact:
         how = f"The posterior was computed exactly, and summarized by {checks.draws:,} draws."
     elif result.run.point:

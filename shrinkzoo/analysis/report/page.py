@@ -16,16 +16,22 @@ from shrinkzoo.analysis.predict.scenarios import Scenarios, holds_its_table
 from shrinkzoo.analysis.pruning.pruner import Pruner
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
-from shrinkzoo.analysis.report.estimates import Described, Scale, describe, describe_variation
-from shrinkzoo.analysis.report.findings import (
-    differ_in_prior_alone,
-    probabilities_by_fit,
-    write_findings,
-    write_sensitivity,
+from shrinkzoo.analysis.report.estimates import (
+    Described,
+    Scale,
+    describe,
+    describe_variation,
+    varied_and_split,
 )
+from shrinkzoo.analysis.report.findings import write_findings
 from shrinkzoo.analysis.report.labels import with_short_labels
 from shrinkzoo.analysis.report.methods import write_methods
 from shrinkzoo.analysis.report.question import write_question
+from shrinkzoo.analysis.report.sensitivity import (
+    differ_in_prior_alone,
+    probabilities_by_fit,
+    write_sensitivity,
+)
 from shrinkzoo.analysis.report.verdicts import labels_of, witnesses, write_verdicts
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.summary import summarize, summary_inputs
@@ -72,7 +78,7 @@ def render(
 
     networks = [item for item in items if not item.result.setup.has_coefficients]
     pictures = gallery.draw_comparison(items, shown, held_out, pruner_of)
-    pictures |= gallery.draw_findings(lead, _curve_columns(lead.result, described))
+    pictures |= gallery.draw_findings(lead, _curves(lead.result, described))
     return template(__package__, "report.html.jinja").render(
         version=__version__,
         lead=lead,
@@ -111,11 +117,19 @@ def _by_importance(items: list[Assessment], described: list[Described]) -> list[
     return sorted(by_importance([item.selection for item in items]), key=lambda x: x not in first)
 
 
-def _curve_columns(result: FitResult, described: list[Described]) -> list[str]:
-    """A set has no curve, as no one member's would show its effect."""
-    terms = [row.finding.terms[0] for row in described if len(row.finding.terms) == 1]
-    columns = list(dict.fromkeys(column for term in terms for column in term.columns))
-    return columns if holds_its_table(result) else []
+def _curves(result: FitResult, described: list[Described]) -> dict[str, str | None]:
+    """Columns, each with any that it interacts with. No one member of a set shows its effect."""
+    if not holds_its_table(result):
+        return {}
+    curves: dict[str, str | None] = {}
+    for finding in (row.finding for row in described):
+        for term in finding.terms:
+            if len(term.columns) > 1:
+                varied, by = varied_and_split(result, term)
+                curves[varied] = curves.get(varied) or by
+            elif len(finding.terms) == 1:
+                curves.setdefault(term.columns[0], None)
+    return curves
 
 
 def _notices(items: list[Assessment]) -> list[str]:

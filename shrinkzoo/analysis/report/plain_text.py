@@ -3,7 +3,8 @@
 from shrinkzoo.analysis.checking.checks import check_model
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.report.estimates import Scale, describe
-from shrinkzoo.analysis.report.findings import write_findings, write_sensitivity
+from shrinkzoo.analysis.report.findings import write_findings
+from shrinkzoo.analysis.report.sensitivity import write_sensitivity
 from shrinkzoo.analysis.report.verdicts import witnesses
 
 

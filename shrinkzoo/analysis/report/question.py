@@ -1,5 +1,7 @@
 """What was asked of the data, and how well the model predicts."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import softmax
 
@@ -8,6 +10,7 @@ from shrinkzoo.analysis.phrases import counted, figure
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.terms import named_terms
+from shrinkzoo.data.design.factors import Term
 from shrinkzoo.errors import listing
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
@@ -55,13 +58,29 @@ def formula(result: FitResult) -> str:
         written = written.lstrip("~ ")
         return written if "~" in written else f"{setup.outcome} ~ {written}"
     recipe = setup.features.recipe
-    terms = [":".join(term) for term in recipe.terms if "gap" not in term.values()]
+    terms = ["0"] * (not setup.model.centred)
+    terms += [_written(term) for term in recipe.terms if "gap" not in term.values()]
     if len(terms) > 12:
         terms = [*terms[:5], f"… ({len(terms) - 6:,} more)", terms[-1]]
     for term in setup.group_terms.values():
         effects = [str(int(term.intercept)), *(term.slopes.names if term.slopes else ())]
         terms.append(f"({' + '.join(effects)} | {term.label})")
     return f"{setup.outcome} ~ {' + '.join(terms) or '1'}"
+
+
+def _written(term: Term) -> str:
+    """With backticks around a name that could be read as something else."""
+    is_plain = {
+        x: role == "expression" or x.replace(".", "_").isidentifier() for x, role in term.items()
+    }
+    return ":".join(name if is_plain[name] else f"`{name}`" for name in term)
+
+
+def adjustments(result: FitResult) -> list[str]:
+    weights = result.rows.weights
+    is_weighted = np.any(weights[weights > 0] != 1) and not result.setup.streamed
+    weighting = [f"observation weights that sum to {weights.sum():,.6g}"] if is_weighted else []
+    return weighting + ["an offset"] * (result.rows.offset is not None)
 
 
 def _data(result: FitResult) -> str:
@@ -72,11 +91,9 @@ def _data(result: FitResult) -> str:
         units += f" of {counted(rows.inputs.unpadded().shape[0], 'instance')} in all"
     groups = {f"{len(x.levels):,} groups by {x.label}": None for x in setup.group_terms.values()}
     columns = {name for recipe in setup.recipes for name in recipe.columns}
-    extras = ["observation weights"] * bool(np.ptp(rows.weights))
-    extras += ["an offset"] * (rows.offset is not None)
     return (
         f"{units}{f' in {listing(groups)}' if groups else ''}, with "
-        f"{listing([counted(len(columns), 'predictor'), *extras])}."
+        f"{listing([counted(len(columns), 'predictor'), *adjustments(result)])}."
     )
 
 
@@ -84,21 +101,24 @@ def _prediction(lead: Assessment, held_out: Rows | None) -> str:
     result = lead.result
     validation = lead.validation
     predictive = Predictive.of(result).thinned(_DRAWS)
-    rows = held_out or result.rows.thinned(_SCORED_ROWS)
-    if held_out:
-        where = f"On {counted(len(rows), 'held-out row')}"
-        caveat = ""
-    elif validation.label and not validation.folds:
+    rows = held_out or _representative(result.rows.counted())
+    if validation.label and not (validation.folds or held_out):
         where = "By leave-one-out cross-validation"
         caveat = "" if validation.reliable else _ROUGH
-    else:
-        where = "On the training rows"
-        caveat = " That flatters a fit, and says little about new rows."
-    if "leave-one-out" in where:
         expected = _left_out(predictive, rows, result.setup.likelihood_weight)
     else:
+        where = f"On {counted(len(rows), 'held-out row')}" if held_out else "On the training rows"
+        caveat = "" if held_out else " That flatters a fit, and says little about new rows."
         expected = predictive.over(Mixture.mean, rows)
     return f"{where}, {_scores(result, expected, rows)}.{caveat}{_refitted(lead)}"
+
+
+def _representative(rows: Rows) -> Rows:
+    """Few enough to score, and each as often as its weight asks."""
+    if not np.ptp(rows.weights):
+        return rows.thinned(_SCORED_ROWS)
+    levels = (np.arange(_SCORED_ROWS) + 0.5) / _SCORED_ROWS
+    return rows.take(np.searchsorted(rows.weights.cumsum() / rows.weights.sum(), levels))
 
 
 def _left_out(predictive: Predictive, rows: Rows, tempering: float) -> np.ndarray:
@@ -111,15 +131,19 @@ def _left_out(predictive: Predictive, rows: Rows, tempering: float) -> np.ndarra
 
 def _scores(result: FitResult, expected: np.ndarray, rows: Rows) -> str:
     likelihood = result.setup.likelihood
-    ours = likelihood.errors(expected, rows.response)
-    training = result.rows.counted()
-    usual = np.average(
-        likelihood.targets(training.response, expected.shape[1]), 0, training.weights
-    )
-    blind = likelihood.errors(np.tile(usual, (len(rows), 1)), rows.response)
+    if rows.offset is not None or likelihood.known_columns:  # for which no predictor has credit
+        average = replace(rows, inputs=rows.inputs.unpadded().blanked(np.zeros(len(rows), bool)))
+        guess = Predictive.of(result).mean().over(Mixture.mean, average)
+        baseline = "with every predictor at its mean"
+    else:
+        training = result.rows.counted()
+        targets = likelihood.targets(training.response, expected.shape[1])
+        guess = np.tile(np.average(targets, 0, training.weights), (len(rows), 1))
+        baseline = "for a constant prediction"
+    ours, theirs = (likelihood.errors(x, rows.response) for x in (expected, guess))
     return listing(
-        f"the {_SCORES.get(name, name)} is {figure(ours[name])}, against {figure(blind[name])} "
-        "for a constant prediction"
+        f"the {_SCORES.get(name, name)} is {figure(ours[name])}, against {figure(theirs[name])} "
+        + baseline
         for name in ours
     )
 

@@ -9,6 +9,8 @@ from shrinkzoo.analysis.selection.exceedance import Exceedance
 COVERAGE = 0.95
 PURITY = 0.5
 _MOST_CANDIDATES = 3000  # the most probable terms
+_MOST_JOINED = 12  # terms with no local scales, in one set
+_MOST_JOINED_SEEDS = 100
 _LEAST_SEED = 0.005  # the probability from which a term may start a set
 
 
@@ -25,7 +27,8 @@ def find_sets(found: Exceedance, coverage: float, purity: float) -> list[Credibl
     sure = ranked[probabilities[ranked] >= coverage]
     sets = [CredibleSet([int(number)], float(probabilities[number]), 1.0) for number in sure]
     candidates = ranked[len(sure) : np.count_nonzero(probabilities)][:_MOST_CANDIDATES]
-    if probabilities[candidates].sum() < coverage:
+    has_own_sd = found.multiples[candidates] > 0
+    if probabilities[candidates].sum() < coverage and not has_own_sd.any():
         return sets
 
     directions = found.sizes.directions(candidates)
@@ -36,7 +39,12 @@ def find_sets(found: Exceedance, coverage: float, purity: float) -> list[Credibl
     for seed in np.flatnonzero(probabilities[candidates] >= _LEAST_SEED).tolist():
         if not is_free[seed]:
             continue
-        grown = _grow(found, candidates, bits, seed, is_alike, is_free, coverage)
+        grown = []
+        if has_own_sd[seed] and seed < _MOST_JOINED_SEEDS:
+            allowed = np.flatnonzero(is_free & has_own_sd & is_alike[seed])
+            nearest = allowed[np.argsort(-likeness[seed, allowed], kind="stable")][:_MOST_JOINED]
+            grown = _join(found, candidates, seed, nearest, is_alike, coverage)
+        grown = grown or _grow(found, candidates, bits, seed, is_alike, is_free, coverage)
         if grown:
             members = _trimmed(found, candidates, grown, coverage)
             is_free[members] = False
@@ -71,6 +79,24 @@ def _grow(
     return members
 
 
+def _join(
+    found: Exceedance,
+    candidates: np.ndarray,
+    seed: int,
+    nearest: np.ndarray,
+    is_alike: np.ndarray,
+    coverage: float,
+) -> list[int]:
+    """Add the most correlated term until their joint effect is clear. Empty if it never is."""
+    members = [seed]
+    for other in nearest.tolist():
+        if other != seed and is_alike[other, members].all():
+            members.append(other)
+            if _holds(found, candidates[members], coverage):
+                return members
+    return []
+
+
 def _trimmed(
     found: Exceedance, candidates: np.ndarray, members: list[int], coverage: float
 ) -> list[int]:
@@ -85,5 +111,8 @@ def _trimmed(
 
 def _holds(found: Exceedance, members: np.ndarray, coverage: float) -> bool:
     numbers = members.tolist()
-    is_possible = found.share(found.of_any(numbers)) >= coverage  # which is quick to tell
-    return bool(is_possible and found.set_probability(numbers) >= coverage)
+    if len(numbers) < 2:  # those that hold an effect alone have been taken
+        return False
+    if not found.is_left_to_the_data(numbers) and found.share(found.of_any(numbers)) < coverage:
+        return False  # which is quick to tell
+    return found.set_probability(numbers) >= coverage

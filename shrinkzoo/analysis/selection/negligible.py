@@ -8,7 +8,8 @@ from shrinkzoo.analysis.group_effects import covariance_roots
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.sizes import LinearSizes, NetworkSizes, Sizes
-from shrinkzoo.analysis.selection.terms import weighted_columns
+from shrinkzoo.analysis.selection.terms import unshrunk_terms, weighted_columns
+from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.runtime.memory import blocks
 
@@ -30,31 +31,44 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     assert isinstance(sizes, LinearSizes)
     setup = sizes.result.setup
     outputs = setup.layout.free_outputs
-    prior = setup.prior.resolve()
-    is_sparse = prior is None or prior.point_mass or prior.has_local_scales
-    is_shrunk = is_sparse & ~np.isin(setup.features.names, setup.unshrunk)
+    own_errors = posterior_sd_multiples(sizes.result)
+    is_shrunk = _is_sparse(setup) & ~np.isin(setup.features.names, setup.unshrunk)
     information = _information(sizes.result, curvature, np.flatnonzero(is_shrunk))
     # A softmax's coefficient against the average class is better known than one against the rest.
     information *= (len(setup.output_labels) / outputs) ** 2
     of_shrunk = max(_LEAST, _typical_spread(sizes, information))
 
-    errors = np.full(len(sizes.terms), _LEAST if is_sparse else _WITHOUT_SPARSITY)
+    errors = np.where(own_errors, own_errors, of_shrunk)
     variances = np.empty(len(sizes.terms))  # of the estimated effect, for a degree of freedom
     freedom = np.ones(len(sizes.terms))
     for number, (_, _, places) in enumerate(sizes.terms):
         if len(places) > 1:
             freedom[number] = _degrees_of_freedom(sizes.result, places)
-        if is_shrunk[places].all():
-            errors[number] = of_shrunk
+        if own_errors[number]:
+            variances[number] = max(
+                sizes.spread([number]) ** 2 / freedom[number], 1 / curvature.sum()
+            )
+        else:
             variances[number] = sizes.variances[places].sum() / information[places].sum()
-        else:  # its posterior sd is its standard error
-            draws = sizes.coefficients(places)
-            spread = np.mean(sizes.size_of(draws - draws.mean(0), places) ** 2)
-            variances[number] = max(spread / freedom[number], 1 / curvature.sum())
     # With more degrees of freedom, the size that noise passes as seldom as it does with one.
     alike = np.minimum(errors, _WITHOUT_SPARSITY)
     squares = chdtri(freedom * outputs, chdtrc(1, alike**2)) * (errors / alike) ** 2
     return np.sqrt(variances * squares / outputs)
+
+
+def posterior_sd_multiples(result: FitResult) -> np.ndarray:
+    """For a term with no local scale, its threshold in posterior sds. For any other, zero."""
+    is_unshrunk = unshrunk_terms(result)
+    if not result.setup.has_coefficients:
+        return np.zeros(len(is_unshrunk))
+    if _is_sparse(result.setup):
+        return _LEAST * is_unshrunk
+    return np.full(len(is_unshrunk), _WITHOUT_SPARSITY)
+
+
+def _is_sparse(setup: Setup) -> bool:
+    prior = setup.prior.resolve()
+    return prior is None or prior.point_mass or prior.has_local_scales
 
 
 def _typical_spread(sizes: LinearSizes, information: np.ndarray) -> float:
@@ -110,8 +124,7 @@ def _adjusters(result: FitResult) -> tuple[sparse.csr_array, np.ndarray]:
     setup = result.setup
     inputs = result.rows.inputs
     count = len(inputs)
-    intercept = np.full((count, 1), float(setup.model.centred))
-    fixed = np.hstack([intercept, inputs.columns(setup.layout.unshrunk)])
+    fixed = np.hstack([np.ones((count, 1)), inputs.columns(setup.layout.unshrunk)])
     parts = [sparse.csr_array(fixed)]
     for (name, term), membership in zip(setup.group_terms.items(), inputs.memberships, strict=True):
         roots = covariance_roots(result.draws, name)
@@ -126,5 +139,5 @@ def _adjusters(result: FitResult) -> tuple[sparse.csr_array, np.ndarray]:
         parts.append(sparse.csr_array((values, where), (count, width * len(term.levels))))
     adjusters = sparse.hstack(parts, format="csr")
     precisions = np.ones(adjusters.shape[1])
-    precisions[: fixed.shape[1]] = ~fixed.any(0)  # which only keeps an absent intercept solvable
+    precisions[: fixed.shape[1]] = 0
     return adjusters, precisions

@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.analysis.selection.terms import named_terms, observation_weights, weighted_columns
+from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.analysis.selection.terms import named_terms, weighted_columns
 from shrinkzoo.analysis.units import pooled
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.bags import Bags
@@ -35,7 +35,11 @@ class Sizes(ABC):
     def __init__(self, result: FitResult) -> None:
         self.result = result
         self.terms = named_terms(result)
-        self.variances = result.rows.inputs.mean_squares(observation_weights(result))
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Of the encoded predictors."""
+        return _variances(self.result)
 
     @staticmethod
     def of(result: FitResult) -> "Sizes":
@@ -94,9 +98,15 @@ class LinearSizes(Sizes):
 
     def joint(self, numbers: list[int]) -> np.ndarray:
         places = [place for number in numbers for place in self.terms[number].places]
-        return self.size_of(self.coefficients(places), places)
+        return self._size_of(self.coefficients(places), places)
 
-    def size_of(self, coefficients: np.ndarray, places: list[int]) -> np.ndarray:
+    def spread(self, numbers: list[int]) -> float:
+        """The posterior sd of what these terms add together."""
+        places = [place for number in numbers for place in self.terms[number].places]
+        draws = self.coefficients(places)
+        return float(np.sqrt(np.mean(self._size_of(draws - draws.mean(0), places) ** 2)))
+
+    def _size_of(self, coefficients: np.ndarray, places: list[int]) -> np.ndarray:
         root = np.linalg.qr(weighted_columns(self.result, places), mode="r")
         return np.sqrt(np.mean(np.sum((root @ coefficients) ** 2, axis=1), axis=1))
 
@@ -126,6 +136,13 @@ class NetworkSizes(Sizes):
 
     def joint(self, numbers: list[int]) -> np.ndarray:
         return np.sqrt(self.squares[:, numbers].sum(1))
+
+
+@once_per_result
+def _variances(result: FitResult) -> np.ndarray:
+    count, width = result.rows.inputs.shape
+    parts = (weighted_columns(result, np.arange(width)[part]) for part in blocks(width, count))
+    return np.concatenate([np.zeros(0), *(np.sum(part**2, axis=0) for part in parts)])
 
 
 @jax.jit

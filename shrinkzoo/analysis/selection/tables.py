@@ -11,7 +11,7 @@ from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.selection.credible_sets import COVERAGE, PURITY, CredibleSet, find_sets
 from shrinkzoo.analysis.selection.exceedance import Exceedance
 from shrinkzoo.analysis.selection.sizes import Sizes
-from shrinkzoo.analysis.selection.terms import named_terms
+from shrinkzoo.analysis.selection.terms import named_terms, unshrunk_terms
 from shrinkzoo.errors import InputError, not_negative, positive
 
 FDR = 0.1
@@ -28,17 +28,20 @@ class Discoveries(NamedTuple):
     probabilities: np.ndarray
     thresholds: np.ndarray
     sets: list[CredibleSet]
+    is_unshrunk: np.ndarray
 
     def selected(self, fdr: float = FDR) -> np.ndarray:
         """The longest list of the most probable terms whose expected share of errors is in `fdr`.
 
-        Certain terms would let any other ride along, so each must be more probable than not.
+        Certain terms would let any other ride along, so each must be more probable than not. An
+        unshrunk term is about that probable with no effect at all, and so is judged alone.
         """
-        ranked = np.sort(self.probabilities)[::-1]
+        ranked = np.sort(self.probabilities[~self.is_unshrunk])[::-1]
         rates = np.cumsum(1 - ranked) / np.arange(1, len(ranked) + 1)
         ends_tie = ranked > np.append(ranked[1:], -1)
         is_allowed = (rates <= fdr + 1e-12) & ends_tie & (ranked > min(0.5, 1 - fdr))
-        return self.probabilities >= ranked[is_allowed].min(initial=np.inf)
+        least = np.where(self.is_unshrunk, 1 - fdr, ranked[is_allowed].min(initial=np.inf))
+        return self.probabilities >= least
 
     def table(self, fdr: float = FDR) -> pd.DataFrame:
         numbers = pd.array([None] * len(self.names), "Int64")
@@ -102,7 +105,7 @@ def _discover(
 ) -> Discoveries:
     names = [term.name for term in named_terms(result)]
     if not names:
-        return Discoveries([], np.zeros(0), np.zeros(0), [])
+        return Discoveries([], np.zeros(0), np.zeros(0), [], np.zeros(0, bool))
     found = Exceedance.of(Sizes.of(result), negligible)
     sets = find_sets(found, coverage, purity)
-    return Discoveries(names, found.probabilities, found.thresholds, sets)
+    return Discoveries(names, found.probabilities, found.thresholds, sets, unshrunk_terms(result))

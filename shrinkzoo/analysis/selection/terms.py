@@ -8,14 +8,14 @@ from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.data.design.encoder import distinct
 
 
-class Term(NamedTuple):
+class NamedTerm(NamedTuple):
     name: str
     columns: tuple[str, ...]  # of the table
     places: list[int]  # of its predictors
 
 
 @once_per_result
-def named_terms(result: FitResult) -> list[Term]:
+def named_terms(result: FitResult) -> list[NamedTerm]:
     """All that is made from the same columns is one term, as x + I(x**2) is, or s(x).
 
     A missing-value indicator says nothing of the column's values, and belongs to no term.
@@ -23,15 +23,21 @@ def named_terms(result: FitResult) -> list[Term]:
     features = result.setup.features
     recipe = features.recipe
     reads = [tuple(dict.fromkeys(recipe.reads(term))) for term in recipe.terms]
-    terms: dict[frozenset[str], Term] = {}
+    terms: dict[frozenset[str], NamedTerm] = {}
     for place, number in enumerate(features.terms):
         if "gap" not in recipe.terms[number].values():
             columns = reads[number]
-            term = terms.setdefault(frozenset(columns), Term(":".join(columns), columns, []))
+            term = terms.setdefault(frozenset(columns), NamedTerm(":".join(columns), columns, []))
             term.places.append(place)
     found = list(terms.values())
     names = distinct([term.name for term in found])  # a column may be called "a:b"
     return [term._replace(name=name) for term, name in zip(found, names, strict=True)]
+
+
+def unshrunk_terms(result: FitResult) -> np.ndarray:
+    """A mask of those with any unshrunk predictor."""
+    unshrunk = set(result.setup.layout.unshrunk)
+    return np.array([not unshrunk.isdisjoint(term.places) for term in named_terms(result)], bool)
 
 
 def observation_weights(result: FitResult) -> np.ndarray:
@@ -41,7 +47,9 @@ def observation_weights(result: FitResult) -> np.ndarray:
 
 
 def weighted_columns(result: FitResult, places: list[int] | np.ndarray) -> np.ndarray:
-    """Encoded predictors, scaled by row so that their products are their covariances."""
+    """Encoded predictors, centred and weighted so that their products are their covariances."""
     inputs = result.rows.inputs
     weights = inputs.by_instance(observation_weights(result))
-    return inputs.columns(places) * np.sqrt(weights / weights.sum())[:, None]
+    shares = weights / weights.sum()
+    columns = inputs.columns(places)
+    return (columns - shares @ columns) * np.sqrt(shares)[:, None]

@@ -105,8 +105,8 @@ class ClassLikelihood(Likelihood):
 
     def describe(self, rows: Rows, encoding: Encoding) -> str:
         labels = encoding.labels or []
-        counts = np.bincount(rows.response["y"], minlength=len(labels))
-        return "classes " + listing(map("{} ({:,})".format, labels, counts), 12)
+        counts = np.bincount(rows.response["y"], rows.weights, len(labels))
+        return "classes " + listing(map("{} ({:,.6g})".format, labels, counts), 12)
 
     def regression_labels(self, encoding: Encoding) -> list[Label | None]:
         return self.prediction_columns(encoding)
