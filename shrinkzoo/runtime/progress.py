@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -26,6 +27,8 @@ notify = logging.getLogger("shrinkzoo").warning  # Python prints this level with
 def progress_bar(title: str, show: bool | None) -> Iterator[Report]:
     """By default a bar on a terminal or in a notebook, and elsewhere an occasional plain line."""
     console = Console(stderr=True)
+    if console.is_jupyter and not find_spec("ipywidgets"):  # without which Rich can only warn
+        console = Console(stderr=True, force_jupyter=False, force_terminal=False)
     is_live = console.is_terminal or console.is_jupyter
     with ExitStack() as stack:
         reports = []
