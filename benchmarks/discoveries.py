@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--priors", nargs="+", default=["spike-and-slab", "regularized-horseshoe"])
     parser.add_argument("--designs", nargs="+", default=DESIGNS)
     parser.add_argument("--runs", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=20_000)
     arguments = parser.parse_args()
     quieten()
     seeds = range(arguments.seed, arguments.seed + arguments.runs)

@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--priors", nargs="+", default=["spike-and-slab", "regularized-horseshoe"])
     parser.add_argument("--binary", action="store_true")
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=20_000)
     arguments = parser.parse_args()
     quieten()
     table = sz.read_table(arguments.data / "n3finemapping.csv.gz")

@@ -149,7 +149,7 @@ def select(
         float | None,
         typer.Option(
             help="The largest effect that does not count, on the linear predictor for one sd of a "
-            "predictor. By default one standard error, or more under a weak prior."
+            "predictor. By default half a standard error or more, as the prior needs."
         ),
     ] = None,
     sets: Annotated[bool, typer.Option("--sets", help="Print the credible sets instead.")] = False,

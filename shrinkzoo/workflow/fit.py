@@ -146,8 +146,8 @@ class Fit:
             fdr: the Bayesian false discovery rate: the expected share of the selected terms whose
                 effect is negligible.
             negligible: the largest effect that does not count, as a change in the linear predictor
-                for one sd of a predictor. By default it is one standard error of each effect,
-                or more under a prior that leaves noise less shrunk.
+                for one sd of a predictor. By default it is half a standard error of each effect,
+                or more with few predictors or a prior that leaves noise less shrunk.
 
         Returns:
             A row per term, named after its columns: the `probability` that its effect is more

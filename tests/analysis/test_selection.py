@@ -59,7 +59,7 @@ def test_a_set_is_minimal_and_pure(spike):
     assert spike.credible_sets(purity=0.999)["columns"].tolist() == [["age"]]
 
 
-def test_negligible_is_a_change_for_one_sd_and_by_default_one_standard_error(spike):
+def test_negligible_is_a_change_for_one_sd_and_among_few_predictors_one_standard_error(spike):
     X, _ = genes()
     sizes = spike.draws()[X.columns].abs() * X.std(ddof=0)
     np.testing.assert_allclose(spike.selection(negligible=0.8)["probability"], (sizes > 0.8).mean())

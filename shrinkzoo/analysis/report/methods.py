@@ -109,8 +109,8 @@ def _selection(lead: Assessment) -> list[str]:
     if found and found.names:
         typical = figure(np.median(found.thresholds), 2)
         sentences.append(
-            "An effect counted as more than negligible if it exceeded a threshold of at least one "
-            f"standard error: typically a change of {typical} in {result.setup.predictor_name} "
+            "An effect counted as more than negligible if it exceeded a threshold in proportion to "
+            f"its standard error: typically a change of {typical} in {result.setup.predictor_name} "
             "for one sd of the predictor. "
             f"We selected predictors at a Bayesian false discovery rate of {FDR:.0%}, "
             f"and sought {COVERAGE:.0%} credible sets of predictors with absolute correlations of "

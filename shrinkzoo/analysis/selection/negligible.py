@@ -13,7 +13,8 @@ from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.runtime.memory import blocks
 
-_LEAST = 1.0  # standard errors, under a prior with local scales
+_AMONG_MANY = 0.5  # standard errors at the least, under a prior with local scales
+_AMONG_FEW = 1.0  # likewise, and for an unshrunk term
 _WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior and in a network
 _NETWORK_SHARE = 0.1  # of a network's largest effect
 _FEWEST = 10  # predictors, up to which a typical one may well have an effect
@@ -36,7 +37,7 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     information = _information(sizes.result, curvature, np.flatnonzero(is_shrunk))
     # A softmax's coefficient against the average class is better known than one against the rest.
     information *= (len(setup.output_labels) / outputs) ** 2
-    of_shrunk = max(_LEAST, _typical_spread(sizes, information))
+    of_shrunk = _errors_of_shrunk(sizes, information)
 
     errors = np.where(own_errors, own_errors, of_shrunk)
     variances = np.empty(len(sizes.terms))  # of the estimated effect, for a degree of freedom
@@ -62,7 +63,7 @@ def posterior_sd_multiples(result: FitResult) -> np.ndarray:
     if not result.setup.has_coefficients:
         return np.zeros(len(is_unshrunk))
     if _is_sparse(result.setup):
-        return _LEAST * is_unshrunk
+        return _AMONG_FEW * is_unshrunk
     return np.full(len(is_unshrunk), _WITHOUT_SPARSITY)
 
 
@@ -71,19 +72,19 @@ def _is_sparse(setup: Setup) -> bool:
     return prior is None or prior.point_mass or prior.has_local_scales
 
 
-def _typical_spread(sizes: LinearSizes, information: np.ndarray) -> float:
-    """How far the prior lets a coefficient with no effect stray, in standard errors.
+def _errors_of_shrunk(sizes: LinearSizes, information: np.ndarray) -> float:
+    """The threshold in standard errors: how far the prior lets a coefficient with no effect stray.
 
-    It is the half-width of a typical 90% credible interval. Most predictors are taken to have no
+    That is the half-width of a typical 90% credible interval. Most predictors are taken to have no
     effect, and on wide data some priors fit the noise with those.
     """
     places = np.flatnonzero(information)
     if len(places) <= _FEWEST:
-        return 0.0
+        return _AMONG_FEW
     sampled = places[np.linspace(0, len(places) - 1, min(len(places), _SAMPLED)).astype(int)]
     draws = sizes.coefficients(sampled) * np.sqrt(information[sampled, None])
     spreads = np.quantile(np.abs(draws - np.median(draws, axis=0)), 0.9, axis=(0, 2))
-    return float(np.quantile(spreads, 0.5 * (1 - _FEWEST / len(places))))
+    return max(_AMONG_MANY, float(np.quantile(spreads, 0.5 * (1 - _FEWEST / len(places)))))
 
 
 def _curvature(result: FitResult) -> np.ndarray:
