@@ -85,7 +85,7 @@ def effects_figure(result: FitResult, panels: list[Panel]) -> Figure:
     for axes in grid.flat[len(panels) :]:
         axes.set_axis_off()
     for axes in grid[:, 0]:
-        axes.set_ylabel(textwrap.fill(shorten(panels[0].quantity, 64), 32))
+        axes.set_ylabel(textwrap.fill(shorten(panels[0].quantity, 64), 28))
     ends = panels[0].table
     if result.setup.likelihood.censored and ends["upper"].max() > 20 * max(ends["lower"].min(), 1):
         grid[0, 0].set_yscale("log")

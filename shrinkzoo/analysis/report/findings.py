@@ -48,6 +48,9 @@ def find(item: Assessment) -> list[Finding]:
         in_sets = {number for s in found.sets for number in s.members}
         alone = (x for x in np.flatnonzero(found.selected()) if x not in in_sets)
         findings += [Finding([terms[x]], found.probabilities[x]) for x in alone]
+        # A doubt about a main effect is none about a column whose interaction is sure.
+        interacting = columns_in([x for x in findings if x.is_sure and len(x.terms[0].columns) > 1])
+        findings = [x for x in findings if x.is_sure or x.names[0] not in interacting]
     return by_size(item, findings)
 
 
