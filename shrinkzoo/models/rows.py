@@ -96,6 +96,11 @@ class Rows:
         """Up to `most` evenly spaced rows, of those that count."""
         return self.take(self.evenly_spaced(most))
 
+    def by_weight(self, count: int) -> Self:
+        """So many rows, in order, with each as often as its weight asks."""
+        levels = (np.arange(count) + 0.5) / count
+        return self.take(np.searchsorted(self.weights.cumsum() / self.weights.sum(), levels))
+
     def mean_squares(self) -> np.ndarray:
         """Of each input: 1 if they were standardized."""
         return self.inputs.mean_squares(self.weights)

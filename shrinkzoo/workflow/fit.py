@@ -118,12 +118,9 @@ class Fit:
             >>> fit.summary().loc["dose", ["mean", "lower", "upper"]].round().tolist()
             [3.0, 3.0, 3.0]
         """
+        prob = positive("prob", prob, below=1)
         return summarize(
-            self._result,
-            positive("prob", prob, below=1),
-            detail=flag("detail", detail),
-            exponentiate=flag("exponentiate", exponentiate),
-            per_sd=flag("per_sd", per_sd),
+            self._result, prob, detail=detail, exponentiate=exponentiate, per_sd=per_sd
         )
 
     def draws(self) -> pd.DataFrame:

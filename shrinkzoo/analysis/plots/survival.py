@@ -82,10 +82,8 @@ def _last_shown(rows: Rows) -> float:
 
 def _mean_curves(predictive: Predictive, rows: Rows, times: np.ndarray) -> np.ndarray:
     """The share of these rows that outlive each time, as (times, draws)."""
-    levels = (np.arange(_AVERAGED_ROWS) + 0.5) / _AVERAGED_ROWS
-    picked = np.searchsorted(rows.weights.cumsum() / rows.weights.sum(), levels)
     with computing_on():
-        mixture = predictive.at(rows.take(picked))
+        mixture = predictive.at(rows.by_weight(_AVERAGED_ROWS))
         return np.array([outliving(time, mixture).mean(0)[:, 0] for time in times])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.analysis.marginals import describe
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.predict.scenarios import Prediction, Scenarios, Subgroups, Value
 from shrinkzoo.analysis.result import FitResult
@@ -63,12 +64,7 @@ def _keys(setup: Setup, subgroups: Subgroups) -> dict[str, list[Any]]:
 
 
 def _table(draws: np.ndarray, keys: dict[str, list[Any]], prob: float) -> pd.DataFrame:
-    draws = draws.reshape(len(draws), -1)
-    figures = np.full((4, draws.shape[1]), np.nan)
-    figures[0] = draws.mean(0)
-    if len(draws) > 1:
-        figures[1] = draws.std(0, ddof=1)
-        figures[2:] = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    figures = describe(draws.reshape(len(draws), -1), prob)[:4]
     table = pd.DataFrame(figures.T, columns=["mean", "sd", "lower", "upper"])
     if not keys:
         return table
@@ -77,8 +73,10 @@ def _table(draws: np.ndarray, keys: dict[str, list[Any]], prob: float) -> pd.Dat
 
 
 def _notify_beyond_follow_up(result: FitResult, longest_mean: float) -> None:
+    if not result.setup.likelihood.censored:
+        return
     last = result.rows.counted().response["y"].max()
-    if result.setup.likelihood.censored and longest_mean > last:
+    if longest_mean > last:
         notify(
             f"Some median times lie beyond the longest follow-up of {last:g}, so these means are "
             "extrapolated. survival() gives probabilities within the follow-up."

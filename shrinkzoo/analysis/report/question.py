@@ -1,6 +1,7 @@
 """What was asked of the data, and how well the model predicts."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import softmax
@@ -9,7 +10,7 @@ from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.phrases import counted, figure
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.analysis.selection.terms import named_terms
+from shrinkzoo.analysis.selection.terms import named_terms, unshrunk_terms
 from shrinkzoo.data.design.factors import Term
 from shrinkzoo.errors import listing
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -25,8 +26,7 @@ def write_question(lead: Assessment, held_out: Rows | None) -> dict[str, str]:
     """Short answers, by their headings."""
     result = lead.result
     setup = result.setup
-    unshrunk = set(setup.layout.unshrunk)
-    free = [term.name for term in named_terms(result) if not unshrunk.isdisjoint(term.places)]
+    free = [term.name for term in compress(named_terms(result), unshrunk_terms(result))]
     shrunk = f" The {setup.prior.name} prior is on {'all others' if free else 'every predictor'}."
     response = setup.likelihood.describe(result.rows.counted(), setup.encoding)
     return {
@@ -115,10 +115,7 @@ def _prediction(lead: Assessment, held_out: Rows | None) -> str:
 
 def _representative(rows: Rows) -> Rows:
     """Few enough to score, and each as often as its weight asks."""
-    if not np.ptp(rows.weights):
-        return rows.thinned(_SCORED_ROWS)
-    levels = (np.arange(_SCORED_ROWS) + 0.5) / _SCORED_ROWS
-    return rows.take(np.searchsorted(rows.weights.cumsum() / rows.weights.sum(), levels))
+    return rows.by_weight(_SCORED_ROWS) if np.ptp(rows.weights) else rows.thinned(_SCORED_ROWS)
 
 
 def _left_out(predictive: Predictive, rows: Rows, tempering: float) -> np.ndarray:
