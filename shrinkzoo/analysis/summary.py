@@ -20,6 +20,7 @@ from shrinkzoo.analysis.marginals import (
 from shrinkzoo.analysis.predict.explanation import relevance
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
+from shrinkzoo.analysis.selection.terms import observation_weights
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.design.categories import level_order
 from shrinkzoo.data.design.encoder import locate
@@ -222,10 +223,8 @@ def _per_sd(
 
 def _predictor_sds(result: FitResult) -> np.ndarray:
     """Over the training rows, in the user's units."""
-    setup = result.setup
-    rows = result.rows
-    weights = rows.weights * setup.likelihood.multiplicity(rows.response)
-    return setup.units.input_scale * locate(rows.inputs.to_dense(), weights, centred=True)[1]
+    _, sds = locate(result.rows.inputs.to_dense(), observation_weights(result), centred=True)
+    return result.setup.units.input_scale * sds
 
 
 def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:

@@ -37,18 +37,15 @@ def influence_notices(
 def _imputed(features: Features, matrix: np.ndarray) -> np.ndarray:
     """The cells of the encoded predictors that rest on a missing value, by their indicators."""
     recipe = features.recipe
-    terms = [recipe.terms[term] for term in features.terms]
     missing = {
         name: matrix[:, place] > matrix[:, place].min()
-        for place, term in enumerate(terms)
-        for name in term
-        if term[name] == "gap"
+        for place, name in features.missing_indicators.items()
     }
     if not missing:
         return np.broadcast_to(False, matrix.shape)
     imputed = np.zeros(matrix.shape, bool, order="F")
-    for place, term in enumerate(terms):
-        for name in missing.keys() & recipe.reads(term):
+    for place, number in enumerate(features.terms):
+        for name in missing.keys() & recipe.reads(recipe.terms[number]):
             imputed[:, place] |= missing[name]
     return imputed
 

@@ -168,6 +168,13 @@ def test_a_failure_that_an_outlier_causes_waits_for_it():
     assert "If that remains" not in found["influential rows"]
 
 
+def test_a_row_that_decides_the_fit_fails_though_it_lies_on_the_line():
+    y = SIGNAL + NOISE
+    y[17] = -9999
+    detail = failures(fitted(y, CODED))["influential rows"]
+    assert detail.startswith("Row 17 decides this fit, as its notices tell")
+
+
 def test_a_row_keeps_its_position_among_rows_of_no_weight():
     found = failures(fitted(SLIPPED, weights=1.0 * (np.arange(ROWS) > 9)))
     assert found["influential rows"].startswith("Row 17 ")

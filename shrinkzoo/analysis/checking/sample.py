@@ -67,9 +67,7 @@ class CheckedRows:
 
 def has_missing_values(result: FitResult, rows: Rows) -> np.ndarray:
     """A mask over these rows, by the indicators among their predictors."""
-    features = result.setup.features
-    terms = [features.recipe.terms[term] for term in features.terms]
-    places = [place for place, term in enumerate(terms) if "gap" in term.values()]
+    places = list(result.setup.features.missing_indicators)
     if not places or not isinstance(rows.inputs, Design):
         return np.zeros(len(rows), bool)
     units = result.setup.units

@@ -95,9 +95,9 @@ def clear_indicators(item: Assessment) -> list[Finding]:
     features = item.result.setup.features
     matter = set(item.selection.columns)
     return [
-        Finding([NamedTerm(name, tuple(features.recipe.terms[number]), [place])])
-        for place, (name, number) in enumerate(zip(features.names, features.terms, strict=True))
-        if name in matter and "gap" in features.recipe.terms[number].values()
+        Finding([NamedTerm(features.names[place], (column,), [place])])
+        for place, column in features.missing_indicators.items()
+        if features.names[place] in matter
     ]
 
 

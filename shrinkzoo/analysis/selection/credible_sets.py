@@ -1,5 +1,6 @@
 """The smallest groups of correlated terms that hold an effect, by a greedy search of the draws."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,89 +31,84 @@ def find_sets(found: Exceedance, coverage: float, purity: float) -> list[Credibl
     has_own_sd = found.multiples[candidates] > 0
     if probabilities[candidates].sum() < coverage and not has_own_sd.any():
         return sets
-
-    directions = found.sizes.directions(candidates)
-    likeness = np.abs(directions.T @ directions).clip(max=1)
-    is_alike = likeness >= purity
-    bits = found.bits[candidates]
-    is_free = np.ones(len(candidates), bool)
-    for seed in np.flatnonzero(probabilities[candidates] >= _LEAST_SEED).tolist():
-        if not is_free[seed]:
-            continue
-        grown = []
-        if has_own_sd[seed] and seed < _MOST_JOINED_SEEDS:
-            allowed = np.flatnonzero(is_free & has_own_sd & is_alike[seed])
-            nearest = allowed[np.argsort(-likeness[seed, allowed], kind="stable")][:_MOST_JOINED]
-            grown = _join(found, candidates, seed, nearest, is_alike, coverage)
-        grown = grown or _grow(found, candidates, bits, seed, is_alike, is_free, coverage)
-        if grown:
-            members = _trimmed(found, candidates, grown, coverage)
-            is_free[members] = False
-            numbers = candidates[members].tolist()
-            least = float(likeness[np.ix_(members, members)].min())
-            sets.append(CredibleSet(numbers, found.set_probability(numbers), least))
-    return sets
+    return sets + list(_Search(found, candidates, coverage, purity).sets())
 
 
-def _grow(
-    found: Exceedance,
-    candidates: np.ndarray,
-    bits: np.ndarray,
-    seed: int,
-    is_alike: np.ndarray,
-    is_free: np.ndarray,
-    coverage: float,
-) -> list[int]:
-    """Add whichever term covers most further draws. Empty if the coverage is out of reach."""
-    members = [seed]
-    covered = bits[seed]
-    allowed = np.flatnonzero(is_alike[seed] & is_free)
-    while not _holds(found, candidates[members], coverage):
-        further = bits[allowed] & ~covered
-        gains = found.share(further)
-        if not gains.any() or found.share(np.bitwise_or.reduce(further) | covered) < coverage:
+class _Search:
+    """Terms go by their ranks among the candidates, of which the most probable is first."""
+
+    def __init__(
+        self, found: Exceedance, candidates: np.ndarray, coverage: float, purity: float
+    ) -> None:
+        self.found = found
+        self.candidates = candidates
+        self.coverage = coverage
+        directions = found.sizes.directions(candidates)
+        self.likeness = np.abs(directions.T @ directions).clip(max=1)
+        self.is_alike = self.likeness >= purity
+        self.bits = found.bits[candidates]
+        self.has_own_sd = found.multiples[candidates] > 0
+        self.is_free = np.ones(len(candidates), bool)
+
+    def sets(self) -> Iterator[CredibleSet]:
+        for seed in np.flatnonzero(self.found.share(self.bits) >= _LEAST_SEED).tolist():
+            grown = self.is_free[seed] and (self._join(seed) or self._grow(seed))
+            if grown:
+                members = self._trimmed(grown)
+                self.is_free[members] = False
+                numbers = self.candidates[members].tolist()
+                purity = float(self.likeness[np.ix_(members, members)].min())
+                yield CredibleSet(numbers, self.found.set_probability(numbers), purity)
+
+    def _grow(self, seed: int) -> list[int]:
+        """Add whichever term covers most further draws. Empty if the coverage is out of reach."""
+        members = [seed]
+        covered = self.bits[seed]
+        allowed = np.flatnonzero(self.is_alike[seed] & self.is_free)
+        while not self._holds(members):
+            further = self.bits[allowed] & ~covered
+            gains = self.found.share(further)
+            within_reach = self.found.share(np.bitwise_or.reduce(further) | covered)
+            if not gains.any() or within_reach < self.coverage:
+                return []
+            best = allowed[gains.argmax()]
+            members.append(best)
+            covered = covered | self.bits[best]
+            allowed = allowed[self.is_alike[best, allowed] & (gains > 0)]
+        return members
+
+    def _join(self, seed: int) -> list[int]:
+        """Of terms with no local scale, add the most correlated until their joint effect is clear.
+
+        Empty if it never is.
+        """
+        if not self.has_own_sd[seed] or seed >= _MOST_JOINED_SEEDS:
             return []
-        best = allowed[gains.argmax()]
-        members.append(best)
-        covered = covered | bits[best]
-        allowed = allowed[is_alike[best, allowed] & (gains > 0)]
-    return members
+        allowed = np.flatnonzero(self.is_free & self.has_own_sd & self.is_alike[seed])
+        nearest = allowed[np.argsort(-self.likeness[seed, allowed], kind="stable")]
+        members = [seed]
+        for other in nearest[:_MOST_JOINED].tolist():
+            if other != seed and self.is_alike[other, members].all():
+                members.append(other)
+                if self._holds(members):
+                    return members
+        return []
 
+    def _trimmed(self, members: list[int]) -> list[int]:
+        """Without those that later members have made needless, and the most probable first."""
+        kept = sorted(members)
+        for member in kept[::-1]:
+            others = [x for x in kept if x != member]
+            if self._holds(others):
+                kept = others
+        return kept
 
-def _join(
-    found: Exceedance,
-    candidates: np.ndarray,
-    seed: int,
-    nearest: np.ndarray,
-    is_alike: np.ndarray,
-    coverage: float,
-) -> list[int]:
-    """Add the most correlated term until their joint effect is clear. Empty if it never is."""
-    members = [seed]
-    for other in nearest.tolist():
-        if other != seed and is_alike[other, members].all():
-            members.append(other)
-            if _holds(found, candidates[members], coverage):
-                return members
-    return []
-
-
-def _trimmed(
-    found: Exceedance, candidates: np.ndarray, members: list[int], coverage: float
-) -> list[int]:
-    """Without those that later members have made needless, and the most probable first."""
-    kept = sorted(members)
-    for member in kept[::-1]:
-        others = [x for x in kept if x != member]
-        if _holds(found, candidates[others], coverage):
-            kept = others
-    return kept
-
-
-def _holds(found: Exceedance, members: np.ndarray, coverage: float) -> bool:
-    numbers = members.tolist()
-    if len(numbers) < 2:  # those that hold an effect alone have been taken
-        return False
-    if not found.is_left_to_the_data(numbers) and found.share(found.of_any(numbers)) < coverage:
-        return False  # which is quick to tell
-    return found.set_probability(numbers) >= coverage
+    def _holds(self, members: list[int]) -> bool:
+        if len(members) < 2:  # those that hold an effect alone have been taken
+            return False
+        found = self.found
+        numbers = self.candidates[members].tolist()
+        is_short = found.share(found.of_any(numbers)) < self.coverage  # which is quick to tell
+        if is_short and not found.is_left_to_the_data(numbers):
+            return False
+        return found.set_probability(numbers) >= self.coverage

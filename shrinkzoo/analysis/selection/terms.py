@@ -24,8 +24,9 @@ def named_terms(result: FitResult) -> list[NamedTerm]:
     recipe = features.recipe
     reads = [tuple(dict.fromkeys(recipe.reads(term))) for term in recipe.terms]
     terms: dict[frozenset[str], NamedTerm] = {}
+    indicators = features.missing_indicators
     for place, number in enumerate(features.terms):
-        if "gap" not in recipe.terms[number].values():
+        if place not in indicators:
             columns = reads[number]
             term = terms.setdefault(frozenset(columns), NamedTerm(":".join(columns), columns, []))
             term.places.append(place)

@@ -126,6 +126,12 @@ class Features:
         scale[[place for smooth in self.smooths for place in smooth.basis]] = 1
         return replace(self, centre=centre.tolist(), scale=scale.tolist())
 
+    @property
+    def missing_indicators(self) -> dict[int, str]:
+        """The places of the predictors that mark missing values, each with its column."""
+        terms = (self.recipe.terms[number] for number in self.terms)
+        return {place: x for place, term in enumerate(terms) for x in term if term[x] == "gap"}
+
     def select(self, X: Any, others: Sequence[str] = ()) -> pd.DataFrame:
         """The columns in use, and any others: by name if both tables have names, else by place."""
         return self._named(X, others)[list(dict.fromkeys([*self.recipe.columns, *others]))]
