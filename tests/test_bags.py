@@ -22,6 +22,7 @@ def test_the_empty_bag_is_learned_and_survives_pruning(mil_fit):
         assert fit.predict([[None] * 3], ["nothing"]).loc["nothing", "yes"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_order_of_rows_has_no_effect_on_the_fit(mil_fit):
     table, labels, bags = bag_problem(empty=6)
     frame = table.assign(molecule=bags).sample(frac=1, random_state=0)

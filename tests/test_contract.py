@@ -1,5 +1,7 @@
 """What holds for every prior, method and likelihood."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tests.problems import easy_problem
 
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
 SHORT = {
+    "gibbs": "gibbs(chains=1, warmup=150, draws=200)",
     "nuts": "nuts(chains=1, warmup=150, draws=200)",
     "svi": "svi(steps=600, mc_samples=1)",
     "vadam": "vadam(steps=600, mc_samples=1)",
@@ -37,14 +40,17 @@ def check_fit(prior, method, likelihood, **options):
 
 
 def combinations():
-    """The quick ones hold every prior, and every pair of a method and a likelihood."""
-    for indices in np.ndindex(len(PROPER), len(SHORT), len(EFFECT)):
-        names = [list(x)[index] for x, index in zip((PROPER, SHORT, EFFECT), indices, strict=True)]
-        quick = indices[0] % 9 == 3 * indices[2] + indices[1]
-        yield pytest.param(*names, marks=[] if quick else [pytest.mark.slow])
+    """The quick ones hold every prior, method and likelihood. Most of gibbs compiles only once."""
+    quick = {
+        ("horseshoe", "nuts", "bernoulli"),
+        ("laplace", "svi", "normal"),
+        ("r2d2", "vadam", "categorical"),
+        *((prior, "gibbs", "normal") for prior in PROPER if prior != "r2d2"),
+    }
+    return [names if names in quick else slow(*names) for names in product(PROPER, SHORT, EFFECT)]
 
 
-@pytest.mark.parametrize(("prior", "method", "likelihood"), list(combinations()))
+@pytest.mark.parametrize(("prior", "method", "likelihood"), combinations())
 def test_every_combination_finds_the_signal(prior, method, likelihood):
     check_fit(prior, method, likelihood)
 

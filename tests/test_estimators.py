@@ -12,7 +12,6 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 import shrinkzoo as sz
-from tests.marks import slow
 from tests.problems import sparse_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
@@ -21,12 +20,13 @@ X, y = sparse_regression()
 
 
 # Each shape compiles anew, so `benchmarks.estimators` runs these at the defaults.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize(
     "estimator",
     [
         sz.ShrinkageRegressor(**QUICK),
-        slow(sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)")),
+        sz.ShrinkageClassifier(prior="normal(scale=1)", method="map(steps=100)"),
     ],
     ids=["regressor", "classifier"],
 )

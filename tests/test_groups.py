@@ -44,7 +44,7 @@ def test_samplers_give_a_category_one_scale(method):
     assert (scales[..., 0] == scales[..., 2]).all()
 
 
-@pytest.mark.parametrize("method", ["auto", "vadam", slow("svi")])
+@pytest.mark.parametrize("method", ["auto", slow("vadam"), slow("svi")])
 def test_a_category_is_in_or_out_as_a_whole(method):
     models = np.array(list(product([0, 1], repeat=2)))
     inclusion = exact(models, models.sum(1) * special.logit(0.2))[0] @ models

@@ -122,6 +122,7 @@ def test_a_row_that_does_not_count_decides_nothing():
     assert not pose(X, y.mask(y.index == "r0")).warnings
 
 
+@pytest.mark.slow
 def test_clean_data_are_left_alone():
     fired = 0
     for seed in range(200):

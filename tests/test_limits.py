@@ -40,6 +40,7 @@ def test_a_fit_too_large_is_refused_with_a_cheaper_method(columns, choices, mess
         sz.fit(rng.normal(size=(20, columns)), rng.normal(size=20), **choices)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_the_estimate_covers_the_arrays_of_a_tall_logistic_fit():
     X = rng.normal(size=(20_000, 100))

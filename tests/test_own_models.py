@@ -114,6 +114,7 @@ def test_a_training_loop_finds_the_exact_mean_field_posterior(method):
     np.testing.assert_allclose(optimizer.sds(weights, state), sds, rtol=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_a_flax_module_is_pruned_and_saved(tmp_path, monkeypatch):
     found = runpy.run_path(str(EXAMPLES / "own_module.py"))

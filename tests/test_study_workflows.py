@@ -10,7 +10,6 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 import shrinkzoo as sz
 from shrinkzoo.inference.mcmc.gibbs.outer.runner import OuterRunner
 from shrinkzoo.workflow import checkpoint, streaming
-from tests.marks import slow
 from tests.studies import study
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
@@ -79,14 +78,9 @@ def check_workflow(kind, fit, folder):
     return comparison.table.loc["whole", "elpd"]
 
 
-@pytest.mark.parametrize(
-    ("name", "method"),
-    [
-        (name, method) if (name, method) == ("frailty", "gibbs") else slow(name, method)
-        for name in KINDS
-        for method in ("gibbs", "nuts", "svi", "vadam")
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["gibbs", "nuts", "svi", "vadam"])
+@pytest.mark.parametrize("name", KINDS)
 def test_each_works_with_each_method(name, method, tmp_path):
     kind = KINDS[name]
     fit = kind.fit(method=method)

@@ -38,6 +38,7 @@ def test_two_threads_that_trace_at_once_keep_their_own_sites():
     assert {name[0] for name in second} == {"b"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_fits_and_predictions_in_threads_equal_the_serial_ones():
     X, y = easy_problem("normal", rows=31)  # a shape of its own, so that the threads must trace

@@ -32,6 +32,7 @@ def test_each_draw_is_projected_by_least_squares_and_the_rest_becomes_noise(regr
     assert small.summary()["mean"]["noise"] == pytest.approx(residual, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_projected_softmax_matches_the_moments_of_each_draw(iris_fit):
     small, X = iris_fit.prune(keep=6), sz.read_table("iris").drop(columns="y")
     (kept,) = np.flatnonzero(weights_of(small).any((1, 2)))

@@ -132,6 +132,7 @@ def test_tempering_and_lost_signal_are_reported(show, mil_fit):
     assert "training rows" in page.locator("#calibration").inner_text()
 
 
+@pytest.mark.slow
 def test_classes_are_reported(show, iris_fit):
     page = show({"iris": iris_fit})
     assert "petal_width" in page.locator("#findings").inner_text()

@@ -35,7 +35,7 @@ def test_the_scalar_step_gives_every_weight_the_same_variance():
     "method",
     [
         "ensemble(members=3, steps=2000)",
-        "sgld(chains=2, steps=10000)",
+        slow("sgld(chains=2, steps=10000)"),
         "mc-dropout(steps=2000)",
         "variational-dropout(steps=3000)",
     ],

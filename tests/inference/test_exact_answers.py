@@ -12,7 +12,7 @@ pytestmark = pytest.mark.brief
 
 
 @pytest.mark.parametrize(
-    "method", ["nuts", "svi(guide=full-rank)", "svi(guide=low-rank, rank=5)", "von"]
+    "method", [slow("nuts"), "svi(guide=full-rank)", "svi(guide=low-rank, rank=5)", "von"]
 )
 def test_correlated_posteriors_are_recovered(method):
     X, y = correlated(200, 6, 0.9)
@@ -54,8 +54,7 @@ def test_mean_field_methods_match_the_exact_mean_field(method, batch_size):
         "gibbs",
         "exact",
         "cavi",
-        "vadam",
-        *map(slow, ["nuts", "svi", "vprop", "vogn", "von", "ivon"]),
+        *map(slow, ["nuts", "svi", "vadam", "vprop", "vogn", "von", "ivon"]),
     ],
 )
 def test_one_row_in_conflict_with_its_prior(method):

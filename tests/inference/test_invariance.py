@@ -42,9 +42,9 @@ class SpikeAndLaplace(SpikeAndSlab):
 
 CASES = [
     ("regularized-horseshoe(global_scale=0.3)", "bernoulli"),
-    ("regularized-horseshoe(expected_nonzero=4)", "normal"),
+    slow("regularized-horseshoe(expected_nonzero=4)", "normal"),
     ("spike-and-slab(global_scale=0.5)", "normal"),
-    ("horseshoe(global_scale=0.2)", "categorical"),
+    slow("horseshoe(global_scale=0.2)", "categorical"),
     slow("laplace(scale=0.3)", "negative-binomial"),
     slow(UnitInformation(), "student-t"),
     slow(SpikeAndLaplace(global_scale=0.5), "categorical"),

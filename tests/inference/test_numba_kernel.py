@@ -202,6 +202,7 @@ def test_a_local_scale_under_spike_and_slab_is_its_indicator():
     np.testing.assert_array_equal(posterior["local_scale"], posterior["weight"] != 0)
 
 
+@pytest.mark.slow
 def test_a_dense_signal_on_wide_data_has_the_posterior_that_quadrature_gives():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 90))

@@ -10,20 +10,21 @@ from shrinkzoo.inference import Vadam
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.runtime.devices import computing_on
+from tests.marks import slow
 from tests.problems import CONJUGATE, conjugate_posterior, correlated, pose
 
 pytestmark = pytest.mark.brief
 X, y = correlated(200, 6, 0.5)
 
 
-@pytest.mark.parametrize("method", ["svi", "vadam", "map"])
+@pytest.mark.parametrize("method", [slow("svi"), "vadam", "map"])
 def test_a_huge_learning_rate_gives_the_step_and_a_remedy(method):
     with pytest.raises(sz.InputError, match=r"diverged at step \d+.*Lower learning_rate"):
         sz.fit(X, y, method=f"{method}(learning_rate=1e6)", **CONJUGATE)
 
 
 @pytest.mark.parametrize(
-    "method", ["svi(steps=20)", "map(steps=20)", "vadam(steps=400, learning_rate=1e-7)"]
+    "method", [slow("svi(steps=20)"), "map(steps=20)", "vadam(steps=400, learning_rate=1e-7)"]
 )
 def test_an_optimizer_that_got_nowhere_says_so(method):
     with pytest.warns(sz.ConvergenceWarning, match="had not settled"):

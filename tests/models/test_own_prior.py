@@ -24,7 +24,7 @@ def _registered(monkeypatch):
 
 
 @pytest.mark.usefixtures("_registered")
-@pytest.mark.parametrize("method", ["nuts", slow("svi"), "vadam", "gibbs", "cavi"])
+@pytest.mark.parametrize("method", ["nuts", slow("svi"), slow("vadam"), "gibbs", "cavi"])
 def test_a_registered_prior_matches_quadrature(method, tmp_path, monkeypatch):
     # With shape 1 the normal-gamma is a Laplace of scale τ/√2.
     grid = np.linspace(-2, 4, 6001)

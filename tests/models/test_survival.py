@@ -121,6 +121,7 @@ def test_a_grouped_fit_is_not_ranked_against_one_of_exact_times(tmp_path):
         comparison.save_report(tmp_path, **yearly(100, 5, seed=1))
 
 
+@pytest.mark.slow
 def test_every_grouped_event_is_at_a_knot():
     short = pose(**yearly(300, 3, seed=0))
     longer = pose(**yearly(300, 5, seed=0), likelihood=short.setup.likelihood)

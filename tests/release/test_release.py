@@ -23,6 +23,8 @@ QUICK = {
     "gibbs-projected",
     "map-lasso",
 }
+# With these, every format version and kind of model is among the files whose answers are checked.
+QUICK_FILES = QUICK | {"flax-vadam", "gibbs-formula", "gibbs-terms", "mil-ivon", "mlp-pruned"}
 
 
 def name_of(path):
@@ -58,6 +60,15 @@ def without_r_hat(answers):
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_saved_fit_opens_with_its_choices_and_its_size(path):
+    fit, expected = load(path), recorded(path)
+    assert [fit.model, fit.prior, fit.method] == expected["choices"]
+    assert fit.num_parameters == expected["num_parameters"]
+
+
+@pytest.mark.parametrize(
+    "path", [x if name_of(x) in QUICK_FILES else slow(x) for x in FILES], ids=lambda x: x.stem
+)
 def test_a_saved_fit_gives_the_answers_that_it_gave(path, tmp_path):
     case, fit = CASES[name_of(path)], load(path)
     assert_same_answers(case.answers(fit), recorded(path), rtol=1e-6)
