@@ -16,6 +16,7 @@ from benchmarks.scoring import quieten, show
 
 EXPLAINED = (0.05, 0.1, 0.2, 0.4)  # shares of the variance
 MOST_EFFECTS = 5
+PRIORS = "regularized-horseshoe", "spike-and-slab", "spike-and-slab(inclusion=0.003)"
 LOGISTIC_SD = np.pi / np.sqrt(3)
 
 type Sets = list[list[int]]
@@ -63,11 +64,14 @@ def score(found: list[Sets], studies: list[Study]) -> dict[str, Any]:
     pairs = list(zip(found, studies, strict=True))
     holds = [bool(x.causal & set(columns)) for sets, x in pairs for columns in sets]
     captured = sum(len(x.causal & set().union(*sets)) for sets, x in pairs)
+    sizes = np.array([len(columns) for sets in found for columns in sets])
     return {
         "sets": len(holds),
         "coverage": np.mean(holds),
         "power": captured / sum(len(x.causal) for x in studies),
-        "median size": np.median([len(columns) for sets in found for columns in sets]),
+        "median size": np.median(sizes),
+        "mean size": np.mean(sizes),
+        "of one or two": np.mean(sizes <= 2),
     }
 
 
@@ -80,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="with n3finemapping.csv.gz")
     parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--priors", nargs="+", default=["spike-and-slab", "regularized-horseshoe"])
+    parser.add_argument("--priors", nargs="+", default=PRIORS)
     parser.add_argument("--binary", action="store_true")
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=20_000)

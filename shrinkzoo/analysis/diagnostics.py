@@ -30,6 +30,9 @@ _PRUNED = (
 )
 _SIGNAL_ROWS = 500
 _FAR_ABOVE = 4  # predictors per row
+_FEW_EFFECTS = 3
+_MANY_EFFECTS = 100
+_WIDE_RANGE = 20  # the ratio of the ends of a credible interval
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def diagnose(result: FitResult) -> Diagnostics:
     problems = [] if has_signal(result) else [NO_SIGNAL]
     if provenance.pruning:
         problems.append(_PRUNED)
-    problems += [*result.setup.caveats, *result.run.checks.problems]
+    problems += [*result.setup.caveats, *result.run.checks.problems, *_open_sparsity(result)]
     checks = replace(result.run.checks, problems=(*problems, *_tempering(result.setup)))
     return Diagnostics(
         **asdict(checks),
@@ -138,6 +141,22 @@ def _unresolved_signal(result: FitResult, predict: Predict) -> list[str]:
         "from signal spread over many small effects. If there are such effects, the noise is "
         "overstated and the coefficients' credible intervals are far too narrow. Only more rows, "
         "or outside knowledge of the noise, can settle it."
+    ]
+
+
+def _open_sparsity(result: FitResult) -> list[str]:
+    """The usual reason why chains under spike-and-slab fail, and a quicker way out than draws."""
+    is_learned = result.setup.has_coefficients and "prior_inclusion" in result.draws
+    if not is_learned or not result.run.sampled or result.run.checks.converged:
+        return []
+    num_shrunk = len(result.setup.layout.shrunk)
+    fewest, most = num_shrunk * np.quantile(result.draws["prior_inclusion"], [0.05, 0.95])
+    if most < max(_MANY_EFFECTS, _WIDE_RANGE * fewest):
+        return []
+    return [
+        f"The data cannot tell a few large effects from many tiny ones: there may be {fewest:,.0f} "
+        f"to {most:,.0f}, and the chains cross that range slowly. If you expect a few, fix the "
+        f"prior's inclusion, as in spike-and-slab(inclusion={_FEW_EFFECTS / num_shrunk:.1g})."
     ]
 
 

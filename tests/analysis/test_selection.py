@@ -1,6 +1,7 @@
 """`selection` and `credible_sets`: by hand from the draws, and against exact posteriors."""
 
 import logging
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -92,6 +93,20 @@ def test_a_collapsed_slab_includes_everything_and_selects_nothing(spike):
     assert (collapsed.summary()["inclusion"][:4] == 1).all()
     assert not collapsed.selection()["selected"].any()
     assert collapsed.credible_sets().empty
+
+
+def test_chains_that_wander_among_many_tiny_effects_get_a_remedy_that_finds_the_set():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 300))
+    X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
+    y = 0.4 * X[:, 0] + rng.normal(size=150)
+    with pytest.warns(sz.ConvergenceWarning, match="many tiny ones") as caught:
+        sz.fit(X, y, prior="spike-and-slab", method="gibbs(draws=1000)")
+    remedy = re.search(r"spike-and-slab\(.*?\)", str(caught[0].message))[0]
+    assert remedy == "spike-and-slab(inclusion=0.01)"
+    fit = sz.fit(X, y, prior=remedy)
+    assert fit.diagnostics.trusted
+    assert list(map(sorted, fit.credible_sets()["columns"])) == [["x0", "x1"]]
 
 
 def test_large_effects_that_cancel_are_no_finding():
