@@ -46,7 +46,7 @@ def test_mean_field_disagrees_on_nearly_equal_columns():
         assert not table.loc[method, "trusted"]
         assert table.loc[method, "sd_ratio_min"] < 0.1
         assert table.loc[method, "reason"].startswith("same predictions; also selects")
-        assert "intervals too narrow" in table.loc[method, "reason"]
+        assert "by credible interval; intervals too narrow" in table.loc[method, "reason"]
     advice = write_verdicts(comparison._assessments).advice
     assert "point predictions" in next(text for labels, text in advice if "vadam" in labels)
 

@@ -53,10 +53,11 @@ class Agreement:
         if self.agrees:
             of = " of its predictions" if self.by_prediction else ""
             parts.insert(0, f"means and sds{of} match the reference")
+        rule = "relevance" if self.by_prediction else "credible interval"  # not that of selection()
         if self.missed:
-            parts.append(f"misses {listing(self.missed, 4)}")
+            parts.append(f"misses {listing(self.missed, 4)} by {rule}")
         if self.added:
-            parts.append(f"also selects {listing(self.added, 4)}")
+            parts.append(f"also selects {listing(self.added, 4)} by {rule}")
         if not self.same_predictions:
             parts.append(f"predictions differ by {self.prediction_error:.2f} sd of y given X")
         for flag, phrase, worst_first in (
