@@ -43,19 +43,21 @@ class Diagnostics:
 
     Attributes:
         converged: whether the algorithm finished its job.
-        trusted: whether it converged on a sound posterior, with `k_hat` under 0.7 if it has one.
+        trusted: whether it converged on a sound posterior, with `k_hat` under 0.7 or `discrepancy`
+            at most 0.15 if it has one.
         problems: plain sentences, each with a remedy.
         steps: per chain with warm-up, or of the optimizer.
         draws: over all Markov chains, before any thinning.
         seconds: that the fit took.
         device: "cpu" or "gpu".
         r_hat: the worst over the coefficients, the noise and the prior's global scales.
-        ess: likewise, the least bulk effective sample size.
+        ess: likewise, the least bulk effective sample size; under ep, that of its weights.
         divergences: after warm-up.
         chains: how many there were.
         chain_method: "threads" or "vectorized".
         k_hat: the Pareto shape of the importance ratios of a variational approximation.
         ess_tail: as `ess`, for the 5% and 95% quantiles.
+        discrepancy: under ep, the share of the coefficients whose mean or sd is in doubt.
     """
 
     converged: bool
@@ -72,9 +74,13 @@ class Diagnostics:
     chain_method: str | None = None
     k_hat: float | None = None
     ess_tail: float | None = None
+    discrepancy: float | None = None
 
     def _repr_html_(self) -> str:
-        shown = ("r_hat", "ess", "ess_tail", "divergences", "k_hat", "chains", "draws", "seconds")
+        shown = (
+            *("r_hat", "ess", "ess_tail", "divergences", "k_hat", "discrepancy"),
+            *("chains", "draws", "seconds"),
+        )
         figures = {name: getattr(self, name) for name in shown if getattr(self, name) is not None}
         table = pd.DataFrame([figures], index=[self.device])
         title = f"The computation is {describe_trust(self)}"

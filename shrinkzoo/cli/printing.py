@@ -40,6 +40,8 @@ def tell_diagnostics(checks: Diagnostics) -> None:
         )
     elif checks.k_hat is not None:
         figures += f", PSIS k-hat {checks.k_hat:.2f}"
+    elif checks.discrepancy is not None:
+        figures += f", discrepancy {checks.discrepancy:.0%}"
     notify(f"This fit is {describe_trust(checks)} ({figures}).")
     if checks.trusted:
         notify(

@@ -2,6 +2,7 @@
 
 from shrinkzoo.choices import Registry
 from shrinkzoo.inference.approx.cavi import Cavi
+from shrinkzoo.inference.approx.ep import Ep
 from shrinkzoo.inference.approx.svi import Svi
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.deep import ConstantSgd, Ensemble, McDropout, Sgld, VariationalDropout
@@ -15,6 +16,7 @@ __all__ = [
     "Cavi",
     "ConstantSgd",
     "Ensemble",
+    "Ep",
     "Exact",
     "Gibbs",
     "Ivon",
@@ -34,7 +36,7 @@ __all__ = [
 METHODS: Registry[Method] = Registry(
     "method",
     Method,
-    *(Nuts, Gibbs, Exact, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map),
+    *(Nuts, Gibbs, Exact, Ep, Cavi, Svi, Vadam, Vprop, Vogn, Von, Ivon, Map),
     *(Ensemble, Sgld, ConstantSgd, McDropout, VariationalDropout),
     spellings={"hmc": "nuts", "mcmc": "nuts", "advi": "svi", "meanfield": "svi", "vb": "svi"},
 )

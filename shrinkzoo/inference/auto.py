@@ -1,5 +1,9 @@
 """`method="auto"`. docs/choosing.md has the measurements behind each rule."""
 
+from collections.abc import Callable
+
+from shrinkzoo.inference.approx.ep import Ep
+from shrinkzoo.inference.approx.ep.verdict import may_separate
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.inference.gaussian.exact import Exact
@@ -9,20 +13,42 @@ from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.natural import Vadam
 from shrinkzoo.models.joint import Target
 
+_PATIENCE = 10  # minutes
 
-def choose_method(target: Target) -> tuple[Method, str]:
+type HasRoom = Callable[[Method, Target], bool]
+
+
+def choose_method(target: Target, has_room: HasRoom) -> tuple[Method, str]:
     """The method, and a notice that says why."""
-    method, reason = _choose(target)
+    method, reason = _choose(target, has_room)
     return method, f"Chose the {method.name} method, as {reason}."
 
 
-def _choose(target: Target) -> tuple[Method, str]:
+def _choose(target: Target, has_room: HasRoom) -> tuple[Method, str]:
     if not target.model.convex:
         return Vadam(), "this is a network"
     if not serves(Nuts(), target):
         return Vadam(), "this posterior is improper, and cannot be sampled"
     if serves(Exact(), target):
         return Exact(), "this posterior has a closed form"
+    sampler, reason = _choose_sampler(target)
+    minutes = sampler.seconds(target) / 60
+    if minutes > _PATIENCE and _is_ep_better(target, sampler) and has_room(Ep(), target):
+        return Ep(), (
+            f"{sampler.name} would take about {minutes:,.0f} minutes. It is an approximation, which "
+            "checks itself"
+        )
+    return sampler, reason
+
+
+def _is_ep_better(target: Target, sampler: Method) -> bool:
+    ep = Ep()
+    if not serves(ep, target) or may_separate(target):
+        return False
+    return ep.seconds(target) < sampler.seconds(target)
+
+
+def _choose_sampler(target: Target) -> tuple[Method, str]:
     if not serves(Gibbs(), target):
         return Nuts(), "gibbs does not serve this likelihood and prior"
     slow_for = target.likelihood.slow_augmentation(target.rows, needs_outer_step(target))

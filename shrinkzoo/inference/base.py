@@ -67,6 +67,7 @@ class Checks:
     chain_method: str | None = None
     k_hat: float | None = None
     ess_tail: float | None = None
+    discrepancy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,10 @@ class Method(Choice, ABC):
     def in_double(self, target: Target) -> bool:
         """Whether to compute in float64."""
         return True
+
+    def seconds(self, target: Target) -> float:
+        """Roughly how long it takes on a CPU, if `auto` is to weigh that. It follows no clock."""
+        raise NotImplementedError
 
     @abstractmethod
     def memory(self, target: Target) -> float:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -30,6 +31,11 @@ class Inputs(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, int]:
         """Of its matrix: (instances, inputs)."""
+
+    @property
+    def num_stored(self) -> int:
+        """How many of its matrix's values it holds."""
+        return prod(self.shape)
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -82,6 +82,10 @@ class Target:
         units = self.model.unit_shapes(self.layout)
         return {name: self.prior.scale_shape(shape) for name, shape in units.items()}
 
+    def counted(self) -> "Target":
+        """Without the rows that have no weight."""
+        return replace(self, rows=self.rows.counted())
+
     def reweighted(self, weights: Any) -> "Target":
         return replace(self, rows=self.rows.reweighted(weights))
 

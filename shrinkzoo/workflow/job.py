@@ -24,7 +24,7 @@ from shrinkzoo.runtime.files import PathLike
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.version import __version__
 from shrinkzoo.workflow.checkpoint import Checkpoint
-from shrinkzoo.workflow.memory_estimate import require_room
+from shrinkzoo.workflow.memory_estimate import has_room, require_room
 from shrinkzoo.workflow.problem import Problem
 from shrinkzoo.workflow.target import kept_draws
 
@@ -47,7 +47,7 @@ class Job:
         device = name_of(device) if isinstance(device, jax.Device) else device
         with computing_on(device):
             if is_auto(method):
-                method, notice = choose_method(problem.target)
+                method, notice = choose_method(problem.target, has_room)
                 problem = problem.noting(notice)
             resolved = METHODS.resolve(method)
             resolved.require_served(problem.target)

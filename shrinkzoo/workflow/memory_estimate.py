@@ -41,6 +41,10 @@ def count_side_by_side(fits: list[tuple[Method, Target]], platform: str) -> int:
     return max(1, sum(total <= room for total in accumulate(sizes[: count_cores()])))
 
 
+def has_room(method: Method, target: Target) -> bool:
+    return peak_memory(method, target) <= memory_limit()
+
+
 def require_room(method: Method, target: Target) -> None:
     needed = peak_memory(method, target)
     if needed > memory_limit():

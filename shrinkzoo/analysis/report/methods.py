@@ -93,6 +93,11 @@ def _computation(lead: Assessment) -> list[str]:
     else:
         k_hat = "" if checks.k_hat is None else f", with a Pareto k-hat of {checks.k_hat:.2f}"
         how = f"The posterior was approximated by {method}{k_hat}."
+        if checks.discrepancy is not None:
+            how += (
+                f" Importance sampling gave an effective sample size of {checks.ess:,.0f}, and left "
+                f"{checks.discrepancy:.0%} of the coefficients in doubt."
+            )
     sentences = [how]
     if result.provenance.pruning:
         kept = counted(result.provenance.pruning.num_parameters, "parameter")

@@ -26,6 +26,7 @@ TARGET_ACCEPTS = (0.9, 0.99)
 _MAX_DENSE_WEIGHTS = 30
 _MAX_DENSE_ON_RIDGE = 100  # where collinear predictors matter together
 _MAX_NETWORK_WEIGHTS = 5000
+_USUAL_LEAPFROGS = 60  # in a step under a shrinkage prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +105,9 @@ class Nuts(Sampler):
         return self.sample(
             JaxRunner(kernel, careful, key, self.chains), target, observer, False, jumps
         )
+
+    def step_seconds(self, target: Target) -> float:
+        return _USUAL_LEAPFROGS * (target.rows.inputs.num_stored + 30 * len(target.rows)) / 1e9
 
     def divergence_remedies(self) -> list[str]:
         higher = 1 - (1 - (self.target_accept or TARGET_ACCEPTS[1])) / 10

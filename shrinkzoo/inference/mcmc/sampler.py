@@ -19,6 +19,7 @@ from shrinkzoo.inference.mcmc.watch import Watch
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Prior
+from shrinkzoo.runtime.parallel import count_cores
 
 FIRST_DRAWS = 1000
 _MAX_KEPT = 10_000_000  # stored coefficients, beyond which a run that extends itself is thinned
@@ -67,6 +68,14 @@ class Sampler(Method):
     def memory(self, target: Target) -> float:
         first = self.chains * (self.draws or FIRST_DRAWS)
         return trace_memory(target, first, first if self.draws else 2 * first)
+
+    def seconds(self, target: Target) -> float:
+        steps = self.chains * (self.warmup + (self.draws or FIRST_DRAWS))
+        return steps * self.step_seconds(target) / min(self.chains, count_cores())
+
+    def step_seconds(self, target: Target) -> float:
+        """Roughly, for one chain."""
+        raise NotImplementedError
 
     def spent(self, statistics: Arrays) -> np.ndarray:
         """The share of each chain's budget that a chunk took, if steps vary in cost."""

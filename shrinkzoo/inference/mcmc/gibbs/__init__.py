@@ -16,6 +16,7 @@ from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.kernel import GibbsInputs, GibbsKernel, sweep_cost
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import tabulate
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tables import is_in_range
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.tuning import SweepShape
 from shrinkzoo.inference.mcmc.gibbs.outer.reduction import (
     is_long,
     kernel_target,
@@ -35,6 +36,7 @@ from shrinkzoo.runtime.garbage import collecting_no_garbage
 _MAX_NANOSECONDS = 4e11  # by the Numba kernel's estimate, which follows no clock
 _MAX_MULTIPLICATIONS = 4e12  # in the JAX kernel
 _OUTER_ROW_COST = 300  # nanoseconds
+_MULTIPLICATIONS = 1e10  # in a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +177,17 @@ class Gibbs(Sampler):
             return super().memory(target) + 8 * self.chains * chain + searching
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * (self.chains * chain + 3 * rows * columns)
+
+    def step_seconds(self, target: Target) -> float:
+        rows = len(target.rows)
+        columns = target.layout.num_inputs + 1
+        is_outer = needs_outer_step(target)
+        if not (is_outer or _may_tabulate(target)):
+            return sweep_cost(target) / _MULTIPLICATIONS
+        is_gaussian = target.likelihood.gaussian
+        held_rows = min(rows, columns + 1) if is_gaussian else rows
+        shape = SweepShape(held_rows, columns, target.layout.num_outputs, is_gaussian)
+        return (shape.cost(bool(target.point_masses)) + is_outer * _OUTER_ROW_COST * rows) / 1e9
 
     def divergence_remedies(self) -> list[str]:
         return [

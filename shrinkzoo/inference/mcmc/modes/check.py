@@ -60,6 +60,9 @@ def check_modes(
         draws = draws._replace(local_scales={})
         each = (jax.tree.map(itemgetter(slice(x, x + 1)), draws) for x in chains)
         reached = min(_reached(target, glm, each), key=itemgetter(0))
+    kind, theirs = "sampler", "a chain's draws"
+    if not posterior.run.sampled:
+        kind, theirs = "approximation", "the draws"
     notices: tuple[str, ...] = ()
     for estimate in filter(None, (search.best, search.full)):
         freedom = len(estimate.columns) * target.layout.free_outputs
@@ -74,15 +77,14 @@ def check_modes(
             continue
         order = [*target.layout.shrunk, *target.layout.unshrunk]
         names = [repr(inputs[order[column]]) for column in differing if column < len(order)]
-        finding = (
-            f"A barely shrunk fit has a log likelihood {gain:,.0f} higher than a chain's draws"
-            + (f", and differs most in {listing(names, 5)}." if names else ".")
+        finding = f"A barely shrunk fit has a log likelihood {gain:,.0f} higher than {theirs}" + (
+            f", and differs most in {listing(names, 5)}." if names else "."
         )
         remedy = "Use a wider prior."
         if search.collinear(estimate).any():
             remedy = _COLLINEAR
         if climb(target, glm, estimate)[1].log_likelihood - reached.log_likelihood > margin:
-            cause = "The sampler has missed that mode, or the prior all but rules it out."
+            cause = f"The {kind} has missed that mode, or the prior all but rules it out."
             return posterior.with_problem(f"{finding} {cause} {remedy}", converged=False)
         notices = notices or (f"{finding} The prior holds the coefficients back. {remedy}",)
     return posterior._replace(notices=(*posterior.notices, *notices))

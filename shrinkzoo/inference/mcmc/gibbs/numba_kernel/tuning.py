@@ -1,5 +1,7 @@
 """Where a sweep spends its effort, as learned from all chains in warm-up."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shrinkzoo.inference.glm.fitting import Glm
@@ -25,6 +27,20 @@ _RIVALRY = 0.3  # a perfect rival's claim to a place in the block, against its l
 _VISITS = 2000  # to excluded columns, in one scan
 _DENSE = 0.7  # degrees of freedom for each row, above which joint updates pay
 _CHEAP = 1e6  # nanoseconds for a sweep, below which keeping each one costs more than it gives
+
+
+class SweepShape(NamedTuple):
+    rows: int
+    columns: int
+    outputs: int
+    is_gaussian: bool
+
+    def cost(self, has_point_mass: bool) -> float:
+        """In nanoseconds."""
+        visited = min(self.columns, _VISITS) if has_point_mass else self.columns
+        latent = 0 if self.is_gaussian else 300 + min(self.columns, _MEMBERS[1]) ** 2 / 8
+        each = 40_000 + 100 * self.columns + visited * (100 + self.rows) + self.rows * latent
+        return self.outputs * each
 
 
 class Tuner:
@@ -58,16 +74,14 @@ class Tuner:
             direction=family.direction,
             num_prior_rows=num_prior_rows,
             warmup=warmup,
-            sweeps=1 if is_easy or self._sweep_cost(columns) > _CHEAP else 2,
+            sweeps=1 if is_easy or self._shape.cost(False) > _CHEAP else 2,
             least_visits=min(1.0, _VISITS / columns),
             relocations=relocations if is_wide and not self._has_noise else 0,
         )
 
     def step_cost(self, has_point_mass: bool) -> float:
         """In nanoseconds."""
-        columns = self.glm.matrix.shape[1]
-        visited = min(columns, _VISITS) if has_point_mass else columns
-        return self.plan["sweeps"] * self._sweep_cost(visited)
+        return self.plan["sweeps"] * self._shape.cost(has_point_mass)
 
     def retune(self, states: list[State], steps: int) -> None:
         """From what the chains have counted in this many steps. Their counts start anew."""
@@ -125,10 +139,9 @@ class Tuner:
             if density > 1 and not len(self._required):
                 self.plan["max_members"] = _DENSE_MEMBERS
 
-    def _sweep_cost(self, visited: int) -> float:
-        rows, columns = self.glm.matrix.shape
-        latent = 0 if self.glm.likelihood.gaussian else 300 + min(columns, _MEMBERS[1]) ** 2 / 8
-        return self.glm.outputs * (40_000 + 100 * columns + visited * (100 + rows) + rows * latent)
+    @property
+    def _shape(self) -> SweepShape:
+        return SweepShape(*self.glm.matrix.shape, self.glm.outputs, self.glm.likelihood.gaussian)
 
 
 def _rivalry(

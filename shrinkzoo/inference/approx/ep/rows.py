@@ -1,0 +1,209 @@
+"""The likelihood's sites. Its parameters are expanded to second order, on the real line."""
+
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from shrinkzoo.inference.approx.ep.gaussian import Normals, RowSites
+from shrinkzoo.inference.engine.sites import at_reals, supports
+from shrinkzoo.inference.glm.expansion import OFF_ZERO
+from shrinkzoo.inference.glm.fitting import triangular
+from shrinkzoo.models.arrays import Tree
+from shrinkzoo.models.likelihoods import Likelihood
+from shrinkzoo.models.rows import Rows
+from shrinkzoo.runtime.compiling import LIGHT_COMPILE, QUICK_COMPILE
+from shrinkzoo.runtime.memory import blocks
+
+_NODES = 25  # of each row's quadrature
+_REACH = 6.0  # of those, in sds of the cavity
+_NEWTON_STEPS = 8
+_BLOCK_ROWS = 8192
+
+
+def parameters_at(likelihood: Likelihood, reals: Array) -> tuple[Tree, Array]:
+    """The likelihood's parameters, and the log prior density of their reals."""
+    unravel = _flattened(likelihood, {})[1]
+    parameters, densities = at_reals(likelihood.parameters, unravel(reals))
+    return parameters, sum((x.sum() for x in densities.values()), jnp.zeros(()))
+
+
+@jax.jit(compiler_options=QUICK_COMPILE)
+def first_reals(likelihood: Likelihood, size: Array) -> Array:
+    """For an outcome of this size."""
+    return _flattened(likelihood, likelihood.guess_parameters(size / 2))[0]
+
+
+@jax.jit(compiler_options=QUICK_COMPILE)
+def expand_prior(likelihood: Likelihood, reals: Array) -> tuple[Tree, Array, Array]:
+    """The parameters, and their log prior density's slope and negative Hessian."""
+    slope = jax.grad(lambda x: parameters_at(likelihood, x)[1])
+    return parameters_at(likelihood, reals)[0], slope(reals), -jax.jacfwd(slope)(reals)
+
+
+def _flattened(likelihood: Likelihood, known: Tree) -> tuple[Array, Any]:
+    values, transforms = supports(likelihood.parameters, known)
+    reals, unravel = ravel_pytree({name: transforms[name].inv(x) for name, x in values.items()})
+    return reals.astype(float), unravel
+
+
+class Predictors(NamedTuple):
+    """The rows' marginals under the Gaussian, given the likelihood's parameters."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    sharpness: float
+
+
+class RowFactors(Protocol):
+    columns: np.ndarray  # (coefficients, rows)
+    is_exact: bool  # whether the sites are the likelihood itself, given its parameters
+
+    def sites(self, reals: np.ndarray, old: RowSites, predictors: Predictors) -> RowSites:
+        """Those that match the tilted moments. They leave out the prior of the parameters."""
+
+    def log_likelihood(self, predictors: np.ndarray, reals: np.ndarray) -> np.ndarray:
+        """Of each draw, up to a constant."""
+
+
+class NormalRows:
+    """Gaussian noise, for which a tall table is as good as its triangular factor."""
+
+    is_exact = True
+
+    def __init__(self, likelihood: Likelihood, rows: Rows, columns: np.ndarray) -> None:
+        roots = np.sqrt(rows.weights)
+        table = triangular(columns.T, rows.response["y"][:, None], roots)
+        self.columns = np.ascontiguousarray(table[:, :-1].T)
+        self._y = table[:, -1]
+        self._total = rows.weights.sum()
+        self._known_noise = likelihood.options()["noise"]
+
+    def sites(self, reals: np.ndarray, old: RowSites, predictors: Predictors) -> RowSites:
+        precision = np.full(len(self._y), self._noise(reals) ** -2)
+        residuals = self._y - predictors.mean
+        misfit = precision @ (residuals**2 + predictors.variance)
+        coupling = np.outer(2 * precision * residuals, np.ones(len(reals)))
+        slope = misfit - self._total + predictors.mean @ coupling
+        hessian = 2 * (misfit - predictors.sharpness) * np.eye(len(reals))
+        return RowSites(precision, precision * self._y, coupling, slope, hessian)
+
+    def log_likelihood(self, predictors: np.ndarray, reals: np.ndarray) -> np.ndarray:
+        noise = self._noise(reals)
+        misfit = np.sum((self._y - predictors) ** 2, axis=1)
+        return -misfit / noise**2 / 2 - self._total * np.log(noise)
+
+    def _noise(self, reals: np.ndarray) -> Any:
+        return self._known_noise or np.exp(reals[..., 0])
+
+
+class QuadratureRows:
+    """Any other likelihood, by one quadrature over each row's predictor."""
+
+    is_exact = False
+
+    def __init__(self, likelihood: Likelihood, rows: Rows, columns: np.ndarray) -> None:
+        self.columns = columns
+        self._likelihood = likelihood
+        self._rows = _Row(rows.response, rows.weights, rows.offsets)
+
+    def sites(self, reals: np.ndarray, old: RowSites, predictors: Predictors) -> RowSites:
+        variance = np.maximum(predictors.variance, 1e-14 * predictors.mean**2 + 1e-200)
+        variance = variance / np.maximum(1 - old.precision * variance, 1e-8)
+        mean = predictors.mean - variance * (old.pull - old.precision * predictors.mean)
+        by_row = self._rows, Normals(mean, variance), predictors.mean
+        count = len(mean)
+        size = min(_BLOCK_ROWS, 1 << (count - 1).bit_length())  # so that few shapes are compiled
+        parts = []
+        for part in blocks(count, 1, size):
+            places = np.arange(part.start, part.start + size).clip(max=count - 1)
+            block = jax.tree.map(lambda x, places=places: x[places], by_row)
+            found = jax.device_get(_match(self._likelihood, reals, *block))
+            parts.append(RowSites(*(x[: part.stop - part.start] for x in found)))
+        sites = RowSites(*map(np.concatenate, zip(*parts, strict=True)))
+        return sites._replace(slope=sites.slope.sum(0), hessian=sites.hessian.sum(0))
+
+    def log_likelihood(self, predictors: np.ndarray, reals: np.ndarray) -> np.ndarray:
+        return np.asarray(_totals(self._likelihood, self._rows, predictors, reals))
+
+
+class _Row(NamedTuple):
+    response: Any
+    weight: Any
+    offset: Any
+
+    def log_density(self, likelihood: Likelihood, predictor: Array, parameters: Tree) -> Array:
+        return self._ask(likelihood.log_prob, predictor, parameters)
+
+    def information(self, likelihood: Likelihood, predictor: Array, parameters: Tree) -> Array:
+        return self._ask(likelihood.information, predictor, parameters)
+
+    def _ask(self, function: Any, predictor: Array, parameters: Tree) -> Array:
+        response = {name: value[None] for name, value in self.response.items()}
+        full = (predictor + self.offset + OFF_ZERO).reshape(1, 1)
+        return self.weight * function(full, parameters, response).reshape(())
+
+
+@jax.jit(compiler_options=LIGHT_COMPILE)
+@partial(jax.vmap, in_axes=(None, None, 0, 0))
+def _totals(likelihood: Likelihood, rows: _Row, predictor: Array, reals: Array) -> Array:
+    parameters = parameters_at(likelihood, reals)[0]
+    full = (predictor + rows.offset)[:, None]
+    return rows.weight @ likelihood.log_prob(full, parameters, rows.response)
+
+
+@jax.jit(compiler_options=LIGHT_COMPILE)
+@partial(jax.vmap, in_axes=(None, None, 0, 0, 0))
+def _match(
+    likelihood: Likelihood, reals: Array, row: _Row, cavity: Normals, start: Array
+) -> RowSites:
+    """One row's site is the regression of its scores on its predictor, under the tilted law.
+
+    That matches the moments, with no cancellation however narrow or wide the cavity is.
+    """
+
+    def log_density(predictor: Array, reals: Array) -> Array:
+        return row.log_density(likelihood, predictor, parameters_at(likelihood, reals)[0])
+
+    nodes, log_widths = _nodes(likelihood, parameters_at(likelihood, reals)[0], row, cavity, start)
+    with_scores = jax.vmap(jax.value_and_grad(log_density, (0, 1)), (0, None))
+    values, (scores, own_scores) = with_scores(nodes, reals)
+    weights = jax.nn.softmax(values + log_widths - (nodes - cavity.mean) ** 2 / cavity.variance / 2)
+    mean = weights @ nodes
+    leverage = weights * (nodes - mean)
+    variance = leverage @ (nodes - mean)
+    slope = weights @ own_scores
+    spread = own_scores - slope[None]
+    # A site of negative precision, as an outlier has under a Student-t, could spoil the Gaussian.
+    precision = jnp.maximum(-leverage @ (scores - weights @ scores) / variance, 0.0)
+    coupling = -leverage @ spread / variance
+    hessian = variance * jnp.outer(coupling, coupling) - (spread.T * weights[None]) @ spread
+    if len(reals):
+        expected = lambda x: weights @ jax.vmap(log_density, (0, None))(nodes, x)  # noqa: E731
+        hessian -= jax.jacfwd(jax.jacfwd(expected))(reals)
+    pull = weights @ scores + precision * mean
+    return RowSites(precision, pull, coupling, slope + mean * coupling, hessian)
+
+
+def _nodes(
+    likelihood: Likelihood, parameters: Tree, row: _Row, cavity: Normals, start: Array
+) -> tuple[Array, Array]:
+    """Close together at the tilted law's mode, and reaching as far as the cavity does."""
+    score = jax.grad(lambda x: row.log_density(likelihood, x, parameters))
+
+    def precision_at(predictor: Array) -> Array:
+        return row.information(likelihood, predictor, parameters) + 1 / cavity.variance
+
+    def step(_: int, predictor: Array) -> Array:
+        slope = score(predictor) - (predictor - cavity.mean) / cavity.variance
+        longest = likelihood.longest_step or (2.0 if likelihood.separable else jnp.inf)
+        return predictor + jnp.clip(slope / precision_at(predictor), -longest, longest)
+
+    mode = jax.lax.fori_loop(0, _NEWTON_STEPS, step, start)
+    unit = 2 * precision_at(mode) ** -0.5
+    angles = jnp.linspace(-1, 1, _NODES) * jnp.arcsinh(_REACH * jnp.sqrt(cavity.variance) / unit)
+    return mode + unit * jnp.sinh(angles), jnp.log(jnp.cosh(angles))
