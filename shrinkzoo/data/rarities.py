@@ -1,4 +1,11 @@
-"""A sample of a table on disk that shows all that its encoding must know."""
+"""A sample of a table on disk that shows all that its encoding must know, in any order of rows.
+
+Each row has a key that looks random, but follows from its contents. A part of the table offers its
+rows with the lowest keys, and those with anything unusual. Offers can be merged in any order.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,81 +15,123 @@ from shrinkzoo.data.io.disk import Part, Streamable
 
 _MAX_CLASSES = 100
 _WILD = 20  # times a column's range in the sample
+_SPARE = 1.3  # times as many random rows are offered as are needed
+_REPEATS = 0.01  # the share of a part's rows, above which contents cannot tell them apart
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def revealing_sample(table: Streamable, size: int) -> Part:
+class Offer(NamedTuple):
+    rows: Part
+    keys: np.ndarray  # uniform on (0, 1)
+
+    def take(self, places: np.ndarray) -> "Offer":
+        return Offer(self.rows.take(places), self.keys[places])
+
+
+def offer(partition: Streamable, size: int, num_rows: int) -> Offer:
+    """For a sample of this size, from a table of so many rows."""
+    cut = _cut(size, num_rows)
+    each = [_thinned(Offer(part, _keys(part)), cut) for part in partition.parts(size)]
+    return _thinned(_joined(each), cut)
+
+
+def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
     """Random rows in the table's order. Up to a tenth give way to the first of a rare kind."""
-    sample = table.sample(size)
-    spare = np.arange(size) % 10 == 9
-    chosen = sample.take(~spare)
-    watch = _Watch(chosen.take(chosen.counted))
-    for part in table.parts(size, np.random.default_rng(0)):
-        if not part.counted.all():
-            part = part.take(part.counted)
-        room = size - len(chosen.y)
-        rows = watch.first_of_a_kind(part)[:room]
-        if rows:
-            chosen = chosen.plus(part.take(rows))
-    free = np.flatnonzero(~sample.y.index.isin(chosen.y.index))
-    chosen = chosen.plus(sample.take(free[: size - len(chosen.y)]))
+    cut = _cut(size, num_rows)
+    held: list[Offer] = []
+    for own in offers:
+        held.append(own)
+        if sum(len(x.keys) for x in held) > 3 * size:
+            held = [_thinned(_joined(held), cut)]
+    rows, keys = _joined(held)
+    rows = rows.take(keys.argsort(kind="stable"))
+    sure = min(size - size // 10, int(np.sum(keys < cut)))
+    counted = np.flatnonzero(rows.counted)
+    seen = np.searchsorted(counted, sure)
+    rare = counted[_unlike_the_first(rows.take(counted), seen)]
+    order = pd.unique(np.concatenate([np.arange(sure), rare, np.arange(len(keys))]))
+    chosen = rows.take(order[:size])
     return chosen.take(chosen.y.index.argsort())
 
 
-class _Watch:
-    """Looks out for a new level or class, a first missing value, a change or a wild number."""
-
-    def __init__(self, seen: Part) -> None:
-        self._values = {name: set(seen.X[name].dropna()) for name in _discrete(seen.X)}
-        self._classes = set(seen.y) if seen.y.nunique() <= _MAX_CLASSES else None
-        self._complete = seen.X.columns[seen.X.notna().all()]
-        self._numbers = seen.X.select_dtypes("number").columns
-        lowest, highest = _extremes(self._numeric(seen))
-        reach = np.where(highest > lowest, _WILD * (highest - lowest), np.inf)
-        self._usual = lowest - reach, highest + reach
-
-    def first_of_a_kind(self, part: Part) -> list[int]:
-        """The positions of the rows that show something new, which from then on is known."""
-        missing = part.X[self._complete].isna().to_numpy()
-        incomplete = missing.any(0)
-        rows = [int(column.argmax()) for column in missing.T[incomplete]]
-        self._complete = self._complete[~incomplete]
-        if self._classes is not None:
-            rows += _learn(part.y, self._classes)
-        for name, known in self._values.items():
-            rows += _learn(part.X[name], known)
-        return list(dict.fromkeys(rows + self._wild(part)))
-
-    def _wild(self, part: Part) -> list[int]:
-        """For each column, the first row ever that is far outside the sample's range."""
-        numbers = self._numeric(part)
-        lowest, highest = self._usual
-        outside = (numbers < lowest) | (numbers > highest)
-        found = outside.any(0)
-        self._usual = np.where(found, -np.inf, lowest), np.where(found, np.inf, highest)
-        return [int(column.argmax()) for column in outside.T[found]]
-
-    def _numeric(self, part: Part) -> np.ndarray:
-        y = part.y if part.y.dtype.kind in "iuf" else pd.Series(0.0, part.y.index)
-        columns = part.X[self._numbers], y
-        return np.column_stack([x.to_numpy(float, na_value=np.nan) for x in columns])
+def _cut(size: int, num_rows: int) -> float:
+    return (_SPARE * size + 100) / num_rows
 
 
-def _extremes(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+def _joined(offers: list[Offer]) -> Offer:
+    return Offer(Part.joined([x.rows for x in offers]), np.concatenate([x.keys for x in offers]))
 
 
-def _learn(column: pd.Series, known: set[object]) -> list[int]:
-    """Add the column's new values to `known`, and return the first row of each."""
-    room = max(0, MAX_LEVELS + 1 - len(known))
-    new = np.flatnonzero(column.notna() & ~column.isin(known))
-    new = new[~column.iloc[new].duplicated().to_numpy()][:room]
-    known.update(column.iloc[new])
-    return new.tolist()
+def _columns(part: Part) -> list[pd.Series]:
+    """The outcome, and the predictors that hold single values."""
+    columns = [part.y, *(column for _, column in part.X.items())]
+    return [x for x in columns if x.dtype != object or all(map(pd.api.types.is_scalar, x[:100]))]
 
 
-def _discrete(X: pd.DataFrame) -> list[str]:
-    """The columns with few values. Integers count, as a formula may take them for categories."""
-    floats = X.select_dtypes("floating")
-    others = X.columns.drop(floats.columns[floats.min() < floats.max()])
-    plain = [name for name in others if all(map(pd.api.types.is_scalar, X[name].iloc[:100]))]
-    return [name for name in plain if X[name].nunique() <= MAX_LEVELS]
+def _keys(part: Part) -> np.ndarray:
+    mixed = np.zeros(len(part.y), np.uint64)
+    for column in _columns(part):
+        mixed *= _MIXER
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
+            mixed += column.to_numpy().view(f"u{column.dtype.itemsize}")
+        elif column.dtype.kind in "iub":  # which are floats in a part that has a missing value
+            mixed += column.to_numpy(float, na_value=np.nan).view(np.uint64)
+        else:
+            mixed += pd.util.hash_pandas_object(column, index=False).to_numpy()
+        mixed ^= mixed >> np.uint64(29)
+    if len(pd.unique(mixed)) < (1 - _REPEATS) * len(mixed):  # or they would be chosen together
+        mixed = part.y.index.to_numpy(np.uint64)
+    return pd.util.hash_array(mixed) / 2.0**64
+
+
+def _thinned(rows: Offer, cut: float) -> Offer:
+    """Those with keys under the cut, and those that could turn out to be of a rare kind."""
+    counted = np.flatnonzero(rows.rows.counted)
+    order = counted[rows.keys[counted].argsort()]
+    is_whole = len(counted) == len(rows.keys)
+    kept = [np.flatnonzero(rows.keys < cut)]
+    for column in _columns(rows.rows) if len(order) else ():
+        is_float = column.dtype.kind == "f"
+        if is_float and is_whole and isinstance(column.dtype, np.dtype):
+            values = column.to_numpy()
+            ends = np.array([values.argmin(), values.argmax()])
+            if column is not rows.rows.y and values[ends[0]] < values[ends[1]]:  # so not NaN
+                kept.append(ends)
+                continue
+        kept.append(order[_notable(column.iloc[order], not is_float or column is rows.rows.y)])
+    return rows.take(np.unique(np.concatenate(kept)))
+
+
+def _notable(column: pd.Series, may_have_levels: bool) -> np.ndarray:
+    """The places of its first missing value, of its extremes, and of the first of each level."""
+    missing = column.isna().to_numpy()
+    places = [np.flatnonzero(missing)[:1]]
+    if column.dtype.kind in "iuf" and not missing.all():
+        places.append(np.array([column.argmin(), column.argmax()]))
+    if may_have_levels or missing.any():  # integers with a missing value are floats
+        firsts = np.flatnonzero(~column.duplicated().to_numpy())
+        places.append(firsts[: (MAX_LEVELS + 1) * (len(firsts) <= MAX_LEVELS + 1)])
+    return np.concatenate(places)
+
+
+def _unlike_the_first(part: Part, count: int) -> np.ndarray:
+    """The places of rows that show what the first so many do not.
+
+    That is a new level or class, a first missing value, a change in a constant, or a wild number.
+    """
+    found = [np.zeros(0, int)]
+    for column in _columns(part):
+        seen = column.iloc[:count]
+        levels = seen.nunique()
+        most = _MAX_CLASSES if column is part.y else 1 if column.dtype.kind == "f" else MAX_LEVELS
+        is_new = ~column.duplicated().to_numpy()
+        found.append(np.flatnonzero(is_new & (column.isna().to_numpy() | (levels <= most))))
+        if column.dtype.kind in "iuf" and levels > 1:
+            values = column.to_numpy(float, na_value=np.nan)
+            lowest = np.nanmin(values[:count])
+            highest = np.nanmax(values[:count])
+            beyond = np.fmax(lowest - values, values - highest)
+            if np.nanmax(beyond) > _WILD * (highest - lowest):
+                found.append(np.array([np.nanargmax(beyond)]))
+    places = np.concatenate(found)
+    return pd.unique(places[places >= count])

@@ -8,11 +8,16 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from itertools import batched
 from typing import Any
 
 from shrinkzoo.errors import InputError, whole
 
 _MOST_THREADS = 4  # each holds its own block of work in memory
+_WAVE = 4  # partitions for each worker
+_MOST_DEATHS = 3
+# By name, as the libraries are optional: those of loky, Dask and Ray.
+_DEATHS = {"BrokenProcessPool", "KilledWorker", "RayActorError", "WorkerCrashedError"}
 _warnings_lock = threading.RLock()
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
@@ -50,6 +55,59 @@ def run_all[T](
     if not backend.supports_return_generator:  # such as Ray's
         return (result for result in parallel(n_jobs)(calls))
     return parallel(n_jobs, return_as="generator")(calls)
+
+
+def map_partitions[S, T](function: Callable[[S], T], partitions: Sequence[S]) -> Iterator[T]:
+    """The results in order: from threads, or from wherever `joblib.parallel_config` says.
+
+    If a worker dies, only the partitions that have no result yet are tried again.
+    """
+    from joblib.parallel import BACKENDS, get_active_backend
+
+    backend, usual_jobs = get_active_backend()
+    task = partial(_numbered, function)
+    if usual_jobs is None and type(backend) is BACKENDS["loky"]:
+        calls = [partial(task, *pair) for pair in enumerate(partitions)]
+        threads = min(count_cores(), _MOST_THREADS)
+        yield from (result for _, result in _run_in_threads(calls, threads))
+        return
+    waiting = dict(enumerate(partitions))
+    done: dict[int, T] = {}
+    following = deaths = 0
+    while waiting:
+        try:
+            for number, result in _run_on_workers(task, list(waiting.items())):
+                del waiting[number]
+                done[number] = result
+                while following in done:
+                    yield done.pop(following)
+                    following += 1
+        except Exception as error:
+            deaths += 1
+            if deaths > _MOST_DEATHS or _DEATHS.isdisjoint(x.__name__ for x in type(error).mro()):
+                raise
+
+
+def _numbered[S, T](function: Callable[[S], T], number: int, partition: S) -> tuple[int, T]:
+    with one_blas_thread():  # so that rounding does not depend on the worker
+        return number, function(partition)
+
+
+def _run_on_workers[T](task: Callable[..., T], arguments: list[Any]) -> Iterator[T]:
+    """In any order. The arguments travel inside each call, so that no worker alone holds them."""
+    from joblib import Parallel, delayed, effective_n_jobs
+    from joblib.parallel import BACKENDS, get_active_backend
+
+    backend, usual_jobs = get_active_backend()
+    calls = [delayed(partial(task, *own))() for own in arguments]
+    options: dict[str, Any] = {"n_jobs": usual_jobs or -1, "max_nbytes": None, "batch_size": 1}
+    if type(backend) is BACKENDS["multiprocessing"]:
+        options["backend"] = "loky"
+    elif not backend.supports_return_generator:  # such as Ray's, which then go in short waves
+        for wave in batched(calls, _WAVE * effective_n_jobs(options["n_jobs"])):
+            yield from Parallel(**options)(wave)
+        return
+    yield from Parallel(return_as="generator_unordered", **options)(calls)
 
 
 def _run_in_threads[T](tasks: list[Callable[[], T]], threads: int) -> Generator[T]:

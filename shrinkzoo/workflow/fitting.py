@@ -66,7 +66,7 @@ def fit(
     Args:
         X: a pandas or polars frame, an array or a list of rows. Categories are encoded.
             Given the path of a data file, y, weights, offset, events and trials name its columns.
-            A minibatch method streams a memory-mapped array, or a Parquet file or folder.
+            A memory-mapped array, or a Parquet file or folder, is streamed if it is large.
         y: a number or label for each row. Rows where it is missing are dropped.
         model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
             there are bags.
@@ -107,7 +107,7 @@ def fit(
         >>> list(table.index[(table["lower"] > 0) | (table["upper"] < 0)])
         ['dose', 'age']
     """
-    job = _Planner(X, y).plan(
+    job = _Planner(X, y, progress).plan(
         model=model,
         likelihood=likelihood,
         prior=prior,
@@ -167,7 +167,7 @@ def fit_each(
         raise InputError('fit_each takes choices such as {"fast": {"method": "vadam"}, ...}.')
     for own in choices.values():
         _require_known("fit_each", [*common, *own], but=())
-    planner = _Planner(X, y)
+    planner = _Planner(X, y, progress)
     jobs = [planner.plan(**{**common, **own}) for own in choices.values()]
     folders = [_folder(checkpoint, str(place)) for place in range(len(jobs))]
     return dict(zip(choices, map(Fit, _run(jobs, folders, progress, n_jobs)), strict=True))
@@ -211,7 +211,7 @@ def path(
         raise InputError(
             f"path needs a prior whose scale is left open, such as laplace; not {resolved}."
         )
-    planner = _Planner(X, y)
+    planner = _Planner(X, y, progress)
     if scales is None:
         scales = path_scales(planner.pose(method, prior=resolved, **options).target, per_decade=3)
     scales = [positive("Each scale", x) for x in scales] if isinstance(scales, Iterable) else []
@@ -228,7 +228,8 @@ def path(
 class _Planner:
     """Poses fits to one X and y. A table on disk is scanned once for all of them."""
 
-    def __init__(self, X: Any, y: Any) -> None:
+    def __init__(self, X: Any, y: Any, progress: bool | None) -> None:
+        self._progress = progress
         self._X = X
         self._y = y
         self._streamers: list[tuple[Any, Any, Streamer]] = []  # with their weights and offset
@@ -261,7 +262,7 @@ class _Planner:
         for their_weights, their_offset, streamer in self._streamers:
             if their_weights is weights and their_offset is offset:
                 return streamer
-        self._streamers.append((weights, offset, Streamer(table)))
+        self._streamers.append((weights, offset, Streamer(table, self._progress)))
         return self._streamers[-1][2]
 
 

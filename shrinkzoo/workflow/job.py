@@ -18,6 +18,7 @@ from shrinkzoo.inference.auto import choose_method
 from shrinkzoo.inference.base import Method, Observer, Progress, Quantities
 from shrinkzoo.inference.engine.replay import keeping
 from shrinkzoo.inference.tuning.tempering import Tempering, choose_tempering
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw
 from shrinkzoo.runtime.devices import computing_on, find_device, find_mesh, name_of, random_key
 from shrinkzoo.runtime.files import PathLike
@@ -92,7 +93,7 @@ class Job:
         problem = replace(self.problem, target=target)
 
         def quantities(draws: Draw) -> Quantities:
-            kept = kept_draws(draws._replace(local_scales={}), problem.target, problem.setup)
+            kept = self._kept(draws._replace(local_scales={}), problem)
             return watch(kept, problem.setup, problem.rows)
 
         with computing_on(self.device, self.method.in_double(target)):
@@ -106,7 +107,12 @@ class Job:
             posterior = self.method.run(jax.device_put(problem.target), key, observer)
             calibration = Tempering(confidence=problem.setup.confidence)
             calibrated = calibration.calibrate(posterior.draws, problem.target)
-            draws = kept_draws(calibrated, problem.target, problem.setup)
+            draws = self._kept(calibrated, problem)
+        if problem.expansion:
+            for text in problem.expansion.problems(
+                draws, self.seed, problem.setup.likelihood_weight
+            ):
+                posterior = posterior.with_problem(text)
         provenance = Provenance(
             method=str(self.method),
             seed=self.seed,
@@ -119,6 +125,10 @@ class Job:
         return FitResult(
             setup, provenance, problem.rows, draws, posterior.statistics, posterior.mixing
         )
+
+    def _kept(self, draws: Draw, problem: Problem) -> Arrays:
+        kept = kept_draws(draws, problem.target, problem.setup)
+        return problem.expansion.completed(kept, self.seed) if problem.expansion else kept
 
     def _key(self) -> Array:
         with computing_on(self.device):  # a seed may need all 64 bits

@@ -35,6 +35,7 @@ from shrinkzoo.runtime.progress import muted, notify
 from shrinkzoo.workflow.grouping import learn_group_terms, require_linear_model, vet_group_terms
 from shrinkzoo.workflow.identifiability import surprises, vet
 from shrinkzoo.workflow.influence import influence_notices
+from shrinkzoo.workflow.newton import Expansion
 from shrinkzoo.workflow.target import build_target, grouped, level_scales
 
 
@@ -45,6 +46,7 @@ class Problem:
     target: Target  # as the method takes them
     may_temper: bool = False  # whether the likelihood weight was left to us
     warnings: tuple[str, ...] = ()  # those of the setup's notices that are given as warnings
+    expansion: Expansion | None = None  # of the rows on disk, if the target only stands for that
 
     @classmethod
     def of(cls, setup: Setup, rows: Rows, prior: Prior) -> Self:

@@ -14,7 +14,7 @@ from shrinkzoo.data.design.level_coding import learn_level_scales, recoding
 from shrinkzoo.inference.gaussian import evidence
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.changes import Carried
-from shrinkzoo.models.design import DenseDesign
+from shrinkzoo.models.design import DenseDesign, Inputs
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.layout import Layout
@@ -44,14 +44,17 @@ def _recoding(setup: Setup) -> sparse.csr_array:
     return recoding(setup.features, setup.layout.unshrunk, setup.level_scales)
 
 
+def recoded(setup: Setup, inputs: Inputs) -> Inputs:
+    """With their categories as the model has them."""
+    if not setup.level_scales:
+        return inputs
+    return DenseDesign(inputs.to_dense() @ _recoding(setup), inputs.memberships)
+
+
 def target_rows(setup: Setup, rows: Rows) -> Rows:
     """In the model's units, and tempered."""
     standard = setup.likelihood.standardize(rows.bare(), setup.encoding).blanked()
-    if setup.level_scales:
-        recoded = DenseDesign(
-            standard.inputs.to_dense() @ _recoding(setup), standard.inputs.memberships
-        )
-        standard = replace(standard, inputs=recoded)
+    standard = replace(standard, inputs=recoded(setup, standard.inputs))
     return standard.reweighted(setup.likelihood_weight * standard.weights)
 
 
@@ -89,8 +92,8 @@ def kept_draws(draws: Draw, target: Target, setup: Setup) -> Arrays:
 def _encoded(draws: Any, recoding: sparse.csr_array) -> Any:
     """Coefficients on axes (chain, draw, input, output), from their sum-to-zero coding."""
 
-    def encode(_: slice, recoded: np.ndarray) -> np.ndarray:
-        by_input = np.moveaxis(recoded, 1, 0)
+    def encode(_: slice, block: np.ndarray) -> np.ndarray:
+        by_input = np.moveaxis(block, 1, 0)
         encoded = (recoding @ by_input.reshape(len(by_input), -1)).reshape(by_input.shape)
         return np.moveaxis(encoded, 0, 1)
 

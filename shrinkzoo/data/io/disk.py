@@ -5,9 +5,10 @@ import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.reading import parquet_path, read, reading
 from shrinkzoo.errors import InputError, suggestion
+from shrinkzoo.runtime.memory import blocks
 
 if TYPE_CHECKING:
     from shrinkzoo.data.io.parquet.table import Batch
@@ -36,9 +38,9 @@ class Part(NamedTuple):
     def take(self, rows: np.ndarray | list[int]) -> "Part":
         return Part(*(x.iloc[rows] if np.ndim(x) else x for x in self))
 
-    def plus(self, other: "Part") -> "Part":
-        pairs = zip(self, other, strict=True)
-        return Part(*(pd.concat([x, more]) if np.ndim(x) else x for x, more in pairs))
+    @staticmethod
+    def joined(parts: list["Part"]) -> "Part":
+        return Part(*(pd.concat(x) if np.ndim(x[0]) else x[0] for x in zip(*parts, strict=True)))
 
     @property
     def counted(self) -> np.ndarray:
@@ -60,12 +62,19 @@ class Streamable(DiskTable):
     named: bool  # whether its columns have names
 
     @abstractmethod
-    def sample(self, size: int) -> Part:
-        """So many rows, from all over the table."""
+    def parts(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Part]:
+        """Every row once, in parts of this size but for the last. In order, without an `rng`."""
 
     @abstractmethod
-    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
-        """Every row once, in parts of this size but for the last."""
+    def partitions(self, size: int) -> list[Self]:
+        """Tables of about so many rows, each of which another process can read by itself.
+
+        Their rows keep the positions that they have in this one.
+        """
+
+    def tell(self) -> None:
+        """Give any notices about it."""
+        return
 
 
 def on_disk(X: Any, y: Any, weights: Any, offset: Any) -> DiskTable | None:
@@ -80,6 +89,7 @@ class Mapped(Streamable):
 
     reads_in_order = False
     named = False
+    _first = 0  # the position of its first row
 
     def __init__(self, X: np.memmap, *columns: Any) -> None:
         self.num_rows, self.num_columns = X.shape
@@ -100,13 +110,19 @@ class Mapped(Streamable):
     def whole(self) -> Part:
         return Part(*self._arrays)
 
-    def sample(self, size: int) -> Part:
-        return self._take(_spread(self.num_rows, size))
+    def partitions(self, size: int) -> list[Self]:
+        found = []
+        for rows in blocks(self.num_rows, 1, size):
+            found.append(copy(self))
+            found[-1]._arrays = [x[rows] if np.ndim(x) else x for x in self._arrays]
+            found[-1].num_rows = rows.stop - rows.start
+            found[-1]._first = rows.start
+        return found
 
-    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
+    def parts(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Part]:
         # The rows are dealt out as runs of neighbours, with the runs in random order.
         num_runs = math.ceil(self.num_rows / _RUN)
-        starts = rng.permutation(num_runs) * _RUN
+        starts = _ordering(num_runs, rng) * _RUN
         stops = np.minimum(starts + _RUN, self.num_rows)
         dealt = np.cumsum(stops - starts)  # by the end of each run
         for first in range(0, self.num_rows, size):
@@ -117,6 +133,7 @@ class Mapped(Streamable):
 
     def _take(self, rows: np.ndarray) -> Part:
         X, *columns = (_gather(x, rows) if np.ndim(x) else x for x in self._arrays)
+        rows = self._first + rows
         frame = pd.DataFrame(X, rows, [f"x{place}" for place in range(X.shape[1])], copy=False)
         return Part(frame, *(pd.Series(x.ravel(), rows) if np.ndim(x) else x for x in columns))
 
@@ -184,20 +201,23 @@ class Parquet(File, Streamable):
         self.num_rows = self._table.num_rows
         self.num_columns = len(self._names)
 
-    def sample(self, size: int) -> Part:
+    def tell(self) -> None:
         self._table.tell()
-        rows = _spread(self.num_rows, size)
-        batches = []
-        for batch in self._batches(size, range(self._table.num_groups)):
-            start = batch.rows[0]
-            first, last = rows.searchsorted([start, start + len(batch.rows)])
-            batches.append(batch.take(rows[first:last] - start))
-        return self._part(batches)
 
-    def parts(self, size: int, rng: np.random.Generator) -> Iterator[Part]:
+    def partitions(self, size: int) -> list[Self]:
+        found = []
+        with reading(self.path):
+            tables = self._table.partitions(self._names, size)
+        for table in tables:
+            found.append(copy(self))
+            found[-1]._table = table
+            found[-1].num_rows = table.num_rows
+        return found
+
+    def parts(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Part]:
         held = []
         count = 0
-        for batch in self._batches(size, rng.permutation(self._table.num_groups)):
+        for batch in self._batches(size, _ordering(self._table.num_groups, rng)):
             held.append(batch.slice(0, size - count))
             length = len(batch.rows)
             count += length
@@ -217,6 +237,5 @@ class Parquet(File, Streamable):
             return self._split(self._table.frame_of(batches))
 
 
-def _spread(num_rows: int, size: int) -> np.ndarray:
-    """Sorted positions of random rows: evenly spaced ones may keep step with a cycle."""
-    return np.sort(np.random.default_rng(0).choice(num_rows, size, replace=False, shuffle=False))
+def _ordering(count: int, rng: np.random.Generator | None) -> np.ndarray:
+    return np.arange(count) if rng is None else rng.permutation(count)

@@ -126,6 +126,12 @@ class Likelihood(Law):
         """Without the defaults that `learn` filled in."""
         return self
 
+    def relearned(
+        self, encoding: Encoding, centre: float, size: float, standardize: bool
+    ) -> tuple[Self, Encoding]:
+        """As `learn`, for rows whose standardized y has these moments, if it is `gaussian`."""
+        raise NotImplementedError
+
     def require_learned_for(self, rows: Rows) -> None:
         """Refuse training rows that those defaults do not suit."""
         return

@@ -137,6 +137,15 @@ class LocationLikelihood(ScalarLikelihood):
                 "y is constant, so its noise cannot be learned. Check the outcome, or give the "
                 f"noise as in likelihood='{self.name}(noise=1)'."
             )
+        return self._learned(centre, size, standardize)
+
+    def relearned(
+        self, encoding: Encoding, centre: float, size: float, standardize: bool
+    ) -> tuple[Self, Encoding]:
+        centre = encoding.centre + encoding.scale * centre
+        return self.unlearned(encoding)._learned(centre, encoding.scale * size, standardize)
+
+    def _learned(self, centre: float, size: float, standardize: bool) -> tuple[Self, Encoding]:
         noise = self.noise or 0.0
         scale = (size or noise) if standardize else 1.0
         resolved = self if self._given else replace(self, noise_scale=size)

@@ -1,7 +1,8 @@
 """A Parquet file or folder as one table, which reads the same whole and in batches."""
 
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from copy import copy
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,11 +101,30 @@ class ParquetTable:
         frame = self._to_pandas([batch.columns for batch in batches])
         frame = frame.rename(columns=self._name_of).set_axis(rows)
         names = tuple(frame.columns)
+        for name, values in self._known_numbers(names).items():
+            frame[name] = values[rows - self._groups[0].start]
+        return frame
+
+    def partitions(self, names: list[str], size: int) -> list["ParquetTable"]:
+        """Runs of row groups within one file, for reading these columns. Each knows no other."""
+        numbers = self._known_numbers(tuple(names))
+        found = []
+        for _, run in groupby(self._groups, lambda x: (id(x.member), x.start_in_file // size)):
+            table = copy(self)
+            table._groups = list(run)
+            table._members = [table._groups[0].member]
+            table.num_groups = len(table._groups)
+            metadata = table._members[0].metadata
+            table.num_rows = sum(metadata.row_group(x.number).num_rows for x in table._groups)
+            rows = slice(table._groups[0].start, table._groups[0].start + table.num_rows)
+            table._numbers = {tuple(names): {name: x[rows] for name, x in numbers.items()}}
+            found += [table] * bool(table.num_rows)
+        return found
+
+    def _known_numbers(self, names: tuple[str, ...]) -> dict[str, Values]:
         if names not in self._numbers:
             self._numbers[names] = self._numbers_in_text(names)
-        for name, values in self._numbers[names].items():
-            frame[name] = values[rows]
-        return frame
+        return self._numbers[names]
 
     def _numbers_in_text(self, names: Iterable[str]) -> dict[str, Values]:
         """Only a whole column shows whether it holds numbers, so any that may is read whole."""

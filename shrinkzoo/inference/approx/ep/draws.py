@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from shrinkzoo.inference.approx.ep.passes import Propagation
-from shrinkzoo.inference.approx.ep.rows import parameters_at
 from shrinkzoo.inference.approx.ep.sequence import (
     Gaussians,
     Mixtures,
@@ -15,8 +14,8 @@ from shrinkzoo.inference.approx.ep.sequence import (
     Variates,
     draw_in_sequence,
 )
+from shrinkzoo.inference.engine.parameters import parameters_of_draws
 from shrinkzoo.models.arrays import Arrays
-from shrinkzoo.runtime.compiling import QUICK_COMPILE
 
 COUNT = 512  # draws at once
 
@@ -46,9 +45,6 @@ class Sample(NamedTuple):
     shared: Arrays
     roots: Arrays
     log_ratio: np.ndarray  # of the posterior density to that from which they were drawn
-
-
-_parameters_at = jax.jit(jax.vmap(parameters_at, (None, 0)), compiler_options=QUICK_COMPILE)
 
 
 def sample(
@@ -91,7 +87,7 @@ def sample(
         variances[places] = drawn.variances
         log_ratio += drawn.log_ratios.sum(0)
     local_scales = np.sqrt(variances[: len(state.target.layout.shrunk)]) / scale
-    parameters, log_prior = jax.device_get(_parameters_at(state.target.likelihood, reals))
+    parameters, log_prior = jax.device_get(parameters_of_draws(state.target.likelihood, reals))
     log_likelihood = state.log_sites if state.is_costly else state.log_likelihood
     log_ratio += log_prior + log_likelihood(values.T, reals)
     log_ratio[~np.isfinite(log_ratio)] = -np.inf

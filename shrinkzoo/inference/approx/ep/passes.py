@@ -22,11 +22,10 @@ from shrinkzoo.inference.approx.ep.rows import (
     Predictors,
     QuadratureRows,
     RowFactors,
-    expand_prior,
-    first_reals,
 )
 from shrinkzoo.inference.approx.ep.shrinkage import Shrinkage, Window
 from shrinkzoo.inference.base import Progress
+from shrinkzoo.inference.engine.parameters import expand_prior, reals_of
 from shrinkzoo.inference.gaussian.linalg import block_widths, design
 from shrinkzoo.models.joint import Target
 from shrinkzoo.runtime.memory import blocks
@@ -99,7 +98,8 @@ class Propagation:
         self.is_costly = self._is_long and length * (width + _ROW_COST) > _AFFORDABLE
         self.is_crowded = rows.weights.sum() < _CROWDED * width
 
-        self.reals = np.asarray(first_reals(target.likelihood, size))
+        guess = target.likelihood.guess_parameters(jax.device_put(size / 2))
+        self.reals = np.asarray(reals_of(target.likelihood, guess))
         nothing = np.zeros(length)
         vague = Predictors(nothing, nothing + size**2 * (not self.rows.is_exact), 0.0)
         first = self.rows.sites(self.reals, RowSites(nothing, nothing, None, None, None), vague)

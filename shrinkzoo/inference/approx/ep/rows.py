@@ -7,48 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
 from shrinkzoo.inference.approx.ep.gaussian import Normals, RowSites
-from shrinkzoo.inference.engine.sites import at_reals, supports
+from shrinkzoo.inference.engine.parameters import parameters_at
 from shrinkzoo.inference.glm.expansion import OFF_ZERO
 from shrinkzoo.inference.glm.fitting import triangular
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
-from shrinkzoo.runtime.compiling import LIGHT_COMPILE, QUICK_COMPILE
+from shrinkzoo.runtime.compiling import LIGHT_COMPILE
 from shrinkzoo.runtime.memory import blocks
 
 _NODES = 25  # of each row's quadrature
 _REACH = 6.0  # of those, in sds of the cavity
 _NEWTON_STEPS = 8
 _BLOCK_ROWS = 8192
-
-
-def parameters_at(likelihood: Likelihood, reals: Array) -> tuple[Tree, Array]:
-    """The likelihood's parameters, and the log prior density of their reals."""
-    unravel = _flattened(likelihood, {})[1]
-    parameters, densities = at_reals(likelihood.parameters, unravel(reals))
-    return parameters, sum((x.sum() for x in densities.values()), jnp.zeros(()))
-
-
-@jax.jit(compiler_options=QUICK_COMPILE)
-def first_reals(likelihood: Likelihood, size: Array) -> Array:
-    """For an outcome of this size."""
-    return _flattened(likelihood, likelihood.guess_parameters(size / 2))[0]
-
-
-@jax.jit(compiler_options=QUICK_COMPILE)
-def expand_prior(likelihood: Likelihood, reals: Array) -> tuple[Tree, Array, Array]:
-    """The parameters, and their log prior density's slope and negative Hessian."""
-    slope = jax.grad(lambda x: parameters_at(likelihood, x)[1])
-    return parameters_at(likelihood, reals)[0], slope(reals), -jax.jacfwd(slope)(reals)
-
-
-def _flattened(likelihood: Likelihood, known: Tree) -> tuple[Array, Any]:
-    values, transforms = supports(likelihood.parameters, known)
-    reals, unravel = ravel_pytree({name: transforms[name].inv(x) for name, x in values.items()})
-    return reals.astype(float), unravel
 
 
 class Predictors(NamedTuple):

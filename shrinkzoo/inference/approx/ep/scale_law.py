@@ -14,7 +14,7 @@ from scipy.special import erf
 
 from shrinkzoo.inference.approx.ep.cloud import NODES
 from shrinkzoo.inference.approx.ep.gaussian import Cavities
-from shrinkzoo.inference.approx.ep.rows import parameters_at
+from shrinkzoo.inference.engine.parameters import parameters_at
 from shrinkzoo.inference.engine.sites import at_reals, supports
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Target, count_scales
