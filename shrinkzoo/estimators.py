@@ -20,6 +20,7 @@ from shrinkzoo.data.backends import as_numpy_backed
 from shrinkzoo.data.checks import as_row_weights, as_table, has_names
 from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.data.sample import response_columns
+from shrinkzoo.data.sparse import SparseTable
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference.base import Method
 from shrinkzoo.models.base import Model
@@ -138,27 +139,34 @@ class _Shrinkage(BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         X = self._validate(X, reset=True)
-        table = as_table(X)
+        sparse = SparseTable.of(X)
+        table = sparse.without_columns if sparse else as_table(X)
         if len(table) != len(y):
             raise InputError(f"X has {len(table):,} rows, but y has {len(y):,}: lengths differ.")
         if len(y) == 1:
             raise InputError("An estimator cannot learn from 1 sample.")
         if np.asarray(sample_weight).ndim > 1:
             raise InputError("sample_weight must have one dimension.")
-        rows, weights = _arrange(table, y, as_row_weights(sample_weight, X, np.ones(len(y), bool)))
-        for name, column in response_columns(Observations(X, others), len(y), None).items():
+        rows = np.arange(len(y))
+        weights = as_row_weights(sample_weight, X, np.ones(len(y), bool))
+        if not sparse:
+            rows, weights = _arrange(table, y, weights)
+            X = table.iloc[rows]
+        for name, column in response_columns(Observations(table, others), len(y), None).items():
             options[name] = column.to_numpy()[rows]
-        self.fit_ = fit(table.iloc[rows], y[rows], weights=weights, seed=seed, **options)
+        self.fit_ = fit(X, y[rows], weights=weights, seed=seed, **options)
         return self
 
     def _predict(self, X: Any, **options: Any) -> pd.DataFrame:
         table = self._table(X)
         return self.fit_.predict(table, **options)
 
-    def _table(self, X: Any) -> pd.DataFrame:
+    def _table(self, X: Any) -> Any:
         check_is_fitted(self)
-        table = as_table(self._validate(X, reset=False))
-        return table.set_axis(result_of(self.fit_).setup.features.columns, axis=1)
+        X = self._validate(X, reset=False)
+        if sparse := SparseTable.of(X):
+            return sparse.matrix
+        return as_table(X).set_axis(result_of(self.fit_).setup.features.columns, axis=1)
 
 
 class ShrinkageRegressor(RegressorMixin, _Shrinkage):

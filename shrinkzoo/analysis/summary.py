@@ -20,10 +20,9 @@ from shrinkzoo.analysis.marginals import (
 from shrinkzoo.analysis.predict.explanation import relevance
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult, once_per_result
-from shrinkzoo.analysis.selection.terms import observation_weights
+from shrinkzoo.analysis.selection.terms import input_variances
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.design.categories import level_order
-from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.errors import InputError, flag, listing
 from shrinkzoo.inference.base import Quantities
 from shrinkzoo.inference.engine.mixing import Mixing, measure_mixing
@@ -223,8 +222,7 @@ def _per_sd(
 
 def _predictor_sds(result: FitResult) -> np.ndarray:
     """Over the training rows, in the user's units."""
-    _, sds = locate(result.rows.inputs.to_dense(), observation_weights(result), centred=True)
-    return result.setup.units.input_scale * sds
+    return result.setup.units.input_scale * np.sqrt(input_variances(result))
 
 
 def _estimands(draws: Arrays, setup: Setup, rows: Rows) -> list[Estimands]:

@@ -5,12 +5,15 @@ from dataclasses import asdict, replace
 from typing import NamedTuple
 
 import pandas as pd
+from scipy.sparse import csr_array
 
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.cli.options import Reading
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.reading import read
 from shrinkzoo.data.observations import Observations, response_of
+from shrinkzoo.data.checks import is_sparse_frame
+from shrinkzoo.data.sparse import sparse_frame
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.progress import notify
 
@@ -112,6 +115,10 @@ class NamedTable(NamedTuple):
             notify(
                 f"Took {listing(map(repr, absent))} as zero: no row of {self.source} has a value."
             )
+        if is_sparse_frame(self.frame.iloc[:, :-1]):
+            zeros = sparse_frame(csr_array((len(self.frame), len(absent))), absent)
+            added = [zeros.set_axis(self.frame.index)] if absent else []
+            return self._replace(frame=pd.concat([self.frame, *added], axis=1))
         columns = [*self.frame.columns, *absent]
         return self._replace(frame=self.frame.reindex(columns=columns, fill_value=0.0))
 
@@ -124,4 +131,5 @@ class NamedTable(NamedTuple):
         needed = ((*setup.features.recipe.columns, *setup.group_columns) for setup in setups)
         absent = {name for names in needed for name in names} - set(self.frame)
         found = {self.find(name): name for name in absent}
-        return self.frame.rename(columns={x: found[x] for x in found if x and x not in known})
+        frame = self.frame.drop(columns="y") if self.sparse and "y" not in known else self.frame
+        return frame.rename(columns={x: found[x] for x in found if x and x not in known})

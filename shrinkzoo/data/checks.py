@@ -13,12 +13,19 @@ from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.runtime.memory import aligned_empty, blocks, require_room_for_table
 
-_LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
+LARGEST = 1e100  # squares of larger numbers overflow in the sums that follow
 _COPIED_CELLS = 20_000_000  # at once
 
 
 def as_table(X: Any) -> pd.DataFrame:
     """X as a frame with at least one row, and distinct text for its column names."""
+    if is_sparse_frame(X):
+        require_room_for_table(*X.shape, "As a dense table, X")
+        X = (
+            pd.DataFrame(X.to_numpy(), X.index, X.columns)
+            if X.dtypes.nunique() == 1
+            else X.sparse.to_dense()
+        )
     X = as_numpy_backed(X)
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
@@ -32,6 +39,15 @@ def as_table(X: Any) -> pd.DataFrame:
     if len(repeated):
         raise InputError(f"X has more than one column named {listing(map(repr, repeated))}.")
     return frame
+
+
+def is_sparse_frame(X: Any) -> bool:
+    """Whether all its columns are of pandas' sparse type, and leave out their zeros."""
+    if not (isinstance(X, pd.DataFrame) and X.shape[1]):
+        return False
+    return all(
+        isinstance(x, pd.SparseDtype) and x.kind in "biuf" and x.fill_value == 0 for x in X.dtypes
+    )
 
 
 def has_names(X: Any) -> bool:
@@ -112,7 +128,7 @@ def as_numbers(column: pd.Series, name: str, allow_missing: bool = False) -> np.
     if not allow_missing:
         refuse(np.isnan(numbers), column.index, f"{name} has missing values")
     refuse(np.isinf(numbers), column.index, f"{name} has infinite values")
-    refuse(np.abs(numbers) > _LARGEST, column.index, f"{name} has values beyond {_LARGEST:g}")
+    refuse(np.abs(numbers) > LARGEST, column.index, f"{name} has values beyond {LARGEST:g}")
     return numbers
 
 
@@ -144,7 +160,7 @@ def as_matrix(frame: pd.DataFrame) -> np.ndarray:
         for part in blocks(frame.shape[1], len(frame), _COPIED_CELLS):
             matrix[:, part] = frame.iloc[:, part].to_numpy(dtype=float, na_value=np.nan)
         highest = np.fmax.reduce(matrix, axis=None, initial=0)  # these two pass over NaN
-        if max(highest, -np.fmin.reduce(matrix, axis=None, initial=0)) <= _LARGEST:
+        if max(highest, -np.fmin.reduce(matrix, axis=None, initial=0)) <= LARGEST:
             return matrix
     return np.column_stack(
         [as_numbers(frame[x], f"Column {x!r}", allow_missing=True) for x in frame]

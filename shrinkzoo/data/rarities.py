@@ -31,8 +31,11 @@ class Offer(NamedTuple):
 def offer(partition: Streamable, size: int, num_rows: int) -> Offer:
     """For a sample of this size, from a table of so many rows."""
     cut = _cut(size, num_rows)
-    each = [_thinned(Offer(part, _keys(part)), cut) for part in partition.parts(size)]
-    return _thinned(_joined(each), cut)
+    each = []
+    for part in partition.parts(size):
+        columns = _columns(part)
+        each.append(_thinned(Offer(part, _keys(columns)), columns, cut))
+    return _joined(each)
 
 
 def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
@@ -42,7 +45,8 @@ def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
     for own in offers:
         held.append(own)
         if sum(len(x.keys) for x in held) > 3 * size:
-            held = [_thinned(_joined(held), cut)]
+            whole = _joined(held)
+            held = [_thinned(whole, _columns(whole.rows), cut)]
     rows, keys = _joined(held)
     rows = rows.take(keys.argsort(kind="stable"))
     sure = min(size - size // 10, int(np.sum(keys < cut)))
@@ -68,29 +72,29 @@ def _columns(part: Part) -> list[pd.Series]:
     return [x for x in columns if x.dtype != object or all(map(pd.api.types.is_scalar, x[:100]))]
 
 
-def _keys(part: Part) -> np.ndarray:
-    mixed = np.zeros(len(part.y), np.uint64)
-    for column in _columns(part):
+def _keys(columns: list[pd.Series]) -> np.ndarray:
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
         mixed *= _MIXER
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
-            mixed += column.to_numpy().view(f"u{column.dtype.itemsize}")
-        elif column.dtype.kind in "iub":  # which are floats in a part that has a missing value
-            mixed += column.to_numpy(float, na_value=np.nan).view(np.uint64)
+        if column.dtype == np.float32:
+            mixed += column.to_numpy().view(np.uint32)
+        elif column.dtype.kind in "iubf":  # integers are floats in a part with a missing value
+            bits = column.to_numpy(float, na_value=np.nan).view(np.uint64)
+            mixed += bits ^ (bits >> np.uint64(32))  # those of a whole number are all at the top
         else:
             mixed += pd.util.hash_pandas_object(column, index=False).to_numpy()
-        mixed ^= mixed >> np.uint64(29)
     if len(pd.unique(mixed)) < (1 - _REPEATS) * len(mixed):  # or they would be chosen together
-        mixed = part.y.index.to_numpy(np.uint64)
+        mixed = columns[0].index.to_numpy(np.uint64)
     return pd.util.hash_array(mixed) / 2.0**64
 
 
-def _thinned(rows: Offer, cut: float) -> Offer:
+def _thinned(rows: Offer, columns: list[pd.Series], cut: float) -> Offer:
     """Those with keys under the cut, and those that could turn out to be of a rare kind."""
     counted = np.flatnonzero(rows.rows.counted)
     order = counted[rows.keys[counted].argsort()]
     is_whole = len(counted) == len(rows.keys)
     kept = [np.flatnonzero(rows.keys < cut)]
-    for column in _columns(rows.rows) if len(order) else ():
+    for column in columns if len(order) else ():
         is_float = column.dtype.kind == "f"
         if is_float and is_whole and isinstance(column.dtype, np.dtype):
             values = column.to_numpy()

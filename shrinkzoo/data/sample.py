@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     notices: list[str]
     grouping: Grouping | None = None
     bag_column: str | None = None
+    kept: np.ndarray | None = None  # a mask of the given rows
 
     @classmethod
     def of(cls, given: Observations, formula: str | None, missing: str) -> Self:
@@ -58,7 +59,9 @@ class Sample(NamedTuple):
             table = table[keep]
             others = others[keep]
             response = {name: column[keep].infer_objects() for name, column in response.items()}
-        sample = cls(table, response, weights, offset, found, missing == "error", notices)
+        sample = cls(
+            table, response, weights, offset, found, missing == "error", notices, kept=keep
+        )
         if grouping is None:
             return sample
 

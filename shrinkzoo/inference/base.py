@@ -148,6 +148,10 @@ class Method(Choice, ABC):
         """What stands in for it when an earlier posterior is the prior."""
         return self
 
+    def keeps_sparse(self, target: Target) -> bool:
+        """Whether it can do without a dense copy of a sparse design."""
+        return self.takes_batches
+
     def in_double(self, target: Target) -> bool:
         """Whether to compute in float64."""
         return True

@@ -64,6 +64,14 @@ class Inputs(ABC):
     def to_dense(self) -> Any:
         """Its whole matrix. Code that could do without should use the other methods."""
 
+    @property
+    def matrix(self) -> Any:
+        """The same for products and for picking rows or columns, which need not make it dense."""
+        return self.to_dense()
+
+    def densified(self) -> "Inputs":
+        return self
+
     def by_instance(self, by_row: np.ndarray) -> np.ndarray:
         """Each row's value, repeated for its instances."""
         return by_row
@@ -86,6 +94,16 @@ class Design(Inputs):
     @abstractmethod
     def squared_products(self, by_row: np.ndarray) -> np.ndarray:
         """(X ∘ X)ᵀ · by_row: with each row's curvature, the diagonal of the Hessian."""
+
+    def only(self, places: np.ndarray) -> "Design":
+        """Some of its columns."""
+        return DenseDesign(self.columns(places))
+
+    def with_columns(self, places: Any, columns: np.ndarray) -> "Design":
+        """With these in place of some of its own."""
+        matrix = np.array(self.to_dense())
+        matrix[:, places] = columns
+        return DenseDesign(matrix, self.memberships)
 
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
         return self.squared_products(weights) / weights.sum()
@@ -115,7 +133,7 @@ class DenseDesign(Design):
         return jax.tree.map(lambda array: np.where(counted, array.T, 0).T, self)
 
     def joined(self, later: Self) -> Self:
-        return jax.tree.map(lambda *parts: np.concatenate(parts), self, later)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), self, later.densified())
 
     def columns(self, places: Sequence[int] | np.ndarray) -> Any:
         return self.values[:, np.asarray(places, int)]

@@ -82,6 +82,9 @@ class Target:
         units = self.model.unit_shapes(self.layout)
         return {name: self.prior.scale_shape(shape) for name, shape in units.items()}
 
+    def densified(self) -> "Target":
+        return replace(self, rows=replace(self.rows, inputs=self.rows.inputs.densified()))
+
     def counted(self) -> "Target":
         """Without the rows that have no weight."""
         return replace(self, rows=self.rows.counted())

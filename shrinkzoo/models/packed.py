@@ -117,6 +117,16 @@ class PackedDraws:
                 product[part] = (by_output @ rows.T).reshape(-1, outputs, len(rows)).swapaxes(1, 2)
         return product.reshape(*leading, *np.shape(left)[:-1], outputs)
 
+    def sparse_products(self, left: sparse.csr_array) -> np.ndarray:
+        """As `left @ self`, for draws on one axis."""
+        outputs = self.shape[-1]
+        expanded = sparse.kron(left, sparse.eye_array(outputs), format="csr")
+        if self.is_sparse:
+            product = (self.settled().matrix @ expanded.T).toarray()
+        else:
+            product = np.concatenate([block @ expanded.T for _, block in self._row_blocks()])
+        return product.reshape(len(self), -1, outputs)
+
     def mean(self, axis: int, keepdims: bool = False) -> np.ndarray:
         """Over the one axis of draws, as are `std` and `any`."""
         assert axis == 0

@@ -90,6 +90,9 @@ class Job:
         started = time.perf_counter()
         key = self._key()
         target = replace(self.problem.target, mesh=find_mesh(self.device))
+        with computing_on(self.device):
+            if target.mesh is not None or not self.method.keeps_sparse(target):
+                target = target.densified()
         problem = replace(self.problem, target=target)
 
         def quantities(draws: Draw) -> Quantities:

@@ -11,11 +11,13 @@ from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.compatibility import serves
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Laplace
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.memory import gigabytes, memory_limit, require_memory
 from shrinkzoo.runtime.parallel import count_cores
 
 _PROCESS = 0.7e9  # bytes, for the libraries and the compiler
 _HELD_COPIES = 2  # of the inputs: the user's, and the encoded ones
+_STORED_BYTES = 150  # for a value of a sparse design, with its indices and all its copies
 _CHEAPER: dict[str, Method] = {
     "gibbs(chains=2, draws=500)": Gibbs(chains=2, draws=500),
     "nuts(chains=2, draws=500)": Nuts(chains=2, draws=500),
@@ -29,7 +31,11 @@ def peak_memory(method: Method, target: Target) -> float:
     weights = target.rows.weights
     weighted = int(np.any(weights != 1)) + int(np.any(weights == 0))  # scaled, and blanked
     copies = _HELD_COPIES + max(method.design_copies, 1 + weighted)
-    return _PROCESS + copies * 8 * prod(target.rows.inputs.shape) + method.memory(target)
+    inputs = target.rows.inputs
+    held = copies * 8 * prod(inputs.shape)
+    if isinstance(inputs, SparseDesign):
+        held = _STORED_BYTES * inputs.num_stored + held * (not method.keeps_sparse(target))
+    return _PROCESS + held + method.memory(target)
 
 
 def count_side_by_side(fits: list[tuple[Method, Target]], platform: str) -> int:

@@ -11,6 +11,7 @@ from shrinkzoo.choices import is_auto
 from shrinkzoo.data.bags import Grouping
 from shrinkzoo.data.checks import as_table
 from shrinkzoo.data.observations import Column, Observations, Table, response_of
+from shrinkzoo.data.sparse import SparseTable
 from shrinkzoo.errors import InputError, whole
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.joint import Target
@@ -74,7 +75,8 @@ def prior_predictive(
     """
     draws = whole("draws", draws)
     seed = whole("seed", seed, 0, 2**63 - 1)
-    table = as_table(X)
+    sparse = SparseTable.of(X) if bags is None else None
+    table = sparse.without_columns if sparse else as_table(X)
     grouping = None if bags is None else Grouping.of(bags, X, table)
     is_timed = not is_auto(likelihood) and LIKELIHOODS.resolve(likelihood).censored
     events = 1 if is_timed else None

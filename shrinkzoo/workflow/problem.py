@@ -19,7 +19,8 @@ from shrinkzoo.data.design.sources import encode_sources, recipes_of, source_col
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import Sample
-from shrinkzoo.errors import InputError, flag, positive
+from shrinkzoo.data.sparse import SparseTable
+from shrinkzoo.errors import InputError, flag, listing, positive
 from shrinkzoo.inference import METHODS
 from shrinkzoo.inference.tuning.ridge import choose_precision
 from shrinkzoo.models.bags import Bags
@@ -31,6 +32,7 @@ from shrinkzoo.models.likelihoods.auto import choose_likelihood
 from shrinkzoo.models.priors import PRIORS, Flat, Normal, Prior, Ridge
 from shrinkzoo.models.registry import resolve_model
 from shrinkzoo.models.rows import Response, Rows
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.progress import muted, notify
 from shrinkzoo.workflow.grouping import learn_group_terms, require_linear_model, vet_group_terms
 from shrinkzoo.workflow.identifiability import surprises, vet
@@ -118,7 +120,10 @@ def pose(
     may_temper = is_auto(likelihood_weight)
     likelihood_weight = 1.0 if may_temper else positive("likelihood_weight", likelihood_weight)
 
-    sample = Sample.of(given, formula, missing)
+    sparse = SparseTable.of(given.X) if model.terms and formula is None else None
+    sample = Sample.of(
+        replace(given, X=sparse.without_columns) if sparse else given, formula, missing
+    )
     require_linear_model(model, sample.survey.formula)
     if sample.survey.formula and not sample.survey.formula.intercept:
         model = model.without_intercept()
@@ -139,16 +144,20 @@ def pose(
     unshrunk = _names(unshrunk)
     weights = sample.table_weights(likelihood.multiplicity(response))
     group_terms = learn_group_terms(sample, weights)
-    features, rows, empty_cells = _encode(
-        sample, weights, response, group_terms, model, has_names(given.X), standardize, unshrunk
-    )
+    if sparse:
+        features, rows, described = _encode_sparse(
+            sample, weights, response, sparse, model, standardize
+        )
+    else:
+        features, rows, described = _encode(
+            sample, weights, response, group_terms, model, has_names(given.X), standardize, unshrunk
+        )
     recipes = recipes_of(features, group_terms.values())
     sources = [] if model.bagged else source_columns(recipes)
     rows = replace(rows, sources=encode_sources(sample.table, sources, recipes))
     likelihood, encoding = likelihood.learn(rows, labels, model.centred, standardize)
     notices += likelihood.response_notices(rows)
-    notices += sample.notices + features.describe(sample.table, list(sample.survey.kinds))
-    notices += empty_cells
+    notices += sample.notices + described
     if model.terms:
         notices += likelihood.coefficient_notices(encoding)
 
@@ -219,7 +228,7 @@ def _encode(
     standardize: bool,
     unshrunk: set[str],
 ) -> tuple[Features, Rows, list[str]]:
-    """With notices of any empty cells."""
+    """With notices of what became of the columns, and of any empty cells."""
     recipe, predictors, notices = Recipe.learn(
         sample.table, weights, sample.survey, model.centred, sample.strict, unshrunk
     )
@@ -233,6 +242,7 @@ def _encode(
         standardize,
         keep_all=not model.layers,
     )
+    notices = features.describe(sample.table, list(sample.survey.kinds)) + notices
     with muted():  # any missing values have had their notice
         memberships = tuple(Membership(*term.encode(sample.table)) for term in group_terms.values())
     rows = Rows(DenseDesign(matrix, memberships), response, sample.weights, sample.offset)
@@ -240,6 +250,24 @@ def _encode(
         return features, rows, notices
     ids = np.array([str(bag) for bag in sample.grouping.ids])
     return features, replace(rows, inputs=Bags.of(matrix, sample.grouping.sizes), ids=ids), notices
+
+
+def _encode_sparse(
+    sample: Sample,
+    weights: np.ndarray,
+    response: Response,
+    table: SparseTable,
+    model: Model,
+    standardize: bool,
+) -> tuple[Features, Rows, list[str]]:
+    table = table._replace(matrix=table.matrix[sample.kept])
+    features = Features.learn_sparse(table, weights, model.centred, standardize, sample.strict)
+    units = np.array(features.centre), np.array(features.scale)
+    design = SparseDesign.encoding(features.select_sparse(table), *units)
+    used = set(features.names)
+    constants = listing((repr(name) for name in features.columns if name not in used), 20)
+    notices = [f"Set aside as constant: {constants}."] if constants else []
+    return features, Rows(design, response, sample.weights, sample.offset), notices
 
 
 def _names(unshrunk: Any) -> set[str]:

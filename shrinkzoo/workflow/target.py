@@ -36,7 +36,7 @@ def level_scales(setup: Setup, rows: Rows, prior: Prior) -> list[float]:
     if getattr(prior, "per", None) != "unit" or not setup.has_coefficients:
         return []
     unshrunk = setup.layout.unshrunk
-    encoded = rows.inputs.to_dense()
+    encoded = rows.inputs.matrix
     return learn_level_scales(setup.features, unshrunk, encoded, rows.weights, setup.standardize)
 
 

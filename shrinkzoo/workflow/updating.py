@@ -13,9 +13,10 @@ from shrinkzoo.analysis.predict.new_rows import encode_to_learn
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
-from shrinkzoo.data.checks import as_table, find_gaps, has_names, refuse
+from shrinkzoo.data.checks import find_gaps, refuse
 from shrinkzoo.data.design.encoder import locate
 from shrinkzoo.data.observations import Observations
+from shrinkzoo.data.sparse import locate_sparse
 from shrinkzoo.errors import InputError, listing
 from shrinkzoo.inference.base import Method, Progress
 from shrinkzoo.models.changes import Carried
@@ -23,6 +24,7 @@ from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.priors import Normal, Prior
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.workflow.influence import influence_notices
 from shrinkzoo.workflow.job import Job
@@ -105,7 +107,7 @@ def _labels(given: Observations, more: Rows) -> list[object]:
     """Of the rows that were learned from. A bag's instances are named by the bag."""
     if more.ids is not None:
         return [f"in bag {bag}" for bag in more.inputs.by_instance(more.ids)]
-    index = as_table(given.X).index if has_names(given.X) else None
+    index = given.X.index if isinstance(given.X, pd.DataFrame) else None
     outcomes = np.ravel(pd.notna(np.asarray(given.response["y"], object)))
     return list(np.flatnonzero(outcomes) if index is None else index[outcomes])
 
@@ -123,13 +125,20 @@ def _restandardized(setup: Setup, rows: Rows) -> tuple[Setup, Rows]:
     """As if all rows had come at once, since the prior's scales refer to these units."""
     old = setup.units
     centred = setup.model.centred
-    values = rows.inputs.to_dense() * old.input_scale + old.input_centre
     weights = rows.weights * setup.likelihood.multiplicity(rows.response)
-    centre, size = locate(values, weights, centred)
+    if isinstance(rows.inputs, SparseDesign):
+        values = rows.inputs.decoded(old.input_centre, old.input_scale)
+        _, centre, size = locate_sparse(values, weights, centred)
+    else:
+        values = rows.inputs.to_dense() * old.input_scale + old.input_centre
+        centre, size = locate(values, weights, centred)
     scale = size if setup.standardize else np.ones(len(size))
     features = setup.features.rescaled(centre, scale)
-    inputs = DenseDesign((values - centre) / features.scale, rows.inputs.memberships)
-    rows = replace(rows, inputs=inputs)
+    if isinstance(rows.inputs, SparseDesign):
+        rows = replace(rows, inputs=SparseDesign.encoding(values, centre, scale))
+    else:
+        inputs = DenseDesign((values - centre) / features.scale, rows.inputs.memberships)
+        rows = replace(rows, inputs=inputs)
     unlearned = setup.likelihood.unlearned(setup.encoding)
     likelihood, encoding = unlearned.learn(rows, setup.encoding.labels, centred, setup.standardize)
     return replace(setup, features=features, likelihood=likelihood, encoding=encoding), rows

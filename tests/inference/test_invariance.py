@@ -17,7 +17,12 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel import structures
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.chains import Common, Walker
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.draws import Translator
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import COMMON, tabulate
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Record, State, new_record
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    Columns,
+    Record,
+    State,
+    new_record,
+)
 from shrinkzoo.models import Prior, SpikeAndSlab
 from shrinkzoo.runtime.devices import computing_on
 from tests.calibration import quantities, simulate
@@ -141,7 +146,7 @@ def z_scores(prior, likelihood, runs, seed=0):
         tables = tabulate(target, None)
         plan, modes, entries, rows = any_tuning(target, rng)
         columns = np.vstack([target.rows.inputs.to_dense().T, np.ones(ROWS)]).copy()
-        common = Common(columns, plan, tables.prior, modes)
+        common = Common(Columns.of_dense(columns), plan, tables.prior, modes)
         records = []
         for run, y in enumerate(posed.rows.response["y"]):
             draw = jax.tree.map(lambda array, run=run: array[run], before)

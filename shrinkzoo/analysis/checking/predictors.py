@@ -32,10 +32,8 @@ class Predictors:
         shares = residuals.sample.shares
         fitted = residuals.mixture.predictor.mean(0)
         fitted = shares[:, None] * (fitted - shares @ fitted)
-        covariances = np.linalg.norm(inputs.to_dense().T @ fitted, axis=1)
-        sds = np.sqrt(
-            np.maximum(inputs.mean_squares(shares) - (shares @ inputs.to_dense()) ** 2, 0)
-        )
+        covariances = np.linalg.norm(fitted.T @ inputs.matrix, axis=0)
+        sds = np.sqrt(np.maximum(inputs.mean_squares(shares) - (shares @ inputs.matrix) ** 2, 0))
         relevance = np.divide(covariances, sds, out=np.zeros_like(sds), where=sds > 0)
         places = np.argsort(-relevance, kind="stable")[: max(_FEWEST_TESTED, cells // fitted.size)]
         return cls(places, np.ascontiguousarray(inputs.columns(places).T, float))

@@ -84,7 +84,7 @@ def _is_frequency_table(rows: Rows, positions: np.ndarray) -> bool:
         return False
     inputs = rows.inputs.take(positions)
     mixture = np.random.default_rng(0).normal(size=inputs.shape[1])
-    digest = np.einsum("ri,i->r", inputs.to_dense(), mixture)
+    digest = (inputs.matrix @ mixture).round(9)  # equal rows may be rounded differently
     patterns = np.column_stack(
         [digest, rows.offsets[positions], *(x.groups for x in inputs.memberships)]
     )

@@ -15,6 +15,7 @@ from shrinkzoo.analysis.setup import PriorRecord, Setup
 from shrinkzoo.data.design.factors import CATEGORICAL
 from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign
 
 type Posed = tuple[Setup, Rows]
 
@@ -25,8 +26,9 @@ def same_posterior(one: Posed, other: Posed) -> bool:
     """With rows and predictors in the same order, and numbers equal to rounding."""
     if not _same_code(one[0].prior, other[0].prior) or _choices(one[0]) != _choices(other[0]):
         return False
-    ours, our_structure = _numbers(*one)
-    theirs, their_structure = _numbers(*other)
+    as_sketch = any(isinstance(rows.inputs, SparseDesign) for _, rows in (one, other))
+    ours, our_structure = _numbers(*one, as_sketch)
+    theirs, their_structure = _numbers(*other, as_sketch)
     return (
         our_structure == their_structure
         and all(map(_close, ours, theirs))
@@ -86,8 +88,18 @@ def _is_recoded(setup: Setup) -> bool:
     )
 
 
-def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
+def _sketch(rows: Rows) -> np.ndarray:
+    """A few random sums of the rows that count, which tell designs apart, dense or sparse."""
+    is_counted = rows.inputs.by_instance(rows.weights) > 0
+    return (
+        np.random.default_rng(0).normal(size=(4, len(is_counted))) * is_counted @ rows.inputs.matrix
+    )
+
+
+def _numbers(setup: Setup, rows: Rows, as_sketch: bool = False) -> tuple[list[Any], Any]:
     counted = rows.bare().blanked()
+    if as_sketch:
+        counted = replace(counted, inputs=DenseDesign(_sketch(rows), counted.inputs.memberships))
     numbers = {
         "likelihood": setup.likelihood,
         "scales": (np.array(setup.features.scale), setup.encoding.scale),
@@ -99,8 +111,8 @@ def _numbers(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
 
 def _unordered(setup: Setup, rows: Rows) -> tuple[list[Any], Any]:
     counted = rows.bare().blanked()
-    matrix = counted.inputs.to_dense()
-    signatures = np.random.default_rng(0).normal(size=len(matrix)) @ matrix
+    matrix = _sketch(rows)
+    signatures = matrix[0]
     order = np.argsort(np.abs(signatures))
     numbers, structure = jax.tree.flatten(
         {

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 import jax
@@ -16,14 +15,16 @@ from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.analysis.summary import likelihood_rows
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.design import DenseDesign, Membership
+from shrinkzoo.models.design import DenseDesign, Design, Membership
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.memory import require_memory
 
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 SAMPLE_DIMS = ("chain", "draw")
+SPARSE_INPUTS = ("input_row", "input_feature", "input_shift")  # beside the stored values
 _MAX_POINTWISE = 50_000_000  # values, unless they are asked for
 
 
@@ -41,7 +42,7 @@ def to_datatree(result: FitResult, pointwise: bool | None) -> xr.DataTree:
     if pointwise:
         require_memory(48 * count_pointwise(result), "The pointwise groups", "Leave them out.")
     # Copies, so that no change to the tree can reach the fit.
-    size = sum(x.size for x in result.draws.values()) + prod(result.rows.inputs.shape)
+    size = sum(x.size for x in result.draws.values()) + result.rows.inputs.num_stored
     require_memory(
         8 * size,
         "ArviZ's tree, in which every draw of every coefficient is stored,",
@@ -101,7 +102,10 @@ def read_rows(tree: xr.DataTree, setup: Setup) -> Rows:
         Membership(constant[f"{name}_index"], constant[f"{name}_inputs"])
         for name in setup.group_terms
     )
-    design = DenseDesign(matrix, memberships)
+    design: Design = DenseDesign(matrix, memberships)
+    if SPARSE_INPUTS[0] in constant:
+        rows, places, shift = (constant[name] for name in SPARSE_INPUTS)
+        design = SparseDesign(matrix, rows, places, shift, len(constant["row_weight"]))
     return Rows(
         inputs=Bags.of(matrix, constant["bag_size"]) if "bag" in constant else design,
         response=response,
@@ -122,6 +126,11 @@ def _write_rows(rows: Rows, setup: Setup) -> dict[str, Variables]:
         constant["inputs"] = (("instance", "feature"), rows.inputs.to_dense())
         constant["bag"] = (("row",), rows.ids)
         constant["bag_size"] = (("row",), rows.inputs.sizes)
+    elif isinstance(rows.inputs, SparseDesign):
+        constant["inputs"] = (("stored",), rows.inputs.values)
+        arrays = rows.inputs.rows, rows.inputs.places, rows.inputs.shift
+        dims = ("stored",), ("stored",), ("feature",)
+        constant |= dict(zip(SPARSE_INPUTS, zip(dims, arrays, strict=True), strict=True))
     else:
         constant["inputs"] = (("row", "feature"), rows.inputs.to_dense())
     for name, membership in zip(setup.group_terms, rows.inputs.memberships, strict=True):

@@ -62,10 +62,8 @@ def migrate_provenance(
     saved: Any, version: int, setup: Setup, rows: Rows, draws: Arrays, statistics: Arrays
 ) -> schema.Provenance:
     """Up to version 2, a method's checks were worked out from the draws whenever they were read."""
-    if version > 3:
-        return saved
-    if version == 3:
-        checks = saved["run"]["checks"] | {"ess_tail": None}
+    if version >= 3:
+        checks = {"ess_tail": None, "discrepancy": None} | saved["run"]["checks"]
         return saved | {"run": saved["run"] | {"checks": checks}}
     saved = {"pruning": None, "version": None} | saved
     run = _RUN_DEFAULTS | saved["run"]

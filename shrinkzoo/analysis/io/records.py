@@ -161,6 +161,7 @@ def write_checks(checks: Checks) -> schema.Checks:
         "chain_method": checks.chain_method,
         "k_hat": checks.k_hat,
         "ess_tail": checks.ess_tail,
+        "discrepancy": checks.discrepancy,
     }
 
 
@@ -177,6 +178,7 @@ def _read_checks(saved: schema.Checks) -> Checks:
         chain_method=saved["chain_method"],
         k_hat=saved["k_hat"],
         ess_tail=saved["ess_tail"],
+        discrepancy=saved["discrepancy"],
     )
 
 

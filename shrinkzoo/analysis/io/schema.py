@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 
 
 class Category(TypedDict):
@@ -119,6 +119,7 @@ class Checks(TypedDict):
     chain_method: str | None
     k_hat: float | None
     ess_tail: float | None
+    discrepancy: float | None
 
 
 class Run(TypedDict):

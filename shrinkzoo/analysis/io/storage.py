@@ -11,7 +11,13 @@ import numpy as np
 import xarray as xr
 
 from shrinkzoo.analysis.io import migrations, records, schema
-from shrinkzoo.analysis.io.datatree import arrays_of, build_tree, count_pointwise, read_rows
+from shrinkzoo.analysis.io.datatree import (
+    SPARSE_INPUTS,
+    arrays_of,
+    build_tree,
+    count_pointwise,
+    read_rows,
+)
 from shrinkzoo.analysis.io.draws import SPARSE_GROUP, add_packed_draws, dense_draws, read_draws
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.setup import Setup
@@ -153,7 +159,7 @@ def _checksum(record: schema.Record, tree: xr.DataTree) -> int:
         return [array for _, array in sorted(arrays_of(tree, group).items())]
 
     rows = [constant["inputs"], *in_order("observed_data"), constant["row_weight"]]
-    rows += [constant[name] for name in ("offset", "sources") if name in constant]
+    rows += [constant[name] for name in ("offset", "sources", *SPARSE_INPUTS) if name in constant]
     rows += [array for name, array in sorted(constant.items()) if name.startswith("group")]
     total = zlib.crc32(json.dumps(record).encode())
     draws = *in_order("posterior"), *in_order(SPARSE_GROUP)

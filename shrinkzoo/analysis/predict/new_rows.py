@@ -14,12 +14,14 @@ from shrinkzoo.data.design.group_terms import GroupTerm
 from shrinkzoo.data.design.sources import encode_sources
 from shrinkzoo.data.observations import Observations
 from shrinkzoo.data.sample import has_response, numbers_per_bag, response_columns
+from shrinkzoo.data.sparse import SparseTable
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.design import DenseDesign, Membership
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.progress import notify
 
 
@@ -60,6 +62,11 @@ def require_bags_match(model: Model, bags: object) -> None:
 def encode_inputs(setup: Setup, training: Rows, given: Observations) -> NewRows:
     """X and any bags alone."""
     require_bags_match(setup.model, given.bags)
+    is_plain = setup.has_coefficients and setup.features.recipe.is_plain and not setup.group_terms
+    if is_plain and (table := SparseTable.of(given.X)):
+        units = setup.units.input_centre, setup.units.input_scale
+        stored = setup.features.select_sparse(table)
+        return NewRows(Rows(SparseDesign.encoding(stored, *units)), table.index, None)
     selected = setup.features.select(given.X, setup.group_columns)
     if given.bags is None:
         memberships = tuple(_membership(term, selected) for term in setup.group_terms.values())
@@ -137,6 +144,8 @@ def encode_to_learn(setup: Setup, training: Rows, given: Observations) -> Rows:
         raise InputError(
             "Every row with an outcome has weight zero, which leaves nothing to learn."
         )
+    if new.grouping is None and not setup.source_columns:
+        return replace(rows, weights=weights)
     if new.grouping is None:
         table = setup.features.select(given.X, setup.group_columns)
         sources = encode_sources(table, setup.source_columns, setup.recipes)

@@ -21,6 +21,7 @@ from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.packed import PackedDraws
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.devices import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
@@ -76,8 +77,9 @@ class Predictive:
     def at(self, rows: Rows) -> Mixture:
         """For all these rows at once, under `computing_on`."""
         bare = Rows(rows.inputs, offset=rows.offset)
-        compute = _predictor if self._is_packed else _compiled_predictor
-        predictor = compute(self.model, self.weights, self.centre, self.scale, bare)
+        own = self._packed() if isinstance(rows.inputs, SparseDesign) else self
+        compute = _predictor if own._is_packed else _compiled_predictor
+        predictor = compute(self.model, own.weights, self.centre, self.scale, bare)
         if self.groups:
             predictor += self.group_predictor(rows)
         return Mixture(self.likelihood, predictor, self.parameters, rows.response)
@@ -138,6 +140,15 @@ class Predictive:
     @property
     def _is_packed(self) -> bool:
         return any(isinstance(draws, PackedDraws) for draws in self.weights.values())
+
+    def _packed(self) -> Self:
+        """In the form that a sparse design multiplies on the host. Nothing is copied."""
+        if self._is_packed:
+            return self
+        name = self.model.arrays[0]
+        draws = np.asarray(self.weights[name])
+        packed = PackedDraws(draws.reshape(len(draws), -1), draws.shape)
+        return replace(self, weights=self.weights | {name: packed})
 
     def _resampled(self, draws: int, seed: int) -> Self:
         """In a random order, in which none is repeated until all are used."""

@@ -19,7 +19,7 @@ from shrinkzoo.data.design.sources import TrainingTable
 from shrinkzoo.data.spellings import TRUTHS
 from shrinkzoo.errors import InputError, suggestion
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.design import DenseDesign, Membership
+from shrinkzoo.models.design import DenseDesign, Design, Membership
 from shrinkzoo.models.likelihoods.mixture import Mixture
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.progress import notify
@@ -140,16 +140,21 @@ class Scenarios:
     def at(self, value: Value) -> Rows:
         """With no response, so that a binomial prediction is for one trial."""
         inputs = self.rows.inputs
-        matrix = np.array(inputs.to_dense())
-        matrix[:, self.intervention.places] = self.intervention.encode(value)
+        places = self.intervention.places
+        columns = np.broadcast_to(self.intervention.encode(value), (inputs.shape[0], len(places)))
         if isinstance(inputs, Bags):
+            matrix = DenseDesign(inputs.to_dense()).with_columns(places, columns).to_dense()
             return Rows(replace(inputs, instances=matrix), offset=self.rows.offset)
+        assert isinstance(inputs, Design)
+        design = inputs.with_columns(places, columns)
+        if not inputs.memberships:
+            return Rows(design, offset=self.rows.offset)
         pairs = zip(self.setup.group_terms.values(), inputs.memberships, strict=True)
         memberships = tuple(
             self._membership(term, value) if self.column in term.columns else membership
             for term, membership in pairs
         )
-        return Rows(DenseDesign(matrix, memberships), offset=self.rows.offset)
+        return Rows(DenseDesign(design.to_dense(), memberships), offset=self.rows.offset)
 
     def averaged(
         self,

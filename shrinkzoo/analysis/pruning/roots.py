@@ -1,11 +1,14 @@
 """A square root of a design's weighted cross products, as an operator."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from shrinkzoo.models.design import Design
 from shrinkzoo.models.packed import PackedDraws
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.memory import blocks
 
 _COPIED_CELLS = 8_000_000  # of the design, at once
@@ -20,7 +23,7 @@ class WithOnes:
         self.shape = len(inputs), inputs.shape[1] + self.num_ones
 
     def rows(self, places: slice | np.ndarray) -> np.ndarray:
-        inputs = self.inputs.to_dense()[places]
+        inputs = self.inputs.matrix[places]
         return np.hstack([inputs, np.ones((len(inputs), self.num_ones))])
 
     def columns(self, places: np.ndarray) -> np.ndarray:
@@ -39,12 +42,13 @@ class Root(ABC):
     """A matrix R with the columns of the design X, such that RᵀR = Xᵀ · diag(weights) · X."""
 
     lengths: np.ndarray  # of its columns, squared
-    basis: np.ndarray  # B, such that X = B · R
+    basis: Any  # B, such that X = B · R
 
     @staticmethod
     def of(design: WithOnes, weights: np.ndarray) -> "Root":
         rows, columns = design.shape
-        return _Triangle(design, weights) if rows > columns else _Scaled(design, weights)
+        is_tall = rows > columns and not isinstance(design.inputs, SparseDesign)
+        return _Triangle(design, weights) if is_tall else _Scaled(design, weights)
 
     def __len__(self) -> int:
         return self.basis.shape[1]
@@ -81,12 +85,12 @@ class _Triangle(Root):
 
 
 class _Scaled(Root):
-    """For a wide design, itself with its rows scaled. It is never copied whole."""
+    """For a wide or sparse design, itself with its rows scaled. It is never copied whole."""
 
     def __init__(self, design: WithOnes, weights: np.ndarray) -> None:
         self._design = design
         self._roots = np.sqrt(weights)
-        self.basis = np.diag(1 / self._roots)
+        self.basis = sparse.diags_array(1 / self._roots, format="csr")
         of_inputs = design.inputs.squared_products(weights)
         self.lengths = np.append(of_inputs, np.full(design.num_ones, weights.sum()))
 
@@ -98,9 +102,9 @@ class _Scaled(Root):
 
     def products(self, vectors: np.ndarray) -> np.ndarray:
         scaled = (vectors * self._roots).reshape(-1, len(self))
-        inputs = self._design.inputs.to_dense()
+        inputs = self._design.inputs.matrix
         products = np.empty((len(scaled), len(self.lengths)))
-        np.matmul(scaled, inputs, out=products[:, : inputs.shape[1]])
+        products[:, : inputs.shape[1]] = scaled @ inputs
         products[:, inputs.shape[1] :] = scaled.sum(1, keepdims=True)
         return products.reshape(*vectors.shape[:-1], len(self.lengths))
 

@@ -10,7 +10,9 @@ from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection.sizes import LinearSizes, NetworkSizes, Sizes
 from shrinkzoo.analysis.selection.terms import unshrunk_terms, weighted_columns
 from shrinkzoo.analysis.setup import Setup
+from shrinkzoo.models.design import Design
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.memory import blocks
 
 _AMONG_MANY = 0.5  # standard errors at the least, under a prior with local scales
@@ -111,10 +113,12 @@ def _information(result: FitResult, curvature: np.ndarray, places: np.ndarray) -
     weighted = adjusters.T * curvature
     gram = weighted @ adjusters
     solver = splu((gram + sparse.diags_array(precisions + _ROUNDING * gram.diagonal())).tocsc())
-    for part in blocks(len(places), len(curvature)):
-        columns = result.rows.inputs.columns(places[part])
-        overlaps = weighted @ columns
-        alone = curvature @ columns**2
+    inputs = result.rows.inputs
+    assert isinstance(inputs, Design)
+    for part in blocks(len(places), inputs.num_stored // inputs.shape[1] + weighted.shape[0]):
+        own = inputs.only(places[part])
+        overlaps = (weighted.toarray() if isinstance(own, SparseDesign) else weighted) @ own.matrix
+        alone = own.squared_products(curvature)
         explained = np.sum(overlaps * solver.solve(overlaps), axis=0)
         information[places[part]] = np.maximum(alone - explained, _ROUNDING * alone)
     return information

@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.result import FitResult, once_per_result
-from shrinkzoo.analysis.selection.terms import named_terms, weighted_columns
+from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.selection.terms import input_variances, named_terms, weighted_columns
 from shrinkzoo.analysis.units import pooled
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.bags import Bags
@@ -39,7 +39,7 @@ class Sizes(ABC):
     @property
     def variances(self) -> np.ndarray:
         """Of the encoded predictors."""
-        return _variances(self.result)
+        return input_variances(self.result)
 
     @staticmethod
     def of(result: FitResult) -> "Sizes":
@@ -136,13 +136,6 @@ class NetworkSizes(Sizes):
 
     def joint(self, numbers: list[int]) -> np.ndarray:
         return np.sqrt(self.squares[:, numbers].sum(1))
-
-
-@once_per_result
-def _variances(result: FitResult) -> np.ndarray:
-    count, width = result.rows.inputs.shape
-    parts = (weighted_columns(result, np.arange(width)[part]) for part in blocks(width, count))
-    return np.concatenate([np.zeros(0), *(np.sum(part**2, axis=0) for part in parts)])
 
 
 @jax.jit

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkzoo.analysis.result import FitResult, once_per_result
-from shrinkzoo.data.design.encoder import distinct
+from shrinkzoo.data.design.encoder import distinct, locate
+from shrinkzoo.data.sparse import locate_sparse
+from shrinkzoo.models.sparse import SparseDesign
 
 
 class NamedTerm(NamedTuple):
@@ -54,3 +56,13 @@ def weighted_columns(result: FitResult, places: list[int] | np.ndarray) -> np.nd
     shares = weights / weights.sum()
     columns = inputs.columns(places)
     return (columns - shares @ columns) * np.sqrt(shares)[:, None]
+
+
+@once_per_result
+def input_variances(result: FitResult) -> np.ndarray:
+    """Of the encoded predictors. Zero for one that varies only by rounding."""
+    inputs = result.rows.inputs
+    weights = inputs.by_instance(observation_weights(result))
+    if isinstance(inputs, SparseDesign):
+        return locate_sparse(inputs.matrix.stored, weights, centred=True)[2] ** 2
+    return locate(inputs.to_dense(), weights, centred=True)[1] ** 2

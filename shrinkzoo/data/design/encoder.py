@@ -8,15 +8,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from shrinkzoo.data.checks import as_matrix, as_table, find_gaps, has_names
+from shrinkzoo.data.checks import LARGEST, as_matrix, as_table, find_gaps, has_names
 from shrinkzoo.data.design.categories import levels
 from shrinkzoo.data.design.expressions import Expression
 from shrinkzoo.data.design.terms import Predictors, Recipe, count_missing
+from shrinkzoo.data.sparse import SparseTable, locate_sparse
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.memory import aligned_empty, blocks
 
 _FIRST_ROWS = 100  # enough to show that most columns are not constant
+_LONG = 10_000  # rows, from which pandas' cost for each column is small
 _LOCATED = 128  # columns at once
 _UNNAMED_INDEX = (
     " If that was a file's unnamed first column, it holds row labels and is no longer read as a "
@@ -109,6 +112,31 @@ class Features:
         features = features.rescaled(centre[used], scale)
         return features, features._standardize(values if used.all() else _only(values, used))
 
+    @classmethod
+    def learn_sparse(
+        cls, table: SparseTable, weights: np.ndarray, centred: bool, standardize: bool, strict: bool
+    ) -> Self:
+        """As `learn` would from the same numbers."""
+        columns = list(table.header.columns)
+        mean, centre, size = locate_sparse(table.matrix, weights, centred)
+        used = size > 0
+        is_constant = locate_sparse(table.matrix, weights, centred=True)[2] == 0
+        names = list(compress(columns, used))
+        means = dict(zip(names, mean[used].tolist(), strict=True))
+        values = table.matrix[[int(np.argmax(weights > 0))]].toarray()[0]
+        spellings = {x: levels(pd.Series([x])) for x in set(values[is_constant])}
+        return cls(
+            columns=columns,
+            named=table.named,
+            recipe=Recipe([{name: "number"} for name in names], means, {}, {}, strict),
+            kept=list(range(len(names))),
+            names=names,
+            terms=list(range(len(names))),
+            centre=centre[used].tolist(),
+            scale=(size[used] if standardize else np.ones(len(names))).tolist(),
+            constants={columns[x]: spellings[values[x]] for x in np.flatnonzero(is_constant)},
+        )
+
     @cached_property
     def smooths(self) -> list[Smooth]:
         found = []
@@ -140,8 +168,15 @@ class Features:
         """X as a frame whose columns have the names that they had in training."""
         if not has_names(X) and len(self.columns) > 1 and _is_one_row(X):
             X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
-        frame = as_table(X)
-        if has_names(X) and (self.named or set(self.columns) <= set(frame.columns)):
+        return self._matched(as_table(X), has_names(X), others)
+
+    def select_sparse(self, table: SparseTable) -> sparse.csr_array:
+        """The predictors in their own units, if the recipe is plain."""
+        columns = self._matched(table.header, table.named, ()).columns
+        return table.matrix[:, columns.get_indexer(pd.Index(self.recipe.columns))[self.kept]]
+
+    def _matched(self, frame: pd.DataFrame, is_named: bool, others: Sequence[str]) -> pd.DataFrame:
+        if is_named and (self.named or set(self.columns) <= set(frame.columns)):
             needed = dict.fromkeys([*self.recipe.columns, *others])
             absent = [name for name in needed if name not in frame.columns]
             if absent:
@@ -160,6 +195,8 @@ class Features:
 
     def unseen(self, X: Any) -> list[str]:
         """The columns with what no predictor stands for: a first change, a new level or cell."""
+        if self.recipe.is_plain and (table := SparseTable.of(X)):
+            return self._changed_constants(table)
         frame = self._named(X)
         changed = [
             name
@@ -169,6 +206,16 @@ class Features:
         grown = [x for x, known in self.recipe.categories.items() if known.new_levels(frame[x])]
         return list(dict.fromkeys(changed + grown + self.recipe.cells_entered(frame)))
 
+    def _changed_constants(self, table: SparseTable) -> list[str]:
+        columns = self._matched(table.header, table.named, ()).columns
+        ends = np.stack([table.matrix.min(0).toarray(), table.matrix.max(0).toarray()], axis=1)
+        return [
+            name
+            for name, seen in self.constants.items()
+            if name in columns
+            and set(ends[columns.get_loc(name)]) - set(pd.to_numeric(seen, "coerce"))
+        ]
+
     def expand(self, selected: pd.DataFrame) -> np.ndarray:
         """The predictors in their own units."""
         values = self.recipe.expand(selected).values
@@ -176,7 +223,26 @@ class Features:
 
     def encode(self, selected: pd.DataFrame) -> np.ndarray:
         """The predictors, centred and scaled as in training."""
-        return self._standardize(self.expand(selected))
+        is_plain = self.recipe.is_plain and not self.recipe.cells and len(selected) >= _LONG
+        quick = self._encode_complete(selected) if is_plain else None
+        return self._standardize(self.expand(selected)) if quick is None else quick
+
+    def _encode_complete(self, selected: pd.DataFrame) -> np.ndarray | None:
+        """A column at a time, while it is in the cache. None unless all are plain finite numbers."""
+        names = self.recipe.columns
+        columns = np.empty((len(self.kept), len(selected)))
+        for out, place, centre, scale in zip(
+            columns, self.kept, self.centre, self.scale, strict=True
+        ):
+            values = selected[names[place]].to_numpy()
+            if values.dtype.kind not in "biuf":
+                return None
+            out[:] = values
+            if not max(out.max(), -out.min()) <= LARGEST:
+                return None
+            out -= centre
+            out /= scale
+        return columns.T
 
     def positions(self, names: set[str], argument: str = "unshrunk") -> tuple[int, ...]:
         """The positions of the predictors that are named, or come from a named column or term.

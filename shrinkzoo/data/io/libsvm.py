@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from shrinkzoo.data.io.columns import Table
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.formats import decoding
+from shrinkzoo.data.sparse import FEWEST_CELLS, sparse_frame
 from shrinkzoo.errors import InputError
 from shrinkzoo.runtime.memory import require_room_for_table
 from shrinkzoo.runtime.progress import notify
@@ -58,18 +59,27 @@ def read_libsvm(lines: Iterable[str], dialect: Dialect) -> Table:
                 "It has an index above two billion. Number the columns anew."
             ) from None
     indices = _kept_indices(np.unique(X.indices))
-    require_room_for_table(len(y), len(indices) + 1)
+    require_room_for_table(0, len(indices) + 1)
     if re.search(rb"^[^\s#]+[ \t]+qid:", content, re.MULTILINE):
         notify("Left out qid, so rows of the same query are taken as independent.")
     places = indices.searchsorted(X.indices)
-    values = csr_array((X.data, places, X.indptr), (len(y), len(indices) + 1)).toarray()
-    values[:, -1] = y
-    values[np.isin(values, dialect.missing_codes)] = np.nan
+    matrix = csr_array((X.data, places, X.indptr), (len(y), len(indices)))
     names = [f"x{index}" for index in indices]
-    frame = pd.DataFrame(values, columns=[*names, "y"], copy=False)
+    if matrix.shape[0] * matrix.shape[1] >= FEWEST_CELLS and 0 not in dialect.missing_codes:
+        matrix.data = _blanked(matrix.data, dialect)
+        frame = sparse_frame(matrix, names)
+    else:
+        require_room_for_table(len(y), len(indices) + 1)
+        frame = pd.DataFrame(_blanked(matrix.toarray(), dialect), columns=names, copy=False)
+    frame = pd.concat([frame, pd.Series(_blanked(y, dialect), name="y")], axis=1)
     if ((frame["y"] % 1 == 0) & (frame["y"].abs() < 2**53)).all():
         frame["y"] = frame["y"].astype(int)
     return Table(frame, np.arange(len(frame)) + 1, sparse=True)
+
+
+def _blanked(values: np.ndarray, dialect: Dialect) -> np.ndarray:
+    values[np.isin(values, dialect.missing_codes)] = np.nan
+    return values
 
 
 def _kept_indices(used: np.ndarray) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from shrinkzoo.data.checks import as_table, is_sparse_frame
 from shrinkzoo.data.io import formats
 from shrinkzoo.data.io.bundled import BUNDLED
 from shrinkzoo.data.io.columns import Table
@@ -45,7 +46,8 @@ def read_table(
 
     Returns:
         The table, without any titles, notes, totals or blank rows around it. Each column of a
-        text file or workbook holds numbers, truth values or text, and has a distinct name.
+        text file or workbook holds numbers, truth values or text, and has a distinct name. A
+        libsvm file that has no room as a dense table gives sparse columns.
 
     Raises:
         InputError: If an option is invalid; if the file is absent, damaged, empty, too large or
@@ -59,7 +61,17 @@ def read_table(
         >>> int(penguins["sex"].isna().sum())
         11
     """
-    return read(source, Dialect(separator, decimal, encoding, sheet, header, skip, gaps)).frame
+    table = read(source, Dialect(separator, decimal, encoding, sheet, header, skip, gaps))
+    return _dense_if_room(table.frame) if table.sparse else table.frame
+
+
+def _dense_if_room(frame: pd.DataFrame) -> pd.DataFrame:
+    predictors = frame.iloc[:, :-1]
+    if not is_sparse_frame(predictors):
+        return frame
+    with suppress(InputError):
+        return pd.concat([as_table(predictors), frame.iloc[:, -1]], axis=1)
+    return frame
 
 
 def read(source: PathLike, dialect: Dialect) -> Table:

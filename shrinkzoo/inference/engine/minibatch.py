@@ -11,6 +11,7 @@ from jax import Array
 from shrinkzoo.inference.engine.sharding import keep_whole, shard_rows
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.joint import Target
+from shrinkzoo.models.sparse import SparseDesign
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ def _shared_out(batch: Target) -> Target:
 
 def _default_count(target: Target) -> int:
     size = target.rows.inputs.shape[0]
+    if isinstance(target.rows.inputs, SparseDesign):
+        return 1  # a batch of its rows would cost as much as all
     if target.model.convex:
         return min(32, ceil(size / 2048))  # few batches keep the noise down
     return ceil(size / (1024 if size <= 1024 or target.model.bagged else 256))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.likelihoods import Likelihood
 from shrinkzoo.models.rows import Rows
+from shrinkzoo.models.sparse import SparseDesign, SparseMatrix
 from shrinkzoo.runtime.memory import blocks
 
 RANK_TOLERANCE = 1e-11  # of the largest singular value, below which a direction is rounding
@@ -57,11 +58,12 @@ class Estimate(NamedTuple):
 class Glm(ABC):
     """A design matrix, shrunk columns first, with a likelihood and no prior.
 
-    `design` and `matrix` are in column-major order, and may be the same array.
+    `design` and `matrix` are in column-major order, and may be the same array. Either may be a
+    `SparseMatrix` instead.
     """
 
     def __init__(
-        self, likelihood: Likelihood, rows: Rows, matrix: np.ndarray, num_shrunk: int, outputs: int
+        self, likelihood: Likelihood, rows: Rows, matrix: Any, num_shrunk: int, outputs: int
     ) -> None:
         self.likelihood = likelihood
         self.rows = rows
@@ -75,8 +77,21 @@ class Glm(ABC):
     def of(target: Target) -> "Glm":
         likelihood, rows = jax.device_get((target.likelihood, target.rows))
         kind = LeastSquares if likelihood.gaussian else Scoring
-        shrunk = len(target.layout.shrunk)
-        return kind(likelihood, rows, design(target).T, shrunk, target.layout.num_outputs)
+        layout = target.layout
+        if isinstance(rows.inputs, SparseDesign):
+            ones = np.ones((len(rows), int(bool(target.model.output_bias))))
+            matrix = rows.inputs.matrix.only([*layout.shrunk, *layout.unshrunk]).beside(ones)
+            has_small_factor = (
+                matrix.shape[1] ** 2 < matrix.stored.nnz and len(rows) > matrix.shape[1] + 1
+            )
+            kind = kind if has_small_factor else Scoring
+        else:
+            matrix = design(target).T
+        return kind(likelihood, rows, matrix, len(layout.shrunk), layout.num_outputs)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.matrix, SparseMatrix)
 
     @property
     def wide(self) -> np.ndarray:
@@ -139,6 +154,8 @@ class Glm(ABC):
 
     def squared_products(self, by_row: np.ndarray) -> np.ndarray:
         """(matrix ∘ matrix)ᵀ · by_row, for values of shape (rows, outputs)."""
+        if self.is_sparse:
+            return self.matrix.squared_products(by_row)
         if np.all(by_row == by_row[:1]):  # as under Gaussian noise
             return self._squared_lengths[:, None] * by_row[:1]
         parts = blocks(self.matrix.shape[1], len(self.matrix), _CACHED_CELLS)
@@ -163,7 +180,7 @@ class LeastSquares(Glm):
     """Gaussian noise, for which a tall table is as good as its triangular factor."""
 
     def __init__(
-        self, likelihood: Likelihood, rows: Rows, matrix: np.ndarray, num_shrunk: int, outputs: int
+        self, likelihood: Likelihood, rows: Rows, matrix: Any, num_shrunk: int, outputs: int
     ) -> None:
         super().__init__(likelihood, rows, matrix, num_shrunk, outputs)
         roots = np.sqrt(rows.weights)

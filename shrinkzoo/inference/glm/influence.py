@@ -4,6 +4,7 @@ A few rows that share a fault mask each other. So all suspects are left out at o
 of them is then put back alone.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,15 +13,17 @@ from scipy.special import chdtri
 
 from shrinkzoo.inference.glm.fitting import Estimate, Glm
 from shrinkzoo.inference.glm.search import Search
-from shrinkzoo.models.design import DenseDesign, Design
+from shrinkzoo.models.design import Design
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.layout import Layout
+from shrinkzoo.models.sparse import SparseMatrix
 from shrinkzoo.runtime.memory import blocks
 
 _FAR = 6.0  # times the distance from a column's median that three fifths of its values are within
 _BREAK = 2.0  # a ratio of two such distances, that sets the rows beyond it apart from a long tail
 _MAX_GROUPS = 12
 _SAMPLE = 500  # rows that tell what is usual
+_FEWEST_OTHERS = 5  # among those, that must differ from a column's median
 _CELLS = 2_000_000  # of the design, on which the refits are made
 _MAX_CELLS = 10_000_000  # beyond which those select among the predictors that score best alone
 _FEWEST_SCREENED = 2000
@@ -62,7 +65,7 @@ def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
     """
     rows = target.rows
     weights = rows.inputs.by_instance(rows.weights)
-    suspects = _far_out(rows.inputs.to_dense(), weights, imputed)
+    suspects = _far_out(rows.inputs.matrix, weights, imputed)
     if not (target.likelihood.classifies or target.model.bagged):
         no_predictor: Any = np.zeros((len(rows), 1))
         outcome = np.asarray(target.likelihood.residuals(no_predictor, rows.response))[:, None]
@@ -86,11 +89,16 @@ def find_influential(target: Target, imputed: np.ndarray) -> list[Influence]:
     return distinct
 
 
-def _far_out(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> list[Suspects]:
+def _far_out(matrix: Any, weights: np.ndarray, imputed: np.ndarray) -> list[Suspects]:
     """In the columns that have the most extreme values, the rows beyond the widest break."""
-    parts = blocks(matrix.shape[1], min(len(matrix), _SAMPLE))
-    figures = [_extent(matrix[:, part], weights, imputed[:, part]) for part in parts]
-    medians, usual, reach = np.concatenate([np.empty((3, 0)), *figures], axis=1)
+    medians, usual, reach = figures = np.zeros((3, matrix.shape[1]))
+    parts: Iterable[Any] = blocks(matrix.shape[1], min(len(matrix), _SAMPLE))
+    if isinstance(matrix, SparseMatrix):  # most of whose columns have too few values to be judged
+        counts = np.bincount(matrix.stored[_some(weights)].indices, minlength=matrix.shape[1])
+        judged = np.flatnonzero(counts >= _FEWEST_OTHERS)
+        parts = (judged[part] for part in blocks(len(judged), len(matrix)))
+    for part in parts:
+        figures[:, part] = _extent(matrix[:, part], weights, imputed[:, part])
     groups = []
     for column in np.argsort(-reach)[: min(_MAX_GROUPS, np.sum(reach > _FAR))]:
         rows = np.flatnonzero((weights > 0) & ~imputed[:, column])
@@ -109,8 +117,7 @@ def _far_out(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> li
 
 def _extent(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> np.ndarray:
     """Each column's median, a usual distance from that, and the greatest in units of the usual."""
-    counted = np.flatnonzero(weights)
-    some = counted[:: 1 + len(counted) // _SAMPLE]
+    some = _some(weights)
     ascending = np.asfortranarray(np.where(imputed[some], np.inf, matrix[some]))
     ascending.sort(axis=0)
     counts = np.sum(~imputed[some], axis=0)
@@ -119,13 +126,18 @@ def _extent(matrix: np.ndarray, weights: np.ndarray, imputed: np.ndarray) -> np.
     # In a column that is mostly one value, what is usual is told by the others, if they are enough.
     num_others = counts - np.sum(distances == 0, axis=0)
     usual = _at_ranks(distances, counts - 1 - np.minimum(2 * counts // 5, num_others // 2))
-    usual[num_others < 5] = np.inf
+    usual[num_others < _FEWEST_OTHERS] = np.inf
     observed: Any = (
         True if weights.all() and not imputed.any() else (weights > 0)[:, None] & ~imputed
     )
     highest = matrix.max(0, where=observed, initial=-1e300)
     lowest = matrix.min(0, where=observed, initial=1e300)
     return np.stack([medians, usual, np.maximum(highest - medians, medians - lowest) / usual])
+
+
+def _some(weights: np.ndarray) -> np.ndarray:
+    counted = np.flatnonzero(weights)
+    return counted[:: 1 + len(counted) // _SAMPLE]
 
 
 def _at_ranks(ascending: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -139,7 +151,7 @@ def _by_refitting(
     far = np.unique(np.concatenate([[], *(group.rows for group in suspects)])).astype(int)
     others = np.setdiff1d(np.flatnonzero(target.rows.weights), far)
     # An imputed row fits worse than others, and far worse if a suspect went into its imputation.
-    whole = others[~imputed.any(1)[others]]
+    whole = others[~imputed[:, : 1 if imputed.strides[1] == 0 else None].any(1)[others]]
     columns = [group.column for group in suspects if group.column is not None]
     others = whole if 2 * len(whole) > len(others) else others[~imputed[:, columns].any(1)[others]]
     if len(others) < max(10, len(far)):
@@ -153,7 +165,7 @@ def _by_refitting(
         target = _on_inputs(target, places)
     rows = target.rows.subset(kept)
     weights = rows.weights * np.where(np.isin(kept, far), 1, step)
-    clean = Glm.of(replace(target, rows=rows.reweighted(weights * ~np.isin(kept, far))))
+    clean = Glm.of(replace(target, rows=rows.reweighted(weights * ~np.isin(kept, far))).densified())
     search = Search(clean, among)
     is_small = target.num_weights <= _ALL_COLUMNS and 5 * target.num_weights <= len(others)
     first = search.full if is_small and search.full else search.stepwise(clean.fit(clean.wide))
@@ -196,7 +208,7 @@ def _screened(target: Target, rows: np.ndarray, suspected: list[int], count: int
     inputs = target.rows.inputs
     assert isinstance(inputs, Design)
     curvature = inputs.squared_products(np.trace(information, axis1=1, axis2=2))
-    gains = np.sum((score.T @ inputs.to_dense()) ** 2, axis=0) / (curvature + 1e-300)
+    gains = np.sum((score.T @ inputs.matrix) ** 2, axis=0) / (curvature + 1e-300)
     return np.unique(
         np.concatenate([unshrunk, np.array(suspected, int), np.argsort(-gains)[:count]])
     )
@@ -206,7 +218,8 @@ def _on_inputs(target: Target, places: np.ndarray) -> Target:
     """With only these inputs, in ascending order and with all the unshrunk ones."""
     unshrunk = tuple(places.searchsorted(target.layout.unshrunk).tolist())
     layout = Layout(len(places), target.layout.num_outputs, unshrunk)
-    rows = replace(target.rows, inputs=DenseDesign(target.rows.inputs.columns(places)))
+    assert isinstance(target.rows.inputs, Design)
+    rows = replace(target.rows, inputs=target.rows.inputs.only(places))
     return replace(target, layout=layout, rows=rows)
 
 

@@ -14,6 +14,7 @@ _MAX_SELECTED = 200  # weights
 _MAX_FULL = 2000  # likewise
 _SPARE_ROWS = 10  # that a fit on all columns must leave, to say anything about the noise
 _MAX_DROPPED = 30
+_MAX_DENSE_CELLS = 20_000_000  # of a sparse design, that are copied to a dense one
 _FIT_BYTES = 40  # for each cell of the columns in a fit, which it copies to factor them
 
 
@@ -79,11 +80,19 @@ class Search:
     @property
     def _is_tall(self) -> bool:
         count = self.glm.matrix.shape[1]
+        if self.glm.is_sparse and count * len(self.glm.matrix) > _MAX_DENSE_CELLS:
+            return False
         return count + _SPARE_ROWS <= self._num_rows and count * self.glm.outputs <= _MAX_FULL
 
     @cached_property
     def _remainders(self) -> Remainders:
-        return find_remainders(self.glm.matrix, self.glm.roots)
+        matrix = self.glm.matrix
+        if not self.glm.is_sparse:
+            return find_remainders(matrix, self.glm.roots)
+        counts = np.diff(matrix.by_column.indptr)
+        fullest = np.sort(np.argsort(-counts, kind="stable")[: 2 + _MAX_DENSE_CELLS // len(matrix)])
+        members, directions = find_remainders(matrix[:, fullest], self.glm.roots)
+        return Remainders([fullest[own] for own in members], directions)
 
     def _merit(self, estimate: Estimate) -> float:
         return estimate.log_likelihood - self.price * len(estimate.columns)
@@ -106,7 +115,11 @@ class Search:
         pulls = np.empty((len(lengths), residuals.shape[1]))
         left = lengths.copy()
         for part in blocks(len(lengths), both.shape[1]):
-            pulls[part], overlaps = np.hsplit(matrix[:, part].T @ both, [residuals.shape[1]])
+            if self.glm.is_sparse:
+                products = (both.T @ matrix.only(np.arange(part.start, part.stop))).T
+            else:
+                products = matrix[:, part].T @ both
+            pulls[part], overlaps = np.hsplit(products, [residuals.shape[1]])
             left[part] -= np.sum(overlaps**2, axis=1)
         added: list[int] = []
         while len(estimate.columns) + len(added) < self._room:
@@ -161,9 +174,10 @@ class Search:
         return np.setdiff1d(np.concatenate([[], *found]).astype(int), estimate.columns)
 
 
-def search_memory(rows: int, columns: int, outputs: int) -> int:
+def search_memory(rows: int, columns: int, outputs: int, is_sparse: bool = False) -> int:
     """The bytes that its largest fit takes, for a `Glm.matrix` of this shape."""
     has_full_fit = columns < rows and columns * outputs <= _MAX_FULL
+    has_full_fit &= not is_sparse or rows * columns <= _MAX_DENSE_CELLS
     return _FIT_BYTES * rows * (columns if has_full_fit else min(columns, _MAX_SELECTED))
 
 

@@ -106,6 +106,9 @@ class Nuts(Sampler):
             JaxRunner(kernel, careful, key, self.chains), target, observer, False, jumps
         )
 
+    def keeps_sparse(self, target: Target) -> bool:
+        return not target.point_masses
+
     def step_seconds(self, target: Target) -> float:
         return _USUAL_LEAPFROGS * (target.rows.inputs.num_stored + 30 * len(target.rows)) / 1e9
 

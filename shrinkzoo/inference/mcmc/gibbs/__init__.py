@@ -29,6 +29,7 @@ from shrinkzoo.inference.mcmc.runner import JaxRunner
 from shrinkzoo.inference.mcmc.sampler import Sampler
 from shrinkzoo.models.joint import Target, count_scales
 from shrinkzoo.models.priors.base import Prior
+from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.devices import find_device
 from shrinkzoo.runtime.garbage import collecting_no_garbage
 
@@ -157,6 +158,9 @@ class Gibbs(Sampler):
     def runs_in_numba(self, target: Target) -> bool:
         return _may_tabulate(target) and tabulate(target, find_device()) is not None
 
+    def keeps_sparse(self, target: Target) -> bool:
+        return _may_tabulate(target) and not needs_outer_step(target)
+
     def under_gaussian_prior(self) -> Method:
         return Nuts(chains=self.chains, warmup=self.warmup, draws=self.draws)
 
@@ -164,6 +168,7 @@ class Gibbs(Sampler):
         rows = len(target.rows)
         columns = target.layout.num_inputs + 1
         once = target.likelihood.gaussian and rows >= columns
+        is_sparse = isinstance(target.rows.inputs, SparseDesign) and self.keeps_sparse(target)
         if needs_outer_step(target):
             effects = target.num_weights - target.population.num_weights
             chain = columns * (4 * effects + (0 if is_long(target) else 3 * rows)) + 40 * rows
@@ -171,9 +176,9 @@ class Gibbs(Sampler):
             return super().memory(target) + 8 * self.chains * chain + searching
         if _may_tabulate(target):
             outputs = target.layout.num_outputs
-            held_rows = columns + 1 if once else rows
+            held_rows = columns + 1 if once and not is_sparse else rows
             chain = outputs * (12 * columns + 20 * held_rows)
-            searching = search_memory(held_rows, columns, outputs)
+            searching = search_memory(held_rows, columns, outputs, is_sparse)
             return super().memory(target) + 8 * self.chains * chain + searching
         chain = 8 * min(rows, columns) ** 2 + (0 if once else 2 * rows * columns) + 100 * columns
         return super().memory(target) + 8 * (self.chains * chain + 3 * rows * columns)
@@ -186,7 +191,8 @@ class Gibbs(Sampler):
             return sweep_cost(target) / _MULTIPLICATIONS
         is_gaussian = target.likelihood.gaussian
         held_rows = min(rows, columns + 1) if is_gaussian else rows
-        shape = SweepShape(held_rows, columns, target.layout.num_outputs, is_gaussian)
+        depth = min(held_rows, target.rows.inputs.num_stored / columns + 1)
+        shape = SweepShape(held_rows, columns, target.layout.num_outputs, is_gaussian, depth)
         return (shape.cost(bool(target.point_masses)) + is_outer * _OUTER_ROW_COST * rows) / 1e9
 
     def divergence_remedies(self) -> list[str]:

@@ -9,6 +9,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.loading import load_sweep
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     BLOCK,
     NUM_GLOBALS,
+    Columns,
     Latent,
     Plan,
     Prior,
@@ -21,7 +22,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
 class Common(NamedTuple):
     """What all chains read."""
 
-    columns: np.ndarray
+    columns: Columns
     plan: Plan
     prior: Prior
     modes: np.ndarray
@@ -52,7 +53,7 @@ class Walker:
             advance(*common, *own, Record(*(array[done:end] for array in record)), rng)
             done = end
             if period and done <= steps:
-                update_jointly(*common[:3], self.state, self._latent, rng)
+                update_jointly(common.columns.dense, *common[1:3], self.state, self._latent, rng)
         return record
 
     def save(self) -> list[np.ndarray]:

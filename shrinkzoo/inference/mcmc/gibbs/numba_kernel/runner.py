@@ -19,6 +19,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.draws import Translator
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.hierarchy import Tables
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.starts import Starts
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    Columns,
     Record,
     State,
 )
@@ -73,8 +74,8 @@ class NumbaRunner:
         self._tuner = Tuner(glm, family, tables.prior, warmup, required, num_prior_rows)
         self.sweeps_per_step = int(self._tuner.plan["sweeps"])
         self.step_cost = self._tuner.step_cost(bool(target.point_masses))
-        columns = np.require(glm.matrix.T, float, ["C", "W"])
-        no_modes = np.zeros((0, glm.outputs, len(columns)))
+        columns = Columns.of(glm.matrix[:] if family.name == "gumbel" else glm.matrix)
+        no_modes = np.zeros((0, glm.outputs, glm.matrix.shape[1]))
         self._common = Common(columns, self._tuner.plan, tables.prior, no_modes)
 
         self._tuner.tune([x.state for x in (*self._walkers, *pilots)], shares, curvature)

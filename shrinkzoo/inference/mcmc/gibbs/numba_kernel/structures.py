@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkzoo.models.sparse import SparseMatrix
+
 # The global variables, on the real line: the logs of the likelihood's parameter, of τ and of the
 # slab's sd, and the log odds of inclusion.
 PARAMETER, SCALE, SLAB, ODDS = range(4)
@@ -139,6 +141,32 @@ BLOCK = np.dtype(
         ("work", float, PANEL),
     ]
 )
+
+
+STORED = np.dtype([("row", np.uint64), ("value", float)])
+SPAN = np.dtype([("start", np.uint64), ("stop", np.uint64), ("shift", float)])
+
+
+class Columns(NamedTuple):
+    """The design. The arrays of one kind are empty, so that both kinds share the compiled code."""
+
+    dense: np.ndarray  # (columns, rows)
+    stored: np.ndarray  # a sparse one's values, column after column
+    spans: np.ndarray  # where each column's are, and what is taken off all its rows
+
+    @classmethod
+    def of_dense(cls, columns: np.ndarray) -> "Columns":
+        return cls(np.require(columns, float, ["C", "W"]), np.zeros(0, STORED), np.zeros(0, SPAN))
+
+    @classmethod
+    def of(cls, matrix: np.ndarray | SparseMatrix) -> "Columns":
+        """From (rows, columns)."""
+        if not isinstance(matrix, SparseMatrix):
+            return cls.of_dense(matrix.T)
+        values = matrix.by_column
+        stored = np.rec.fromarrays([values.indices, values.data], STORED)
+        spans = np.rec.fromarrays([values.indptr[:-1], values.indptr[1:], matrix.shift], SPAN)
+        return cls(np.zeros((0, 0)), np.asarray(stored).view(STORED), np.asarray(spans).view(SPAN))
 
 
 class Latent(NamedTuple):

@@ -34,13 +34,19 @@ class SweepShape(NamedTuple):
     columns: int
     outputs: int
     is_gaussian: bool
+    depth: float  # the values that a column stores
+
+    @property
+    def visits(self) -> float:
+        """To excluded columns in one scan. Sparse ones get more, for the same cost."""
+        return min(self.columns, _VISITS * (100 + self.rows) / (100 + self.depth))
 
     def cost(self, has_point_mass: bool) -> float:
         """In nanoseconds."""
-        visited = min(self.columns, _VISITS) if has_point_mass else self.columns
-        latent = 0 if self.is_gaussian else 300 + min(self.columns, _MEMBERS[1]) ** 2 / 8
-        each = 40_000 + 100 * self.columns + visited * (100 + self.rows) + self.rows * latent
-        return self.outputs * each
+        visited = self.visits if has_point_mass else self.columns
+        products = self.depth * min(self.columns, _MEMBERS[1]) ** 2 / 8
+        latent = 0 if self.is_gaussian else 300 * self.rows + products
+        return self.outputs * (40_000 + 100 * self.columns + visited * (100 + self.depth) + latent)
 
 
 class Tuner:
@@ -75,7 +81,7 @@ class Tuner:
             num_prior_rows=num_prior_rows,
             warmup=warmup,
             sweeps=1 if is_easy or self._shape.cost(False) > _CHEAP else 2,
-            least_visits=min(1.0, _VISITS / columns),
+            least_visits=self._shape.visits / columns,
             relocations=relocations if is_wide and not self._has_noise else 0,
         )
 
@@ -132,7 +138,7 @@ class Tuner:
         """Given the fit's degrees of freedom for each row. They may take most of the time."""
         rows, columns = self.glm.matrix.shape
         self.plan["joint_period"] = 0
-        has_one_noise = self._has_noise and not self.plan["num_prior_rows"]
+        has_one_noise = self._has_noise and not (self.plan["num_prior_rows"] or self.glm.is_sparse)
         if has_one_noise and columns > self.plan["max_members"] and density > _DENSE:
             cost = 1e6 + rows**2 * (columns + 4 * rows) / 15
             self.plan["joint_period"] = np.ceil(cost / self.step_cost(False) / 2 / min(density, 2))
@@ -141,7 +147,9 @@ class Tuner:
 
     @property
     def _shape(self) -> SweepShape:
-        return SweepShape(*self.glm.matrix.shape, self.glm.outputs, self.glm.likelihood.gaussian)
+        rows, columns = self.glm.matrix.shape
+        depth = self.glm.matrix.stored.nnz / columns if self.glm.is_sparse else rows
+        return SweepShape(rows, columns, self.glm.outputs, self.glm.likelihood.gaussian, depth)
 
 
 def _rivalry(
@@ -150,7 +158,7 @@ def _rivalry(
     """How well each column could stand in for those that are often active."""
     leaders = np.argsort(-shares, kind="stable")[:_LEADERS]
     leaders = leaders[shares[leaders] > 0.05]
-    products = (glm.matrix.T[leaders] * curvature) @ glm.matrix[:, : len(shares)]
+    products = ((glm.matrix[:, leaders].T * curvature) @ glm.matrix)[:, : len(shares)]
     shared = products**2 / information / information[leaders, None]
     return shares[leaders] @ np.square(np.square(shared))
 

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.chains import Common, Walker
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     SCALE,
+    Columns,
     Record,
     State,
 )
@@ -56,7 +57,7 @@ class OuterWalker(Walker):
             self._centre(self._outer.retune(self.state))
 
     def advance(self, common: Common, steps: int) -> Any:
-        common = common._replace(columns=self.handover.columns)
+        common = common._replace(columns=Columns.of_dense(self.handover.columns))
         rng = np.random.Generator(self._bits)
         records = [super().advance(common, 0)]
         others = np.empty((steps, Packing.of(self.others).size))

@@ -12,20 +12,6 @@ _ACCEPTANCE = 0.5
 
 
 @compiled
-def dot_column(columns: np.ndarray, j: int, vector: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(vector)):
-        total += columns[j, i] * vector[i]
-    return total
-
-
-@compiled
-def add_column(target: np.ndarray, factor: float, columns: np.ndarray, j: int) -> None:
-    for i in range(len(target)):
-        target[i] += factor * columns[j, i]
-
-
-@compiled
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     for i in range(len(target)):
         target[i] = source[i]

@@ -12,11 +12,13 @@ from numpy.random import Generator
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
     accepts,
-    add_column,
     learn,
     log_of,
     multiply,
     propose,
+)
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import (
@@ -41,6 +43,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     SCALE,
     SLAB,
     Chain,
+    Columns,
     Plan,
     Prior,
     State,
@@ -52,7 +55,7 @@ _HOLDING = 8.0  # the odds that a coefficient at its cut is held rather than car
 
 @compiled
 def update_globals(
-    columns: np.ndarray, plan: Plan, prior: Prior, state: State, work: np.ndarray, rng: Generator
+    columns: Columns, plan: Plan, prior: Prior, state: State, work: np.ndarray, rng: Generator
 ) -> None:
     """Walk along one line after another."""
     chain, entries, rows, predictor = state
@@ -127,7 +130,7 @@ def _odds(move: int, variance: float, cut: float, slab_precision: float) -> tupl
 
 @compiled
 def _cast(
-    move: int, columns: np.ndarray, plan: Plan, state: State, work: np.ndarray, rng: Generator
+    move: int, columns: Columns, plan: Plan, state: State, work: np.ndarray, rng: Generator
 ) -> int:
     """Give each coefficient its role, and find the predictor of those that are carried.
 
@@ -140,6 +143,7 @@ def _cast(
     for output in range(len(entries)):
         for i in range(len(work)):
             work[i] = predictor[output, i]
+        constant = 0.0
         for j in range(entries.shape[1]):
             entry = entries[output, j]
             if move == GROWTH or entry.variance == 0:
@@ -153,12 +157,12 @@ def _cast(
             else:
                 entry.role = FOLLOWING
             if is_random and entry.role != CARRIED:
-                add_column(work, -entry.value, columns, j)
+                constant += add_column(work, -entry.value, columns, j)
                 held += 1
             elif move == SLAB:
                 held += entry.variance > entry.cut
         for i in range(len(work)):
-            rows[output, i].carried = work[i]
+            rows[output, i].carried = work[i] + constant
     return held
 
 

@@ -11,9 +11,11 @@ from numpy.random import Generator
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
     accepts,
-    add_column,
     copy,
     softplus,
+)
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import (
@@ -28,7 +30,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.variance import (
     log_evidence,
     log_excess,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import CUT, Latent, Plan, Prior
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import CUT, Columns, Latent, Plan, Prior
 
 _LEAST_BOLD = 0.1  # the least chance of a variance that may be proposed at the data's size
 _SMALL = 0.25  # an exponent, up to which ten terms of the series are exact to rounding
@@ -36,7 +38,7 @@ _SMALL = 0.25  # an exponent, up to which ten terms of the series are exact to r
 
 @compiled
 def scan_gumbel(
-    columns: np.ndarray,
+    columns: Columns,
     plan: Plan,
     prior: Prior,
     level: Level,
@@ -47,6 +49,7 @@ def scan_gumbel(
     rng: Generator,
 ) -> None:
     """The first work array holds each row's weighted cumulative hazard, as `augment` leaves it."""
+    dense = columns.dense  # this family is given no other
     hazards, proposed = work
     count = len(rows) - plan.num_prior_rows
     steepness = rows[0].steepness
@@ -55,12 +58,12 @@ def scan_gumbel(
         entry = entries[j]
         linear = falling = fourth = prior_precision = 0.0
         for i in range(count):
-            linear += columns[j, i] * rows[i].successes
-            falling += columns[j, i] * hazards[i]
-            fourth += columns[j, i] ** 4
+            linear += dense[j, i] * rows[i].successes
+            falling += dense[j, i] * hazards[i]
+            fourth += dense[j, i] ** 4
         for i in range(count, len(rows)):
-            linear += columns[j, i] * (rows[i].response - predictor[i])
-            prior_precision += columns[j, i] ** 2
+            linear += dense[j, i] * (rows[i].response - predictor[i])
+            prior_precision += dense[j, i] ** 2
 
         old = entry.value
         precision = CUT / entry.cut
@@ -80,15 +83,15 @@ def scan_gumbel(
         rate = steepness * change
         if rate**4 * fourth < _SMALL**4:
             for i in range(count):
-                proposed[i] = hazards[i] * _small_exp(rate * columns[j, i])
+                proposed[i] = hazards[i] * _small_exp(rate * dense[j, i])
         else:
             for i in range(count):
-                proposed[i] = hazards[i] * math.exp(rate * columns[j, i])
+                proposed[i] = hazards[i] * math.exp(rate * dense[j, i])
         log_ratio += change * (linear - change * prior_precision / 2)
         falling = 0.0
         for i in range(count):
             log_ratio -= proposed[i] - hazards[i]
-            falling += columns[j, i] * proposed[i]
+            falling += dense[j, i] * proposed[i]
 
         slope = linear - change * prior_precision - steepness * falling
         back = Reading(precision, slope + precision * new, 0.0, 0.0)

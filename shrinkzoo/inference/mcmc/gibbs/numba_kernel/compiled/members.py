@@ -3,9 +3,21 @@
 import numpy as np
 from numpy.random import Generator
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import add_column, dot_column
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
+    add_constant,
+    dot_column,
+    is_sparse,
+    total_for,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import PANEL, Block, Latent, Plan
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
+    PANEL,
+    Block,
+    Columns,
+    Latent,
+    Plan,
+)
 
 
 @compiled
@@ -48,23 +60,50 @@ def keep_active(block: Block, plan: Plan, entries: np.ndarray) -> None:
 
 @compiled
 def gather(
-    block: Block, columns: np.ndarray, entries: np.ndarray, predictor: np.ndarray, latent: Latent
+    block: Block, columns: Columns, entries: np.ndarray, predictor: np.ndarray, latent: Latent
 ) -> None:
     """The likelihood of the members' coefficients, around their values. It uses up the pulls."""
     members = block.members
     gram = block.gram
     for i in range(len(predictor)):
         latent.pull[i] -= latent.precision[i] * predictor[i]
+    total = total_for(columns, latent.pull)
     for member in range(block.count):
-        block.slope[member] = dot_column(columns, members[member], latent.pull)
+        block.slope[member] = dot_column(columns, members[member], latent.pull, total)
         block.origin[member] = entries[members[member]].value
         for other in range(block.count):
             gram[member, other] = 0.0
-    for start in range(0, len(predictor), PANEL):
-        _add_products(block, columns, latent.precision, start)
+    if is_sparse(columns):
+        _find_sparse_products(block, columns, latent.precision, latent.pull)
+    else:
+        for start in range(0, len(predictor), PANEL):
+            _add_products(block, columns.dense, latent.precision, start)
     for member in range(block.count):
         for other in range(member):
             gram[other, member] = gram[member, other]
+
+
+@compiled
+def _find_sparse_products(
+    block: Block, columns: Columns, precision: np.ndarray, work: np.ndarray
+) -> None:
+    """The lower triangle. Each member's weighted values are spread over `work` in turn."""
+    members = block.members
+    sums = block.work  # of the precision with each column, shift and all
+    total = total_for(columns, precision)
+    for i in range(len(work)):
+        work[i] = 0.0
+    for member in range(block.count):
+        sums[member] = dot_column(columns, members[member], precision, total)
+        span = columns.spans[members[member]]
+        for place in range(span.start, span.stop):
+            stored = columns.stored[place]
+            work[stored.row] = precision[stored.row] * stored.value
+        for other in range(member + 1):
+            product = dot_column(columns, members[other], work, sums[member] + span.shift * total)
+            block.gram[member, other] = product - span.shift * sums[other]
+        for place in range(span.start, span.stop):
+            work[columns.stored[place].row] = 0.0
 
 
 @compiled
@@ -96,12 +135,12 @@ def _add_products(block: Block, columns: np.ndarray, precision: np.ndarray, star
 
 
 @compiled
-def write_back(
-    block: Block, columns: np.ndarray, entries: np.ndarray, predictor: np.ndarray
-) -> None:
+def write_back(block: Block, columns: Columns, entries: np.ndarray, predictor: np.ndarray) -> None:
     """Into the chain's coefficients and predictor."""
+    constant = 0.0
     for member in range(block.count):
         j = block.members[member]
         if block.values[member] != entries[j].value:
-            add_column(predictor, block.values[member] - entries[j].value, columns, j)
+            constant += add_column(predictor, block.values[member] - entries[j].value, columns, j)
             entries[j].value = block.values[member]
+    add_constant(predictor, constant)

@@ -11,10 +11,12 @@ from numpy.random import Generator
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
     accepts,
-    add_column,
     copy,
     log_of,
     multiply,
+)
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import log_likelihood
@@ -23,6 +25,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     PARAMETER,
     SCALE,
     SLAB,
+    Columns,
     Plan,
     Prior,
     State,
@@ -35,7 +38,7 @@ _CURVATURE = 0.25  # times 1/cut. Classes that are separable allow far more than
 
 @compiled
 def stretch(
-    columns: np.ndarray, plan: Plan, prior: Prior, state: State, work: np.ndarray, rng: Generator
+    columns: Columns, plan: Plan, prior: Prior, state: State, work: np.ndarray, rng: Generator
 ) -> None:
     """Each coefficient keeps its size in units of its approximate posterior sd."""
     chain, _, rows, predictor = state
@@ -59,7 +62,7 @@ def stretch(
 
 @compiled
 def _carry(
-    columns: np.ndarray, plan: Plan, state: State, work: np.ndarray, log_growth: float
+    columns: Columns, plan: Plan, state: State, work: np.ndarray, log_growth: float
 ) -> float:
     """Find the predictor's change. Gives the coefficients' log prior ratio and Jacobian."""
     chain, entries, rows, _ = state
@@ -69,6 +72,7 @@ def _carry(
     for output in range(len(entries)):
         for i in range(len(work)):
             work[i] = 0.0
+        constant = 0.0
         for j in range(plan.num_shrunk):
             entry = entries[output, j]
             if entry.variance > 0:
@@ -76,9 +80,9 @@ def _carry(
                 total += entry.value**2 * (old - ratio * new)
                 before = multiply(before, 1 + _CURVATURE / (entry.cut * old))
                 after = multiply(after, 1 + _CURVATURE / (entry.cut * new))
-                add_column(work, (math.sqrt(ratio) - 1) * entry.value, columns, j)
+                constant += add_column(work, (math.sqrt(ratio) - 1) * entry.value, columns, j)
         for i in range(len(work)):
-            rows[output, i].carried = work[i]
+            rows[output, i].carried = work[i] + constant
     return (total + log_of(before) - log_of(after)) / 2
 
 

@@ -5,7 +5,11 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import add_column
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
+    add_constant,
+    is_sparse,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.prior import Level, bounded, draw_local
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.variance import (
@@ -13,14 +17,14 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.variance import (
     draw_coefficient,
     update_variance,
 )
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Latent, Plan, Prior
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import Columns, Latent, Plan, Prior
 
 _PLAIN = 5.0  # a squared z-score, up to which one proposal from the prior serves
 
 
 @compiled
 def scan(
-    columns: np.ndarray,
+    columns: Columns,
     plan: Plan,
     prior: Prior,
     level: Level,
@@ -31,16 +35,35 @@ def scan(
 ) -> None:
     """An excluded column is visited only now and then, and its odds of inclusion make up for it."""
     has_point_mass = level.log_odds < math.inf
+    # For sparse columns: sums over all rows, and what is still to be added to the predictor.
+    total_precision = total_slope = constant = 0.0
+    for i in range(len(predictor) if is_sparse(columns) else 0):
+        total_precision += latent.precision[i]
+        total_slope += latent.pull[i] - latent.precision[i] * predictor[i]
+    dense = columns.dense
     for j in range(len(entries)):
         entry = entries[j]
         chance = max(entry.chance, plan.least_visits) if has_point_mass else 1.0
         if entry.variance == 0 and rng.random() >= chance:
             continue
         precision = 1e-100
-        slope = 0.0
-        for i in range(len(predictor)):
-            precision += latent.precision[i] * columns[j, i] ** 2
-            slope += columns[j, i] * (latent.pull[i] - latent.precision[i] * predictor[i])
+        slope = overlap = 0.0
+        if is_sparse(columns):
+            span = columns.spans[j]
+            for place in range(span.start, span.stop):
+                row = columns.stored[place].row
+                value = columns.stored[place].value
+                own = latent.precision[row]
+                precision += own * value * (value - 2 * span.shift)
+                overlap += own * value
+                slope += value * (latent.pull[row] - own * (predictor[row] + constant))
+            precision = max(precision + span.shift**2 * total_precision, 1e-100)
+            overlap -= span.shift * total_precision
+            slope -= span.shift * total_slope
+        else:
+            for i in range(len(predictor)):
+                precision += latent.precision[i] * dense[j, i] ** 2
+                slope += dense[j, i] * (latent.pull[i] - latent.precision[i] * predictor[i])
         pull = slope + precision * entry.value
 
         variance = entry.variance
@@ -56,8 +79,10 @@ def scan(
             variance = bounded(entry.variance, level)
         drawn = draw_coefficient(precision, pull, variance, rng)
         if drawn != entry.value:
-            add_column(predictor, drawn - entry.value, columns, j)
+            constant += add_column(predictor, drawn - entry.value, columns, j)
+            total_slope -= (drawn - entry.value) * overlap
             entry.value = drawn
+    add_constant(predictor, constant)
 
 
 @compiled

@@ -5,9 +5,12 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import add_column
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import draw
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.collapsed import update_collapsed
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
+    add_constant,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.direct import update_globals
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.gumbel import scan_gumbel
@@ -34,6 +37,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     NUM_GLOBALS,
     SCALE,
     Block,
+    Columns,
     Latent,
     Plan,
     Prior,
@@ -45,7 +49,7 @@ _REFRESH = 16  # steps, after which the predictor is summed anew
 
 
 def advance(
-    columns: np.ndarray,
+    columns: Columns,
     plan: Plan,
     prior: Prior,
     modes: np.ndarray,
@@ -124,14 +128,16 @@ def advance(
 
 
 @compiled
-def _refresh(columns: np.ndarray, state: State) -> None:
+def _refresh(columns: Columns, state: State) -> None:
     for output in range(len(state.entries)):
         predictor = state.predictor[output]
         for i in range(len(predictor)):
             predictor[i] = 0.0
-        for j in range(len(columns)):
+        constant = 0.0
+        for j in range(state.entries.shape[1]):
             if state.entries[output, j].value != 0:
-                add_column(predictor, state.entries[output, j].value, columns, j)
+                constant += add_column(predictor, state.entries[output, j].value, columns, j)
+        add_constant(predictor, constant)
 
 
 @compiled

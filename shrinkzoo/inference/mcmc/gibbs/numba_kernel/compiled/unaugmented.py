@@ -11,12 +11,16 @@ from numpy.random import Generator
 
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.arithmetic import (
     accepts,
-    add_column,
     any_below,
     copy,
-    dot_column,
 )
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.block import displace, reset
+from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.columns import (
+    add_column,
+    add_constant,
+    dot_column,
+    total_for,
+)
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.compiling import compiled
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.compiled.likelihood import (
     find_scores,
@@ -27,6 +31,7 @@ from shrinkzoo.inference.mcmc.gibbs.numba_kernel.structures import (
     LEAPFROG,
     Block,
     Chain,
+    Columns,
     Latent,
     Plan,
 )
@@ -40,7 +45,7 @@ _LARGE = 0.125  # of its cut, which a large coefficient's square exceeds
 @compiled
 def follow_path(
     block: Block,
-    columns: np.ndarray,
+    columns: Columns,
     plan: Plan,
     chain: Chain,
     rows: np.ndarray,
@@ -67,12 +72,15 @@ def follow_path(
     for leap in range(leaps + 1):
         if leap:
             displace(block, step)
+            constant = 0.0
             for slot in range(size):
-                add_column(moved, step * block.work[slot], columns, block.members[slot])
+                constant += add_column(moved, step * block.work[slot], columns, block.members[slot])
+            add_constant(moved, constant)
         find_scores(plan, rows, moved, scores)
+        total = total_for(columns, scores)
         kick = step if 0 < leap < leaps else step / 2
         for slot in range(size):
-            slope = dot_column(columns, block.members[slot], scores)
+            slope = dot_column(columns, block.members[slot], scores, total)
             slope -= values[slot] / block.variances[0, slot]
             for other in range(slot, size):
                 momentum[0, other] += kick * slope * block.root[other, slot]
@@ -96,7 +104,7 @@ def _energy(block: Block, plan: Plan, rows: np.ndarray, predictor: np.ndarray) -
 @compiled
 def relocate(
     block: Block,
-    columns: np.ndarray,
+    columns: Columns,
     plan: Plan,
     entries: np.ndarray,
     rows: np.ndarray,
@@ -128,10 +136,14 @@ def relocate(
             or own.value**2 <= _LARGE * theirs.cut
         ):
             continue
-        sign = math.copysign(1.0, dot_column(columns, j, columns[k]))
-        change = sign * theirs.value - own.value
         for i in range(len(moved)):
-            moved[i] = predictor[i] + change * (columns[j, i] - sign * columns[k, i])
+            moved[i] = 0.0
+        add_constant(moved, add_column(moved, 1.0, columns, k))
+        sign = math.copysign(1.0, dot_column(columns, j, moved, total_for(columns, moved)))
+        change = sign * theirs.value - own.value
+        constant = add_column(moved, -sign, columns, j)
+        for i in range(len(moved)):
+            moved[i] = predictor[i] - sign * change * (moved[i] + constant)
         new_fit = output_log_likelihood(plan, rows, moved)
         if accepts(new_fit - fit + math.log(own.chance / theirs.chance), rng):
             fit = new_fit
