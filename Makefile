@@ -15,7 +15,7 @@ $(VENV)/.%: pyproject.toml constraints.txt
 
 demo: $(VENV)/.test
 	$(BIN)/shrinkzoo compare diabetes --target y --prior horseshoe --prior ard \
-		--method nuts --method svi --method vadam --out report
+		--method nuts --method ep --method svi --method vadam --out report
 
 test: $(VENV)/.test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -4,6 +4,7 @@ import argparse
 import resource
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from benchmarks.simulations import EFFECTS, correlated_columns
 
 COLUMNS = 100
 FILE_ROWS = 250_000
+_IMPORTS = "shrinkzoo.workflow.fitting", "shrinkzoo.data.io.parquet.table"
 
 
 def write(folder: Path, rows: int, is_binary: bool, seed: int) -> np.ndarray:
@@ -62,12 +64,12 @@ def fit(folder: Path) -> tuple[dict[str, Any], np.ndarray]:
 
 
 def fit_on_dask(folder: Path, workers: int) -> tuple[dict[str, Any], np.ndarray]:
-    """On a cluster that is up, and whose workers have imported shrinkzoo."""
+    """On a cluster that is up, and whose workers have imported what they need."""
     from distributed import Client
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with Client(n_workers=workers, **options) as client, joblib.parallel_config(backend="dask"):
-        client.run(lambda: sz.fit.__name__)
+        client.run(lambda: [import_module(name).__name__ for name in _IMPORTS])
         return fit(folder)
 
 

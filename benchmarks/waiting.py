@@ -24,7 +24,7 @@ from benchmarks.simulations import sparse_regression
 IMPORT = "import jax, numpyro, pandas"
 COMPARE = (
     "compare diabetes --target y --prior horseshoe --prior ard "
-    "--method nuts --method svi --method vadam"
+    "--method nuts --method ep --method svi --method vadam"
 )
 READ_TABLE = "X = sz.read_table({source!r}); y = X.pop({target!r})"
 READ_ARRAYS = "import numpy as np; X, y = np.load({path!r}).values()"

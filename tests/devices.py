@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
+from shrinkzoo.data.sparse import FEWEST_CELLS
 
 
 class Case(NamedTuple):
@@ -12,6 +15,7 @@ class Case(NamedTuple):
     prior: str
     likelihood: str
     formula: str | None = None
+    storage: str | None = None  # "sparse", or "wide" for more columns than rows
 
     def __str__(self):
         return " ".join(filter(None, self))
@@ -19,6 +23,8 @@ class Case(NamedTuple):
     def arguments(self, rows=150, columns=3, seed=0):
         """For `fit`. Only the first column matters."""
         rng = np.random.default_rng(seed)
+        if self.storage == "wide":
+            rows, columns = rows // 10 + 30, rows // 5 + 30
         X = rng.normal(size=(rows, columns))
         signal = 1.5 * X[:, 0]
         y = {
@@ -32,12 +38,16 @@ class Case(NamedTuple):
         if self.likelihood in ("ordinal", "binomial"):
             y = np.digitize(y, [-1, 0, 1])
         found = self._asdict() | {"X": X, "y": y, "likelihood_weight": 1}
+        del found["storage"]
         if self.likelihood in ("cox", "weibull"):
             found |= {"y": np.minimum(y, 2), "events": y < 2}
         if self.likelihood == "binomial":
             found["trials"] = 3
         if self.formula:
             found["X"] = pd.DataFrame(X).add_prefix("x").assign(g=np.arange(rows) % 10)
+        if self.storage == "sparse":  # as a small matrix would be made dense
+            zeros = sparse.csr_array((rows, 4 * columns + FEWEST_CELLS // rows))
+            found["X"] = sparse.hstack([sparse.csr_array(X), zeros], format="csr")
         if self.model == "mil":
             found["bags"] = np.arange(rows)
         if self.model == "flax":
@@ -84,4 +94,9 @@ CASES = [
     Case("linear", "svi", "horseshoe", "weibull", ". + (1 | g)"),
     Case("linear", "vadam", "ard", "ordinal", "x0 + s(x1) + (1 + x0 | g)"),
     Case("linear", "gibbs", "r2d2", "binomial"),
+    Case("linear", "ep", "horseshoe", "bernoulli", "x0 + s(x1) + (1 + x0 | g)"),
+    Case("linear", "ep", "spike-and-slab", "normal", storage="wide"),
+    Case("linear", "ep", "horseshoe-plus", "cox"),
+    Case("linear", "vadam(batch_size=32)", "horseshoe", "bernoulli", storage="sparse"),
+    Case("linear", "nuts", "laplace", "poisson", storage="sparse"),
 ]

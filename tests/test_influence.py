@@ -8,7 +8,7 @@ import pytest
 
 import shrinkzoo as sz
 from shrinkzoo.data.io.disk import on_disk
-from shrinkzoo.data.rarities import revealing_sample
+from shrinkzoo.data.rarities import offer, revealing_sample
 from tests.marks import slow
 from tests.problems import pose, sparse_regression
 
@@ -111,7 +111,8 @@ def test_a_code_outside_a_streamed_table_s_sample_is_brought_into_it(tmp_path):
     X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", float, (20_000, 2))
     X[:] = np.random.default_rng(0).normal(size=X.shape)
     X[12_345, 1] = 99999
-    sample = revealing_sample(on_disk(X, np.array(X[:, 0]), None, None), 200)
+    partitions = on_disk(X, np.array(X[:, 0]), None, None).partitions(5000)
+    sample = revealing_sample([offer(x, 200, len(X)) for x in partitions], 200, len(X))
     assert pose(sample.X, sample.y).warnings[0].startswith("Row 12345 decides")
 
 

@@ -1,6 +1,7 @@
 import gzip
 import tracemalloc
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -67,11 +68,11 @@ def test_too_many_draws_are_refused():
         sz.prior_predictive(np.arange(9.0), draws=10**8)
 
 
-def test_a_sparse_matrix_is_refused_before_it_is_made_dense(monkeypatch):
+def test_a_sparse_matrix_for_a_network_is_refused_before_it_is_made_dense(monkeypatch):
     monkeypatch.setenv("SHRINKZOO_MEMORY_GB", "1")
     X = sparse.eye_array(5000, 20_000, format="csr")
     monkeypatch.setattr(type(X), "toarray", None)
-    for fit in (sz.fit, sz.ShrinkageRegressor().fit):
+    for fit in (partial(sz.fit, model="mlp"), sz.ShrinkageRegressor(model="mlp").fit):
         with pytest.raises(sz.InputError, match="5,000 rows and 20,000 columns, would need"):
             fit(X, rng.normal(size=5000))
 
@@ -106,7 +107,7 @@ OVERSIZED = {
     "Stata": lambda x: pd.DataFrame(
         np.zeros((100_000, 9), "int8"), columns=[*"abcdefghi"]
     ).to_stata(x),
-    "libsvm": lambda x: x.write_text("1 1:1 9000:1\n" * 1000),
+    "libsvm": lambda x: x.write_text("1 1:1 9000:1\n" * 100),
     "ARFF": lambda x: x.write_text("@relation r\n@attribute x real\n@data\n" + "0\n" * 200_000),
 }
 

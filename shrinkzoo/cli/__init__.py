@@ -15,6 +15,7 @@ from shrinkzoo.cli.groups import with_option_groups
 from shrinkzoo.cli.interrupt import promptly_interruptible
 from shrinkzoo.cli.streams import checked_streams, tell
 from shrinkzoo.errors import InputError
+from shrinkzoo.runtime.gpu_settings import prepare_own_process
 from shrinkzoo.version import __version__
 
 app = typer.Typer(
@@ -334,6 +335,8 @@ def list_choices() -> None:
 
 def main() -> None:
     keep_compiled_code()
+    if "jax" not in sys.modules:
+        prepare_own_process()
     collect_garbage_rarely()
     try:
         with checked_streams(), promptly_interruptible(), warnings.catch_warnings():

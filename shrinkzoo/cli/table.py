@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.cli.options import Reading
+from shrinkzoo.data.checks import is_sparse_frame
 from shrinkzoo.data.io.dialect import Dialect
 from shrinkzoo.data.io.reading import read
 from shrinkzoo.data.observations import Observations, response_of
-from shrinkzoo.data.checks import is_sparse_frame
 from shrinkzoo.data.sparse import sparse_frame
 from shrinkzoo.errors import InputError, listing, suggestion
 from shrinkzoo.runtime.progress import notify

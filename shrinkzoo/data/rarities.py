@@ -15,6 +15,7 @@ from shrinkzoo.data.io.disk import Part, Streamable
 
 _MAX_CLASSES = 100
 _WILD = 20  # times a column's range in the sample
+_GLANCE = 400  # values, that show what is usual in a column
 _SPARE = 1.3  # times as many random rows are offered as are needed
 _REPEATS = 0.01  # the share of a part's rows, above which contents cannot tell them apart
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -96,14 +97,20 @@ def _thinned(rows: Offer, columns: list[pd.Series], cut: float) -> Offer:
     kept = [np.flatnonzero(rows.keys < cut)]
     for column in columns if len(order) else ():
         is_float = column.dtype.kind == "f"
-        if is_float and is_whole and isinstance(column.dtype, np.dtype):
-            values = column.to_numpy()
-            ends = np.array([values.argmin(), values.argmax()])
-            if column is not rows.rows.y and values[ends[0]] < values[ends[1]]:  # so not NaN
-                kept.append(ends)
-                continue
+        is_plain = is_float and is_whole and isinstance(column.dtype, np.dtype)
+        if is_plain and _is_ordinary(column.to_numpy(), is_outcome=column is rows.rows.y):
+            continue
         kept.append(order[_notable(column.iloc[order], not is_float or column is rows.rows.y)])
     return rows.take(np.unique(np.concatenate(kept)))
+
+
+def _is_ordinary(values: np.ndarray, is_outcome: bool) -> bool:
+    """Whether they vary, with none missing and none far out. Most columns need no closer look."""
+    some = np.sort(values[:: 1 + len(values) // _GLANCE])
+    lower, upper = some[[len(some) // 4, -1 - len(some) // 4]]
+    reach = _WILD / 2 * (float(upper) - float(lower))
+    has_classes = is_outcome and len(np.unique(some)) <= _MAX_CLASSES
+    return not has_classes and lower - reach < values.min() and values.max() < upper + reach
 
 
 def _notable(column: pd.Series, may_have_levels: bool) -> np.ndarray:

@@ -123,7 +123,7 @@ class Method(Choice, ABC):
         if target.layout.is_hierarchical and not self.takes_hierarchies:
             raise InputError(
                 f"{self.name} cannot learn the sd of a group-level term or a smooth. Use gibbs, "
-                "nuts, svi or vadam."
+                "nuts, ep, svi or vadam."
             )
         self.validate(target)
 

@@ -12,6 +12,7 @@ from itertools import batched
 from typing import Any
 
 from shrinkzoo.errors import InputError, whole
+from shrinkzoo.runtime.gpu_settings import prepare_own_process
 
 _MOST_THREADS = 4  # each holds its own block of work in memory
 _WAVE = 4  # partitions for each worker
@@ -46,7 +47,7 @@ def run_all[T](
     if threads > 1 and (n_jobs, usual_jobs, type(backend)) == (None, None, BACKENDS["loky"]):
         return _run_in_threads([partial(task, progress) for task in tasks], threads)
     shown = progress if effective_n_jobs(n_jobs) == 1 else False
-    calls = (delayed(partial(task, shown))() for task in tasks)
+    calls = (delayed(partial(_as_worker, os.getpid(), task, shown))() for task in tasks)
     # By default joblib sends large arrays through files, and a full disk then gives no clear error.
     parallel = partial(Parallel, max_nbytes=None)
     if type(backend) is BACKENDS["multiprocessing"]:
@@ -88,6 +89,12 @@ def map_partitions[S, T](function: Callable[[S], T], partitions: Sequence[S]) ->
                 raise
 
 
+def _as_worker[T](caller: int, task: Callable[..., T], *arguments: Any) -> T:
+    if os.getpid() != caller:
+        prepare_own_process()
+    return task(*arguments)
+
+
 def _numbered[S, T](function: Callable[[S], T], number: int, partition: S) -> tuple[int, T]:
     with one_blas_thread():  # so that rounding does not depend on the worker
         return number, function(partition)
@@ -99,7 +106,7 @@ def _run_on_workers[T](task: Callable[..., T], arguments: list[Any]) -> Iterator
     from joblib.parallel import BACKENDS, get_active_backend
 
     backend, usual_jobs = get_active_backend()
-    calls = [delayed(partial(task, *own))() for own in arguments]
+    calls = [delayed(partial(_as_worker, os.getpid(), task, *own))() for own in arguments]
     options: dict[str, Any] = {"n_jobs": usual_jobs or -1, "max_nbytes": None, "batch_size": 1}
     if type(backend) is BACKENDS["multiprocessing"]:
         options["backend"] = "loky"

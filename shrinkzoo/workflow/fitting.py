@@ -87,7 +87,8 @@ def fit(
             marks it, "drop" drops its row, and "error" refuses.
         likelihood_weight: tempers the whole likelihood. "auto" is 1, except for a variational
             network with far more weights than labels, where inner validation sets it.
-        seed: the same seed gives the same fit on the same machine.
+        seed: the same seed gives the same fit on the same machine. On a GPU that takes a flag
+            of XLA's, which a notice names.
         progress: whether to show it. By default there is a bar on a terminal or in a notebook, and
             elsewhere an occasional line on long work.
         device: "cpu", "gpu" or "gpu:1"; by default JAX's. "all", or a `jax.sharding.Mesh`,

@@ -22,6 +22,7 @@ from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.joint import Draw
 from shrinkzoo.runtime.devices import computing_on, find_device, find_mesh, name_of, random_key
 from shrinkzoo.runtime.files import PathLike
+from shrinkzoo.runtime.gpu_settings import seed_notices
 from shrinkzoo.runtime.progress import notify, progress_bar
 from shrinkzoo.version import __version__
 from shrinkzoo.workflow.checkpoint import Checkpoint
@@ -81,7 +82,7 @@ class Job:
         title = f"{self.problem.target.prior.name}, {self.method.name}"
         with keeping(self._journal(checkpoint)), progress_bar(title, progress) as report:
             result = self.solve(report)
-        notices = [*result.setup.notices, *misfit_notices(result)]
+        notices = [*result.setup.notices, *misfit_notices(result), *seed_notices(self.platform)]
         for notice in notices[len(self.problem.setup.notices) :]:
             notify(notice)
         return replace(result, setup=replace(result.setup, notices=notices))

@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import xarray as xr
 
 import shrinkzoo as sz
@@ -57,6 +58,7 @@ class Case:
     prune: dict | None = None
     update: bool = False
     packed: bool = False
+    sparse: bool = False
     repeatable: bool = True  # False for a run so long that another CPU's rounding changes its path
 
     @property
@@ -71,7 +73,10 @@ class Case:
     def rows(self, seed):
         frame = table(seed)
         columns = {argument: frame[name] for argument, name in self.columns.items()}
-        return {"X": frame[list(self.predictors)], "y": frame[self.y]} | columns
+        X = frame[list(self.predictors)]
+        if self.sparse:
+            X = scipy.sparse.csr_array(X * (np.arange(X.size).reshape(X.shape) % 5 == 0))
+        return {"X": X, "y": frame[self.y]} | columns
 
     def module(self):
         """What `load` needs besides the file."""
@@ -88,6 +93,7 @@ class Case:
         with (
             warnings.catch_warnings(action="ignore", category=sz.ConvergenceWarning),
             packing if self.packed else nullcontext(),
+            mock.patch("shrinkzoo.data.sparse.FEWEST_CELLS", 0) if self.sparse else nullcontext(),
         ):
             fit = sz.fit(**self.rows(0), **self.choices | self.module())
             if self.update:
@@ -230,6 +236,10 @@ CASES = {
         "ward",
         {"method": SHORT_NUTS, "column_groups": {"pair": ["dose", "hour"]}},
         {"trials": "tried"},
+    ),
+    "gibbs-matrix": Case("cured", {"method": SHORT_GIBBS}, sparse=True),
+    "ep-horseshoe": Case(
+        "level", {"prior": "horseshoe", "method": "ep"}, {}, ("dose",), repeatable=False
     ),
 }
 

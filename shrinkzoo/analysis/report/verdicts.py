@@ -22,7 +22,7 @@ class Verdicts(NamedTuple):
 def write_verdicts(items: list[Assessment]) -> Verdicts:
     by_advice = defaultdict(list)
     for item in items:
-        advice = _advice(item)
+        advice = _advice(item, items)
         if advice:
             by_advice[advice].append(item.label)
     grouped = [(listing(labels, _MOST), advice) for advice, labels in by_advice.items()]
@@ -121,7 +121,7 @@ def _evidence(items: list[Assessment]) -> list[str]:
     ]
 
 
-def _advice(item: Assessment) -> str | None:
+def _advice(item: Assessment, items: list[Assessment]) -> str | None:
     checks = item.diagnostics
     agreement = item.agreement
     if item.result.setup.caveats:
@@ -150,4 +150,17 @@ def _advice(item: Assessment) -> str | None:
         if usable
         else "Neither its selection nor its predictions hold."
     )
-    return f"{lead} Take everything else from {item.reference}."
+    return f"{lead} Take everything else from {item.reference}.{_quicker_way(item, items)}"
+
+
+def _quicker_way(item: Assessment, items: list[Assessment]) -> str:
+    """Beside a linear model's fit that disagrees, unless ep has been tried and disagrees too."""
+    setup = item.result.setup
+    if not setup.has_coefficients or len(setup.output_labels) > 1 or item.result.run.sampled:
+        return ""
+    peers = [x for x in items if x.reference == item.reference]
+    tried = [x for x in peers if x.diagnostics.discrepancy is not None]
+    if not tried:
+        return " For an approximation that usually agrees, try the ep method."
+    agreeing = [x.label for x in tried if x.verdict == "agrees"]
+    return f" The approximation {agreeing[0]} agrees with it." if agreeing else ""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from shrinkzoo.inference.engine.replicas import in_any_replica
 from shrinkzoo.inference.engine.sharding import keep_whole, shard_rows
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.joint import Target
@@ -57,7 +58,8 @@ class Batches:
         if self.count == 1:
             return _shared_out(target), order
         index = step % self.count
-        order = jax.lax.cond(index == 0, lambda: self._shuffle(order, key), lambda: order)
+        is_new_epoch = in_any_replica(index == 0)
+        order = jax.lax.cond(is_new_epoch, lambda: self._shuffle(order, key), lambda: order)
         return _shared_out(self._select(target, order[index], self.count)), order
 
     def draw(self, target: Target, key: Array) -> Target:

@@ -16,6 +16,7 @@ from numpyro.infer.svi import SVIState
 from shrinkzoo.errors import positive
 from shrinkzoo.inference.approx.variational import Approximation, Variational
 from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.replicas import in_any_replica
 from shrinkzoo.inference.natural.guide import guide, weight_factors
 from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
@@ -129,7 +130,7 @@ class _Gaussian(Approximation):
         brief.optim = natural_gradient(self.settings, means_only=True)
         brief.loss = GradientOnly()
         return jax.lax.cond(
-            state.optim_state[0] % self.settings.every == 0,
+            in_any_replica(state.optim_state[0] % self.settings.every == 0),
             lambda: self.svi.update(state, batch),
             lambda: (brief.update(state, batch)[0], last_loss),
         )

@@ -22,6 +22,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro import handlers
 
 from shrinkzoo.inference.engine.curvature import Pass, curvature_matrix
+from shrinkzoo.inference.engine.replicas import in_any_replica
 from shrinkzoo.inference.engine.sites import constrain, gaussian_scales
 from shrinkzoo.inference.engine.weight_factor import standard_noise
 from shrinkzoo.inference.natural.coupling import Coupled
@@ -105,7 +106,7 @@ class NaturalLoss:
         }
         own = estimates[self.estimate]
         refined = estimates[Estimate.GAUSS_NEWTON]
-        curvature = jax.lax.cond(params["refining"] > 0, refined, own)
+        curvature = jax.lax.cond(in_any_replica(params["refining"] > 0), refined, own)
         return value, carried | {"weight_precision": curvature}
 
 

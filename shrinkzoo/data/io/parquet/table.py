@@ -98,7 +98,7 @@ class ParquetTable:
     def frame_of(self, batches: list[Batch]) -> pd.DataFrame:
         """Their rows as `read` gives them by default, indexed by position."""
         rows = np.concatenate([batch.rows for batch in batches])
-        frame = self._to_pandas([batch.columns for batch in batches])
+        frame = self._to_pandas([batch.columns for batch in batches], use_threads=False)
         frame = frame.rename(columns=self._name_of).set_axis(rows)
         names = tuple(frame.columns)
         for name, values in self._known_numbers(names).items():
@@ -173,10 +173,12 @@ class ParquetTable:
                 yield Batch(columns, row + np.arange(len(columns)))
                 row += len(columns)
 
-    def _to_pandas(self, batches: list[pa.RecordBatch]) -> pd.DataFrame:
+    def _to_pandas(self, batches: list[pa.RecordBatch], use_threads: bool = True) -> pd.DataFrame:
         with decoding(KIND):
             table = pa.Table.from_batches(batches)
-            frame = table.replace_schema_metadata(self._schema.metadata).to_pandas()
+            frame = table.replace_schema_metadata(self._schema.metadata).to_pandas(
+                use_threads=use_threads
+            )
         return frame.set_axis(table.schema.names, axis=1)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from shrinkzoo.inference.engine.replicas import in_any_replica
 from shrinkzoo.inference.mcmc.gibbs.jax_kernel.hierarchy import Hierarchy, Level, Position
 
 _SWAPS = 4
@@ -126,7 +127,8 @@ def _update_kernel(
         lambda: rows.exchanged(kernel, change, pair),
         lambda: ratio * kernel + wide.kernel((1 - ratio) * new[count:]),
     )
-    return jax.lax.switch(jnp.where(kind == 2, 2 * proportional, kind * gentle), branches)
+    needs_all = in_any_replica(~jnp.where(kind == 2, proportional, gentle))
+    return jax.lax.switch(jnp.where(needs_all, 0, kind), branches)
 
 
 def in_use(loudness: Array) -> Array:
