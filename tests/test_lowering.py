@@ -69,7 +69,7 @@ def test_so_do_jumps_between_modes(method):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_all_that_ep_compiles_lowers_for_cuda(monkeypatch):
-    """It has no loop of its own, so each function is lowered for the first call that a fit makes."""
+    """It has no loop of its own, so each function is lowered at a fit's first call of it."""
     modules = [x for name, x in sys.modules.items() if name.startswith(ep.__name__)]
     owners = [*modules, gaussian.Tall, gaussian.Wide]
     waiting = set()

@@ -20,7 +20,7 @@ _COPIED_CELLS = 20_000_000  # at once
 def as_table(X: Any) -> pd.DataFrame:
     """X as a frame with at least one row, and distinct text for its column names."""
     if is_sparse_frame(X):
-        require_room_for_table(*X.shape, "As a dense table, X")
+        require_room_for_table(len(X), X.shape[1], "As a dense table, X")
         X = (
             pd.DataFrame(X.to_numpy(), X.index, X.columns)
             if X.dtypes.nunique() == 1

@@ -52,7 +52,7 @@ def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
     rows = rows.take(keys.argsort(kind="stable"))
     sure = min(size - size // 10, int(np.sum(keys < cut)))
     counted = np.flatnonzero(rows.counted)
-    seen = np.searchsorted(counted, sure)
+    seen = int(np.searchsorted(counted, sure))
     rare = counted[_unlike_the_first(rows.take(counted), seen)]
     order = pd.unique(np.concatenate([np.arange(sure), rare, np.arange(len(keys))]))
     chosen = rows.take(order[:size])

@@ -35,8 +35,8 @@ def _choose(target: Target, has_room: HasRoom) -> tuple[Method, str]:
     minutes = sampler.seconds(target) / 60
     if minutes > _PATIENCE and _is_ep_better(target, sampler) and has_room(Ep(), target):
         return Ep(), (
-            f"{sampler.name} would take about {minutes:,.0f} minutes. It is an approximation, which "
-            "checks itself"
+            f"{sampler.name} would take about {minutes:,.0f} minutes. It is an approximation "
+            "that checks itself"
         )
     return sampler, reason
 

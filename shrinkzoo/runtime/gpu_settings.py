@@ -21,6 +21,6 @@ def seed_notices(platform: str) -> list[str]:
     if platform != "gpu" or REPEATABLE in os.environ.get("XLA_FLAGS", ""):
         return []
     return [
-        "On a GPU, the same seed may not give the same draws, nor a checkpoint those of an unbroken "
-        f"run. For that, set XLA_FLAGS={REPEATABLE}=true before Python starts."
+        "On a GPU, the same seed may not give the same draws, nor a checkpoint those of an "
+        f"unbroken run. For that, set XLA_FLAGS={REPEATABLE}=true before Python starts."
     ]

@@ -117,7 +117,7 @@ def _run_on_workers[T](task: Callable[..., T], arguments: list[Any]) -> Iterator
     yield from Parallel(return_as="generator_unordered", **options)(calls)
 
 
-def _run_in_threads[T](tasks: list[Callable[[], T]], threads: int) -> Generator[T]:
+def _run_in_threads[T](tasks: Sequence[Callable[[], T]], threads: int) -> Generator[T]:
     """Most of a small fit is compiling, which releases the GIL, and threads share what it gives."""
     import jax
 

@@ -54,7 +54,7 @@ class Expansion:
         gram = curvature[:count, :count] - coupling @ response
         pull = slope[:count] - coupling @ shift + gram @ self.point.coefficients
         best = _solve(gram, pull)
-        noise = float(self.law.noise_sd(expand_prior(self.law, self.point.reals)[0]))
+        noise = np.asarray(self.law.noise_sd(expand_prior(self.law, self.point.reals)[0])).item()
         products = np.block([[gram, pull[:, None]], [pull, pull @ best + 1]])
         return NormalLikelihood(noise=noise), noise**2 * products
 
@@ -85,10 +85,10 @@ class Expansion:
         if remainder <= _MAX_REMAINDER:
             return []
         return [
-            f"The log likelihood of the rows on disk departs from its Gaussian summary by "
-            f"{remainder:.2g} over the posterior, above {_MAX_REMAINDER}. That happens where a rare "
-            "level has few events, or the predictors separate the classes. Merge rare levels, or "
-            "fit a part of the rows in memory."
+            "The log likelihood of the rows on disk departs from its Gaussian summary by "
+            f"{remainder:.2g} over the posterior, above {_MAX_REMAINDER}. That happens where a "
+            "rare level has few events, or the predictors separate the classes. Merge rare levels, "
+            "or fit a part of the rows in memory."
         ]
 
     @cached_property

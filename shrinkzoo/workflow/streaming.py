@@ -148,8 +148,9 @@ class Streamer:
     def _sample(self) -> Part:
         table = self._passes.table
         table.tell()
-        sizes = {"size": self._size, "num_rows": table.num_rows}
-        part = revealing_sample(self._passes.map("surveying", partial(offer, **sizes)), **sizes)
+        of_partition = partial(offer, size=self._size, num_rows=table.num_rows)
+        offers = self._passes.map("surveying", of_partition)
+        part = revealing_sample(offers, self._size, table.num_rows)
         return part if table.named else part._replace(X=part.X.to_numpy())
 
 

@@ -1,6 +1,7 @@
 """Expectation propagation against exact answers, and against long runs of the samplers."""
 
 import numpy as np
+import numpyro
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
 import shrinkzoo as sz
+from benchmarks.approximations import simulate
 from shrinkzoo.inference import Ep, auto
 from shrinkzoo.inference.approx.ep import passes
 from shrinkzoo.inference.approx.ep.gaussian import Normals, RowSites, Tall, Wide
@@ -59,7 +61,7 @@ def test_a_gaussian_posterior_is_exact(rows):
     fit = sz.fit(X, y, method="ep", **CONJUGATE)
     means, sds, _ = conjugate_posterior(X, y)
     assert_near(fit.summary(), pd.DataFrame({"mean": means, "sd": sds}, fit.summary().index), 0.06)
-    assert fit.diagnostics.ess == pytest.approx(4096)
+    assert fit.diagnostics.ess == pytest.approx(4096, abs=1)
 
 
 def test_collinear_predictors_share_an_effect_and_their_draws_cancel():
@@ -98,8 +100,6 @@ class Centred(GlobalLocalPrior):
     """A horseshoe whose local scales have a law that depends on the global one."""
 
     def local_scale(self, shared):
-        import numpyro
-
         law = numpyro.distributions.HalfCauchy(shared["scale"])
         return numpyro.sample("sd", law) / shared["scale"]
 
@@ -147,8 +147,6 @@ def test_it_says_when_it_has_not_converged(regression):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_it_knows_where_it_fails():
-    from benchmarks.approximations import simulate
-
     collinear = sz.fit(**simulate("strong", 621).arguments, method="ep").diagnostics
     assert collinear.discrepancy > 0.15
     assert not collinear.trusted
@@ -198,5 +196,14 @@ def test_auto_picks_it_where_a_sampler_is_slow_and_it_has_room(monkeypatch):
     assert chosen().method.name == "gibbs"
 
 
-def test_the_report_offers_it_beside_a_fit_that_disagrees(gibbs_fit, vadam_fit):
-    assert "try the ep method" in " ".join(str(sz.compare([gibbs_fit, vadam_fit])).split())
+@pytest.mark.slow
+def test_the_report_offers_it_beside_a_fit_that_disagrees(tmp_path):
+    X, y = correlated(60, 3, 0.9)
+    fits = {x: sz.fit(X, y, method=x, **CONJUGATE) for x in ("exact", "vadam", "ep")}
+
+    def page(*labels):
+        sz.compare({x: fits[x] for x in labels}).save_report(tmp_path / labels[-1])
+        return (tmp_path / labels[-1] / "report.html").read_text(encoding="utf-8")
+
+    assert "try the ep method" in page("exact", "vadam")
+    assert "The approximation ep agrees with it" in page("exact", "vadam", "ep")

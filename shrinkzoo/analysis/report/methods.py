@@ -95,8 +95,8 @@ def _computation(lead: Assessment) -> list[str]:
         how = f"The posterior was approximated by {method}{k_hat}."
         if checks.discrepancy is not None:
             how += (
-                f" Importance sampling gave an effective sample size of {checks.ess:,.0f}, and left "
-                f"{checks.discrepancy:.0%} of the coefficients in doubt."
+                f" Importance sampling gave an effective sample size of {checks.ess:,.0f}, and "
+                f"left {checks.discrepancy:.0%} of the coefficients in doubt."
             )
     sentences = [how]
     if result.provenance.pruning:

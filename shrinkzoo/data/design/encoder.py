@@ -228,7 +228,7 @@ class Features:
         return self._standardize(self.expand(selected)) if quick is None else quick
 
     def _encode_complete(self, selected: pd.DataFrame) -> np.ndarray | None:
-        """A column at a time, while it is in the cache. None unless all are plain finite numbers."""
+        """A column at a time, while it is in the cache. None unless all are finite numbers."""
         names = self.recipe.columns
         columns = np.empty((len(self.kept), len(selected)))
         for out, place, centre, scale in zip(

@@ -78,6 +78,7 @@ class Glm(ABC):
         likelihood, rows = jax.device_get((target.likelihood, target.rows))
         kind = LeastSquares if likelihood.gaussian else Scoring
         layout = target.layout
+        matrix: Any
         if isinstance(rows.inputs, SparseDesign):
             ones = np.ones((len(rows), int(bool(target.model.output_bias))))
             matrix = rows.inputs.matrix.only([*layout.shrunk, *layout.unshrunk]).beside(ones)

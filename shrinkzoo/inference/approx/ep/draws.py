@@ -18,6 +18,7 @@ from shrinkzoo.inference.engine.parameters import parameters_of_draws
 from shrinkzoo.models.arrays import Arrays
 
 COUNT = 512  # draws at once
+_FLATTENING = 0.55
 
 
 class Proposal(NamedTuple):
@@ -82,7 +83,9 @@ def sample(
 
     shifts = reals - state.reals
     values, variances = np.empty((2, width, COUNT))
-    for places, drawn in draw_in_sequence(state.form, state.sites, stages, shifts, variates):
+    for places, drawn in draw_in_sequence(
+        *_flattened(state), state.sites, stages, shifts, variates
+    ):
         values[places] = drawn.values
         variances[places] = drawn.variances
         log_ratio += drawn.log_ratios.sum(0)
@@ -92,6 +95,20 @@ def sample(
     log_ratio += log_prior + log_likelihood(values.T, reals)
     log_ratio[~np.isfinite(log_ratio)] = -np.inf
     return Sample(values.T, local_scales.T, reals, parameters, shared, roots, log_ratio)
+
+
+def _flattened(state: Propagation) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' factor and pulls, a little wider, as a likelihood's tails may be heavier.
+
+    The share that is taken off costs about a tenth of the effective draws, in any dimension.
+    """
+    factor = np.asarray(state.form.factor())
+    pulls = np.array(state.form.pulls)
+    if state.rows.is_exact or state.is_costly:
+        return factor, pulls
+    share = _FLATTENING / np.sqrt(len(factor))
+    pulls[:, 0] -= share * (factor @ (state.belief.coefficients.mean @ factor))
+    return np.sqrt(1 - share) * factor, pulls
 
 
 def _apart(variances: np.ndarray) -> Gaussians:

@@ -16,7 +16,10 @@ _JITTER = 1e-13  # of a diagonal, so that exactly collinear columns have a Chole
 
 
 class RowSites(NamedTuple):
-    """exp(Σ (pull − coupling · δ) η − precision η²/2, + slope · δ − δᵀ hessian δ/2), over rows η."""
+    """A row with predictor η has the log site (pull − coupling · δ) η − precision · η²/2.
+
+    Together they also have slope · δ − δᵀ · hessian · δ/2.
+    """
 
     precision: Any
     pull: Any

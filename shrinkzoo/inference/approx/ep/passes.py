@@ -108,6 +108,7 @@ class Propagation:
         self._prior_slope = self._prior_hessian = np.zeros(())
         self._damping = _DAMPING[1]
         self._last_move = np.zeros(width)
+        self._long_damping = 1.0  # long rows take full steps for as long as those do well
         self._stride = 1.0  # a further damping of the likelihood's parameters
         self._last_step = np.zeros(len(self.reals))
         self._is_held = False
@@ -115,8 +116,7 @@ class Propagation:
         self.passes = 0
         self.is_settled = False
         self.belief = self._believe()
-        self.changes = np.full(width, np.inf)  # that the last pass called for, in sds
-        self.change = np.inf  # the largest, with those of the likelihood's parameters
+        self.change = np.inf  # the largest that the last pass called for, in sds
 
     def settle(self, most: int, tolerance: float = TOLERANCE) -> None:
         """In so many passes at most."""
@@ -141,7 +141,7 @@ class Propagation:
     def hold(self, reals: np.ndarray) -> None:
         """From now on, the passes are given these values of the likelihood's parameters."""
         self._is_held = True
-        self._damping = _DAMPING[1]
+        self._start_anew()
         self._update_rows(reals - self.reals, 1.0)
         self.belief = self._believe()
 
@@ -150,7 +150,12 @@ class Propagation:
         assert self.shrinkage
         self.shrinkage.window = window
         self._rows_rest |= self.is_costly
+        self._start_anew()
+
+    def _start_anew(self) -> None:
         self._damping = _DAMPING[1]
+        self.change = np.inf
+        self.is_settled = False
 
     def _advance(self) -> None:
         self.passes += 1
@@ -165,15 +170,18 @@ class Propagation:
             if changes.max() < TOLERANCE / 2:
                 break
         step = self.belief.step * (not self._rows_rest)
-        damping = 1.0 if self._is_long else self._damping
+        damping = self._long_damping if self._is_long else self._damping
         self._stride = min(1.0, self._stride * (0.5 if step @ self._last_step < 0 else 1.3))
         self._last_step = step
         self._update_rows(self._stride * damping * step, damping)
         self.belief = self._believe()
         after = self.belief.coefficients
-        self.changes = np.maximum(changes, _distances(before, after) / damping)
+        changes = np.maximum(changes, _distances(before, after) / damping)
         sds = np.linalg.norm(self.belief.root, axis=1)
-        self.change = max(self.changes.max(), np.abs(step / (sds + 1e-300)).max(initial=0.0))
+        change = max(changes.max(), np.abs(step / (sds + 1e-300)).max(initial=0.0))
+        if change > 0.8 * self.change and self.passes > 3:  # as where a level has few rows
+            self._long_damping = max(0.7 * self._long_damping, 3 * _DAMPING[0])
+        self.change = change
 
     def tilted(self) -> Normals:
         """Each coefficient's moments under its own exact prior."""
@@ -190,7 +198,7 @@ class Propagation:
         return np.concatenate([self.rows.log_likelihood(*pair) for pair in predictors])
 
     def log_sites(self, coefficients: np.ndarray, reals: np.ndarray) -> np.ndarray:
-        """The same by the rows' sites, which costs nothing for each row. They must be `is_costly`."""
+        """The same by the sites of long rows, at no cost for each row."""
         assert isinstance(self.form, Tall)
         gram, pulls = jax.device_get(self.form)
         shifts = reals - self.reals

@@ -1,6 +1,8 @@
 """The likelihood's sites. Its parameters are expanded to second order, on the real line."""
 
+from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -18,10 +20,11 @@ from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.compiling import LIGHT_COMPILE
 from shrinkzoo.runtime.memory import blocks
 
-_NODES = 25  # of each row's quadrature
+_NODES = 25, 301  # of a row's quadrature: as a rule, and under a broad cavity
+_BROAD = 3.0  # an sd that is large beside the bend in a link, which may be far from the mode
 _REACH = 6.0  # of those, in sds of the cavity
 _NEWTON_STEPS = 8
-_BLOCK_ROWS = 8192
+_BLOCK_NODES = 150_000
 
 
 class Predictors(NamedTuple):
@@ -89,16 +92,27 @@ class QuadratureRows:
         variance = variance / np.maximum(1 - old.precision * variance, 1e-8)
         mean = predictors.mean - variance * (old.pull - old.precision * predictors.mean)
         by_row = self._rows, Normals(mean, variance), predictors.mean
-        count = len(mean)
-        size = min(_BLOCK_ROWS, 1 << (count - 1).bit_length())  # so that few shapes are compiled
-        parts = []
-        for part in blocks(count, 1, size):
-            places = np.arange(part.start, part.start + size).clip(max=count - 1)
-            block = jax.tree.map(lambda x, places=places: x[places], by_row)
-            found = jax.device_get(_match(self._likelihood, reals, *block))
-            parts.append(RowSites(*(x[: part.stop - part.start] for x in found)))
-        sites = RowSites(*map(np.concatenate, zip(*parts, strict=True)))
+        is_broad = variance > _BROAD**2
+        groups = np.flatnonzero(~is_broad), np.flatnonzero(is_broad)
+        parts = [
+            part
+            for rows, nodes in zip(groups, _NODES, strict=True)
+            for part in self._matched(reals, by_row, rows, nodes)
+        ]
+        order = np.argsort(np.concatenate(groups))
+        sites = RowSites(*(np.concatenate(x)[order] for x in zip(*parts, strict=True)))
         return sites._replace(slope=sites.slope.sum(0), hessian=sites.hessian.sum(0))
+
+    def _matched(
+        self, reals: np.ndarray, by_row: Any, rows: np.ndarray, nodes: int
+    ) -> Iterator[RowSites]:
+        """A block of these rows at a time. Blocks are padded, so that few shapes are compiled."""
+        most = min(_BLOCK_NODES // nodes, self.columns.shape[1])
+        size = 1 << (most - 1).bit_length()
+        for part in blocks(len(rows), 1, size):
+            block = jax.tree.map(itemgetter(np.resize(rows[part], size)), by_row)
+            found = jax.device_get(_match(nodes, self._likelihood, reals, *block))
+            yield RowSites(*(x[: part.stop - part.start] for x in found))
 
     def log_likelihood(self, predictors: np.ndarray, reals: np.ndarray) -> np.ndarray:
         return np.asarray(_totals(self._likelihood, self._rows, predictors, reals))
@@ -129,10 +143,13 @@ def _totals(likelihood: Likelihood, rows: _Row, predictor: Array, reals: Array) 
     return rows.weight @ likelihood.log_prob(full, parameters, rows.response)
 
 
-@jax.jit(compiler_options=LIGHT_COMPILE)
-@partial(jax.vmap, in_axes=(None, None, 0, 0, 0))
-def _match(
-    likelihood: Likelihood, reals: Array, row: _Row, cavity: Normals, start: Array
+@jax.jit(static_argnums=0, compiler_options=LIGHT_COMPILE)
+def _match(count: int, likelihood: Likelihood, reals: Array, *by_row: Any) -> RowSites:
+    return jax.vmap(partial(_match_row, count, likelihood, reals))(*by_row)
+
+
+def _match_row(
+    count: int, likelihood: Likelihood, reals: Array, row: _Row, cavity: Normals, start: Array
 ) -> RowSites:
     """One row's site is the regression of its scores on its predictor, under the tilted law.
 
@@ -142,7 +159,8 @@ def _match(
     def log_density(predictor: Array, reals: Array) -> Array:
         return row.log_density(likelihood, predictor, parameters_at(likelihood, reals)[0])
 
-    nodes, log_widths = _nodes(likelihood, parameters_at(likelihood, reals)[0], row, cavity, start)
+    parameters = parameters_at(likelihood, reals)[0]
+    nodes, log_widths = _nodes(count, likelihood, parameters, row, cavity, start)
     with_scores = jax.vmap(jax.value_and_grad(log_density, (0, 1)), (0, None))
     values, (scores, own_scores) = with_scores(nodes, reals)
     weights = jax.nn.softmax(values + log_widths - (nodes - cavity.mean) ** 2 / cavity.variance / 2)
@@ -163,7 +181,7 @@ def _match(
 
 
 def _nodes(
-    likelihood: Likelihood, parameters: Tree, row: _Row, cavity: Normals, start: Array
+    count: int, likelihood: Likelihood, parameters: Tree, row: _Row, cavity: Normals, start: Array
 ) -> tuple[Array, Array]:
     """Close together at the tilted law's mode, and reaching as far as the cavity does."""
     score = jax.grad(lambda x: row.log_density(likelihood, x, parameters))
@@ -178,5 +196,5 @@ def _nodes(
 
     mode = jax.lax.fori_loop(0, _NEWTON_STEPS, step, start)
     unit = 2 * precision_at(mode) ** -0.5
-    angles = jnp.linspace(-1, 1, _NODES) * jnp.arcsinh(_REACH * jnp.sqrt(cavity.variance) / unit)
+    angles = jnp.linspace(-1, 1, count) * jnp.arcsinh(_REACH * jnp.sqrt(cavity.variance) / unit)
     return mode + unit * jnp.sinh(angles), jnp.log(jnp.cosh(angles))

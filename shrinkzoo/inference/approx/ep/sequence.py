@@ -15,7 +15,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 from scipy.special import ndtri
 
-from shrinkzoo.inference.approx.ep.gaussian import Cavities, Form, Normals
+from shrinkzoo.inference.approx.ep.gaussian import Cavities, Normals
 from shrinkzoo.inference.gaussian.linalg import cholesky
 
 BLOCK = 24  # coefficients whose dependence on earlier ones is one matrix product
@@ -113,15 +113,18 @@ class _Conditionals(NamedTuple):
 
 
 def draw_in_sequence(
-    form: Form,
+    factor: np.ndarray,
+    pulls: np.ndarray,
     sites: Normals,
     stages: Sequence[Stage],
     shifts: np.ndarray,
     variates: Variates,
 ) -> Iterator[tuple[np.ndarray, Drawn]]:
-    """Block after block, with its places. Each draw has `shifts` δ of the likelihood's reals."""
-    factor = np.asarray(form.factor())
-    pulls = np.asarray(form.pulls)
+    """Block after block, with its places.
+
+    The rows are given by a form's `factor` and `pulls`. Each draw has `shifts` δ of the
+    likelihood's reals.
+    """
     blocks = [(stage, part) for stage in stages for part in stage.parts()]
     length = factor.shape[1]
     ahead = np.eye(length), np.zeros((length, pulls.shape[1]))
@@ -173,7 +176,7 @@ def _look_ahead(
 
     whole = jnp.hstack([gram, pulls, weighted])
     rows = jax.lax.scan(eliminate, whole, jnp.arange(BLOCK), reverse=True)[1]
-    own, outer = jnp.hsplit(rows, [BLOCK])
+    own, outer = rows[:, :BLOCK], rows[:, BLOCK:]
     precision = jnp.maximum(own.diagonal(), 0.0)
     conditionals = _Conditionals(precision, outer, jnp.tril(own, -1), columns)
 
@@ -199,7 +202,7 @@ def _given(block: _Conditionals, given: Array, values: Array) -> Array:
 def _draw_block(
     block: _Conditionals, pulls: Array, prior: Mixtures | Gaussians, variates: Variates
 ) -> Drawn:
-    def draw(values: Array, place: Array) -> tuple[Array, tuple[Array, Array]]:
+    def draw(values: Array, place: Array) -> tuple[Array, list[Array]]:
         cavities = Cavities(block.precision[place], pulls[place] - block.coupling[place] @ values)
         normal = variates.normal[place]
         chosen, log_ratio = prior.choose(place, values, cavities, variates.uniform[place])
@@ -209,7 +212,7 @@ def _draw_block(
         mean = sd * (cavities.pull - cavities.precision * chosen.mean) / inflation
         standard = mean + normal / jnp.sqrt(inflation)
         log_ratio += (normal**2 - standard**2 - jnp.log(inflation)) / 2
-        return values.at[place].set(chosen.mean + sd * standard), (chosen.variance, log_ratio)
+        return values.at[place].set(chosen.mean + sd * standard), [chosen.variance, log_ratio]
 
-    values, (variances, log_ratios) = jax.lax.scan(draw, jnp.zeros_like(pulls), jnp.arange(BLOCK))
-    return Drawn(values, variances, log_ratios)
+    values, others = jax.lax.scan(draw, jnp.zeros_like(pulls), jnp.arange(BLOCK))
+    return Drawn(values, *others)

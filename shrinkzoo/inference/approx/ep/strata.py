@@ -93,7 +93,7 @@ class _Profiled(Strata, ABC):
             nearest = np.argmin([abs(stop.value - middle) for stop in self._stops])
             states.append(self._stops[nearest].state.fork())
             self._confine(states[-1], number)
-            states[-1].settle(self._most_passes // 4, _IN_A_STRATUM)
+            states[-1].settle(1 + self._most_passes // 4, _IN_A_STRATUM)
         return states
 
     def _quantiles(self, strata: np.ndarray) -> np.ndarray:

@@ -60,8 +60,8 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     if discrepancy > MAX_DISCREPANCY:
         problems.append(
             f"The discrepancy is {discrepancy:.0%}, above {MAX_DISCREPANCY:.0%}: for that share of "
-            f"the coefficients{f' ({names})' if names else ''}, two estimates of the mean or the sd "
-            f"differ by more than a quarter of an sd, and importance sampling cannot settle it. "
+            f"the coefficients{f' ({names})' if names else ''}, two estimates of the mean or the "
+            "sd differ by more than a quarter of an sd, and importance sampling cannot settle it. "
             f"{_SAMPLER}"
         )
     elif names and not pool.is_corrected:
