@@ -20,7 +20,7 @@ COMMAND = (
 )
 SPARSE = (
     "import numpy as np, scipy.sparse as sp, shrinkzoo as sz; "
-    "sz.fit(sp.eye_array(5000, 20_000, format='csr'), np.arange(5000.0))"
+    "sz.fit(sp.eye_array(5000, 20_000, format='csr'), np.arange(5000.0), model='mlp')"
 )
 
 
@@ -94,7 +94,7 @@ CASES: dict[str, tuple[Callable[[Path], None], str]] = {
     "Parquet, 60 million rows: read_table": (zero_rows, READ),
     "Parquet, 60 million rows: fit": (zero_rows, FIT),
     "Parquet, 60 million rows: the command": (zero_rows, COMMAND),
-    "sparse, 5,000 × 20,000": (Path.touch, SPARSE),
+    "sparse, 5,000 × 20,000, for a network": (Path.touch, SPARSE),
     "Parquet, 10 GB of repeated text": (repeated_text, READ),
     "gzip of 4 GB": (gzipped, READ),
     "zip of 1 GB": (zipped, READ),

@@ -19,6 +19,10 @@ class InputError(ValueError):
     """
 
 
+class TooLargeError(InputError):
+    """The work would not fit in memory."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it had converged. `Fit.diagnostics` has the details.
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 import shrinkzoo as sz
 from shrinkzoo.data.checks import as_column
-from shrinkzoo.data.io.disk import Mapped
+from shrinkzoo.data.io.mapped import Mapped
 from tests.marks import slow
 from tests.problems import bag_problem, pose, sparse_regression
 

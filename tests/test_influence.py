@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.data.io.disk import on_disk
+from shrinkzoo.data.io.sources import on_disk
 from shrinkzoo.data.rarities import offer, revealing_sample
 from tests.marks import slow
 from tests.problems import pose, sparse_regression

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.data.io.disk import Parquet
+from shrinkzoo.data.io.sources import Parquet
 from shrinkzoo.runtime.parallel import map_partitions
 from shrinkzoo.workflow import passes, streaming
 from tests.marks import slow

@@ -13,7 +13,8 @@ import pytest
 from joblib.parallel import ThreadingBackend
 
 import shrinkzoo as sz
-from shrinkzoo.data.io.disk import Mapped, Parquet
+from shrinkzoo.data.io.mapped import Mapped
+from shrinkzoo.data.io.sources import Parquet
 from shrinkzoo.inference.engine.loop import Loop
 from shrinkzoo.inference.mcmc.gibbs.numba_kernel.runner import NumbaRunner
 from shrinkzoo.runtime.parallel import run_all

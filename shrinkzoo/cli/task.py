@@ -9,9 +9,9 @@ from shrinkzoo.cli.options import Modelling, Reading
 from shrinkzoo.cli.table import NamedTable, Roles, dialect_of
 from shrinkzoo.data.design.bars import label_columns
 from shrinkzoo.data.io.dialect import Dialect
-from shrinkzoo.data.io.disk import Parquet
 from shrinkzoo.data.io.reading import parquet_path
-from shrinkzoo.errors import InputError
+from shrinkzoo.data.io.sources import File, Parquet, spooled
+from shrinkzoo.errors import InputError, TooLargeError
 from shrinkzoo.workflow.problem import Problem, pose
 from shrinkzoo.workflow.streaming import Streamer
 
@@ -51,7 +51,7 @@ class Task:
             "likelihood_weight": self.likelihood_weight,
         }
         streamer = None if method is None else self._streamer()
-        if streamer and streamer.streams(method):
+        if streamer and (streamer.streams(method) or not parquet_path(self.data)):
             problem = streamer.pose(
                 method,
                 None,
@@ -59,16 +59,17 @@ class Task:
                 unshrunk=modelling.unshrunk or (),
                 **options,
             )
-            reading = None
+            decimal = self.dialect.decimal
         else:
             if streamer:
                 streamer.require_room_for_whole()
             problem = self._pose_in_memory(options)
-            reading = {
-                "gaps": None if self.dialect.gaps is None else sorted(self.dialect.gaps),
-                "category": modelling.category or [],
-                "decimal": self._table.decimal,
-            }
+            decimal = self._table.decimal
+        reading = {
+            "gaps": None if self.dialect.gaps is None else sorted(self.dialect.gaps),
+            "category": modelling.category or [],
+            "decimal": decimal,
+        }
         origin = replace(
             problem.setup.origin,
             offset_column=modelling.offset,
@@ -97,17 +98,23 @@ class Task:
         return pose(given, unshrunk=unshrunk, **options)
 
     def _streamer(self) -> Streamer | None:
-        """None unless the data are Parquet, with exact names and nothing to be reinterpreted."""
+        """For Parquet with exact names and nothing to reinterpret, or text that has no room."""
         modelling = self.modelling
-        reinterpreted = modelling.category or self.dialect.gaps or self.dialect.decimal
-        if reinterpreted or modelling.bag or modelling.missing == "drop":
-            return None
-        if not parquet_path(self.data):
+        if modelling.category or modelling.bag or modelling.missing == "drop":
             return None
         columns = self.target, modelling.weights, modelling.offset, modelling.drop or ()
-        with suppress(InputError):
-            return Streamer(Parquet(self.data, *columns))
+        if not parquet_path(self.data):
+            table = None if self._has_room() else spooled(File(self.data, *columns), self.dialect)
+            return None if table is None else Streamer(table)
+        if not (self.dialect.gaps or self.dialect.decimal):
+            with suppress(InputError):
+                return Streamer(Parquet(self.data, *columns))
         return None
+
+    def _has_room(self) -> bool:
+        with suppress(TooLargeError):
+            return self._table is not None
+        return False
 
 
 def _column_groups(texts: list[str]) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from shrinkzoo.errors import InputError
+from shrinkzoo.errors import InputError, TooLargeError
 
 SETTING = "SHRINKZOO_MEMORY_GB"
 _MEMBERSHIP = Path("/proc/self/cgroup")
@@ -82,7 +82,7 @@ def gigabytes(size: float) -> str:
 def require_memory(needed: float, what: str, remedy: str) -> None:
     limit = memory_limit()
     if needed > limit:
-        raise InputError(
+        raise TooLargeError(
             f"{what} would need about {gigabytes(needed)} of memory, but there is "
             f"{gigabytes(limit)}. {remedy} {SETTING} overrides that limit."
         )

@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
 from shrinkzoo.analysis.result import FitResult
-from shrinkzoo.data.io.disk import DiskTable, on_disk
+from shrinkzoo.data.io.disk import DiskTable
+from shrinkzoo.data.io.sources import on_disk, opened
 from shrinkzoo.data.observations import Column, Observations, Table, response_of
 from shrinkzoo.errors import InputError, positive, suggestion
 from shrinkzoo.inference.base import Method
@@ -263,7 +264,7 @@ class _Planner:
         for their_weights, their_offset, streamer in self._streamers:
             if their_weights is weights and their_offset is offset:
                 return streamer
-        self._streamers.append((weights, offset, Streamer(table, self._progress)))
+        self._streamers.append((weights, offset, Streamer(opened(table), self._progress)))
         return self._streamers[-1][2]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from shrinkzoo.data.io.disk import Parquet, on_disk
+from shrinkzoo.data.io.sources import Parquet, on_disk
 
 ROWS = 12
 FRAME = pd.DataFrame(

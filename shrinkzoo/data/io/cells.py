@@ -73,6 +73,18 @@ def interpret(
     return values, dialect.decimal or shown
 
 
+def interpret_like(example: pd.Series, cells: pa.Array, dialect: Dialect) -> Values | None:
+    """More cells of a column, as the kind of value that it has so far. None if they are not."""
+    mark = dialect.decimal or "."
+    column = _read(cells, *_missing_spellings(dialect), mark)
+    if example.dtype.kind == "b":
+        words = pc.utf8_lower(column.text)
+        places = pc.index_in(words, _as_set(spellings.TRUTHS))
+        truths = pa.array(spellings.TRUTHS.values()).take(places)
+        return pd.array(truths, "boolean") if truths.null_count == words.null_count else None
+    return column.text.to_pandas().array if example.dtype.kind == "O" else column.numbers.get(mark)
+
+
 def holds_numbers(cells: pa.Array, dialect: Dialect) -> bool:
     """Whether `interpret` would find only numbers and missing values in these cells."""
     return bool(_read(cells, *_missing_spellings(dialect), dialect.decimal or ".,").numbers)

@@ -39,6 +39,20 @@ def unpack(file: IO[bytes]) -> bytes:
     return data
 
 
+def unpacking(file: io.BufferedReader) -> IO[bytes]:
+    """A stream of the bytes inside one layer of compression, if there is one."""
+    head = file.peek(HEAD)
+    return next((opener(file) for x, opener in _STREAMS.items() if head.startswith(x)), file)
+
+
+def is_archive(head: bytes) -> bool:
+    return head.startswith((ZIP, *_STREAMS)) or _is_tar(head)
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
 def require_room_to_read(size: int) -> None:
     require_memory(_GROWTH * size, "Reading it", "Save fewer rows or columns.")
 
@@ -59,7 +73,7 @@ def _unwrap(data: bytes) -> bytes | None:
     for start, opener in _STREAMS.items():
         if data.startswith(start):
             return _drain(opener(io.BytesIO(data)))
-    if data[257:262] == b"ustar":
+    if _is_tar(data):
         tar = tarfile.TarFile(fileobj=io.BytesIO(data))
         member = tar.getmember(_only([member.name for member in tar if member.isfile()]))
         file = tar.extractfile(member)

@@ -45,18 +45,28 @@ class Text(NamedTuple):
         return islice(chain([stream.readline().removeprefix("\ufeff")], stream), skip, None)
 
 
+class Split(NamedTuple):
+    records: Iterator[Record]
+    separator: str
+    may_split_numbers: bool  # whether the separator could as well be a decimal comma
+
+
 def read_delimited(text: Text, dialect: Dialect) -> Table:
-    stream = text.lines()
-    first = next(stream)
+    records, separator, may_split_numbers = split_lines(text.lines(), dialect)
+    _require_room(text.data, separator)
+    return untyped_table(records, dialect, separator, may_split_numbers)
+
+
+def split_lines(stream: Iterator[str], dialect: Dialect) -> Split:
+    """Only the first lines are read at once."""
+    first = next(stream).removeprefix("\ufeff")
     skip = dialect.skip or 0
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first)  # which Excel obeys, and hides
     lines = chain([] if hint else [first], stream)
     head = list(islice(lines, skip + _LINES))
     separator = dialect.separator or (hint[1] if hint else _find_separator(head[skip:]))
-    _require_room(text.data, separator)
     may_split_numbers = separator == "," and not any('"' in x or "." in x for x in head[skip + 1 :])
-    records = _records(chain(head, lines), separator)
-    return untyped_table(records, dialect, separator, may_split_numbers)
+    return Split(_records(chain(head, lines), separator), separator, may_split_numbers)
 
 
 def _require_room(data: bytes, separator: str) -> None:

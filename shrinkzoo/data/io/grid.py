@@ -28,6 +28,21 @@ class Grid(NamedTuple):
 
 def arrange(records: Iterator[Record], dialect: Dialect, may_split_numbers: bool) -> Grid:
     """The table among the records: its heading, its rows' numbers and its columns of text."""
+    return _grid(*_body(records, dialect, may_split_numbers))
+
+
+def arrange_in_pieces(
+    records: Iterator[Record], dialect: Dialect, may_split_numbers: bool, cells: int
+) -> Iterator[Grid]:
+    """As `arrange`, in pieces of about so many cells."""
+    heading, body = _body(records, dialect, may_split_numbers)
+    for first in body:
+        yield _grid(heading, chain([first], islice(body, cells // heading.width)))
+
+
+def _body(
+    records: Iterator[Record], dialect: Dialect, may_split_numbers: bool
+) -> tuple[Heading, Iterator[Record]]:
     skip = dialect.skip or 0
     filled = (x for x in records if x[0] > skip and "".join(x[1]).strip(" \t\xa0\x1a"))
     head = list(islice(filled, 30))
@@ -38,7 +53,11 @@ def arrange(records: Iterator[Record], dialect: Dialect, may_split_numbers: bool
     heading = find_heading(head, dialect.header, dialect.skip is None, may_split_numbers)
     _tell(head, heading, dialect)
     body = _without_footer(chain(head[heading.body :], filled), heading.width)
-    row_numbers, cells = _collect(_even(body, heading), heading.width)
+    return heading, _even(body, heading)
+
+
+def _grid(heading: Heading, body: Iterator[Record]) -> Grid:
+    row_numbers, cells = _collect(body, heading.width)
     if not len(row_numbers):
         raise InputError("It has no rows of data.")
     blanks = row_numbers[:-1][np.diff(row_numbers) > 1] + 1

@@ -107,7 +107,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except InputError as error:
-        raise InputError(f"Cannot read {path}. {error}") from error.__cause__
+        raise type(error)(f"Cannot read {path}. {error}") from error.__cause__
 
 
 def _path_of(source: PathLike) -> Path:

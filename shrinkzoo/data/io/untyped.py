@@ -1,14 +1,15 @@
 """Tables whose cells are all text at first: delimited files and the sheets of workbooks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from shrinkzoo.data.io.cells import interpret
 from shrinkzoo.data.io.columns import Table, distinct_names, tidy, without_codes
 from shrinkzoo.data.io.dialect import Dialect
-from shrinkzoo.data.io.grid import arrange
+from shrinkzoo.data.io.grid import Grid, arrange
 from shrinkzoo.data.io.heading import Record
 from shrinkzoo.runtime.progress import notify
 
@@ -22,16 +23,29 @@ def untyped_table(
     may_split_numbers: bool = False,
 ) -> Table:
     """`may_split_numbers` says whether the separator could as well be a decimal comma."""
-    heading, row_numbers, columns = arrange(records, dialect, may_split_numbers)
-    names = distinct_names(heading.names or [""] * len(columns))
-    by_name = dict(zip(names, columns, strict=True))
-    values, decimal = interpret(by_name, row_numbers, dialect, separator)
+    return without_sums(
+        interpreted(arrange(records, dialect, may_split_numbers), dialect, separator)
+    )
+
+
+def cells_by_name(grid: Grid) -> dict[str, pa.Array]:
+    names = distinct_names(grid.heading.names or [""] * len(grid.columns))
+    return dict(zip(names, grid.columns, strict=True))
+
+
+def interpreted(grid: Grid, dialect: Dialect, separator: str | None) -> Table:
+    heading = grid.heading
+    values, decimal = interpret(cells_by_name(grid), grid.row_numbers, dialect, separator)
     frame = without_codes(tidy(values, heading.names, heading.row_names), dialect)
-    if _ends_in_sums(frame):
-        notify(f"Skipped row {row_numbers[-1]}, which holds the sums of the columns.")
-        frame = frame.iloc[:-1]
-        row_numbers = row_numbers[:-1]
-    return Table(frame, row_numbers, heading.names is not None, decimal)
+    return Table(frame, grid.row_numbers, heading.names is not None, decimal)
+
+
+def without_sums(table: Table, earlier: Sequence[pd.DataFrame] = ()) -> Table:
+    """Less a last row of sums. `earlier` has the sums of any pieces of the file before this one."""
+    if not _ends_in_sums(pd.concat([*earlier, table.frame]) if earlier else table.frame):
+        return table
+    notify(f"Skipped row {table.row_numbers[-1]}, which holds the sums of the columns.")
+    return table._replace(frame=table.frame.iloc[:-1], row_numbers=table.row_numbers[:-1])
 
 
 def _ends_in_sums(frame: pd.DataFrame) -> bool:
