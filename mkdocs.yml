@@ -58,6 +58,7 @@ nav:
       - priors.md
       - methods.md
       - gibbs.md
+      - ep.md
       - deep.md
       - mathematics.md
       - api.md
