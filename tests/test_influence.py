@@ -112,7 +112,7 @@ def test_a_code_outside_a_streamed_table_s_sample_is_brought_into_it(tmp_path):
     X[:] = np.random.default_rng(0).normal(size=X.shape)
     X[12_345, 1] = 99999
     partitions = on_disk(X, np.array(X[:, 0]), None, None).partitions(5000)
-    sample = revealing_sample([offer(x, 200, len(X)) for x in partitions], 200, len(X))
+    sample = revealing_sample([offer(x, 200, len(X)) for x in partitions], 200, len(X)).rows
     assert pose(sample.X, sample.y).warnings[0].startswith("Row 12345 decides")
 
 

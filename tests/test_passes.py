@@ -131,6 +131,44 @@ def test_a_level_with_no_events_fails_the_check_and_merging_it_helps(frame, tmp_
     assert sz.fit(folder_of(frame, tmp_path / "merged"), "y").diagnostics.trusted
 
 
+def caveats(frame, path, **options):
+    streamer = streaming.Streamer(Parquet(folder_of(frame, path), "y"))
+    return " ".join(streamer.pose("auto", None, {}, **options).setup.caveats)
+
+
+def test_imputing_from_the_sample_is_doubted_only_where_it_matters(frame, tmp_path):
+    frame = frame.assign(y=frame["y"] + 3 * frame["x0"])
+    often = frame.assign(x0=frame["x0"].mask(frame.index % 3 == 0))
+    assert "Missing values of 'x0' are imputed" in caveats(often, tmp_path / "often")
+    assert not caveats(often.dropna(), tmp_path / "dropped")
+    assert not caveats(frame.assign(x0=frame["x0"].mask(frame.index < 5)), tmp_path / "seldom")
+
+
+def test_rare_levels_that_the_sample_cannot_hold_are_reported(frame, tmp_path):
+    sites = np.where(frame.index < 400, frame.index.astype(str) + "th", "main")
+    with pytest.warns(UserWarning, match="no training row"):
+        assert "more rare levels" in caveats(frame.assign(site=sites), tmp_path / "rare")
+    assert not caveats(
+        frame.assign(site=np.where(sites == "main", "main", "other")), tmp_path / "few"
+    )
+
+
+def test_noise_that_is_lost_in_rounding_is_reported(frame, tmp_path):
+    assert "lost in the rounding" in caveats(
+        frame.assign(y=frame["x0"] + 1e-8 * frame["y"]), tmp_path / "rows"
+    )
+
+
+@pytest.mark.slow
+def test_tempering_widens_the_parameters_of_the_likelihood(frame, tmp_path):
+    folder = folder_of(frame, tmp_path / "rows")
+    options = {"likelihood": "student-t", "prior": "normal(scale=1)"}
+    whole, tempered = (
+        sz.fit(folder, "y", likelihood_weight=x, **options).summary()["sd"] for x in (1, 0.25)
+    )
+    np.testing.assert_allclose(tempered["noise"] / whole["noise"], 2, rtol=0.05)
+
+
 def test_a_table_that_has_room_is_read_whole(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "_ROOM", 0.25)
     streamer = streaming.Streamer(Parquet(folder_of(frame, tmp_path / "rows"), "y"))

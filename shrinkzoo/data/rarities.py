@@ -22,11 +22,18 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Offer(NamedTuple):
+    """Rows that could be in the sample."""
+
     rows: Part
     keys: np.ndarray  # uniform on (0, 1)
 
     def take(self, places: np.ndarray) -> "Offer":
         return Offer(self.rows.take(places), self.keys[places])
+
+
+class Revealed(NamedTuple):
+    rows: Part
+    is_complete: bool  # whether there was room for a row of every rare kind
 
 
 def offer(partition: Streamable, size: int, num_rows: int) -> Offer:
@@ -39,7 +46,7 @@ def offer(partition: Streamable, size: int, num_rows: int) -> Offer:
     return _joined(each)
 
 
-def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
+def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Revealed:
     """Random rows in the table's order. Up to a tenth give way to the first of a rare kind."""
     cut = _cut(size, num_rows)
     held: list[Offer] = []
@@ -56,7 +63,7 @@ def revealing_sample(offers: Iterable[Offer], size: int, num_rows: int) -> Part:
     rare = counted[_unlike_the_first(rows.take(counted), seen)]
     order = pd.unique(np.concatenate([np.arange(sure), rare, np.arange(len(keys))]))
     chosen = rows.take(order[:size])
-    return chosen.take(chosen.y.index.argsort())
+    return Revealed(chosen.take(chosen.y.index.argsort()), sure + len(rare) <= size)
 
 
 def _cut(size: int, num_rows: int) -> float:
@@ -121,7 +128,8 @@ def _notable(column: pd.Series, may_have_levels: bool) -> np.ndarray:
         places.append(np.array([column.argmin(), column.argmax()]))
     if may_have_levels or missing.any():  # integers with a missing value are floats
         firsts = np.flatnonzero(~column.duplicated().to_numpy())
-        places.append(firsts[: (MAX_LEVELS + 1) * (len(firsts) <= MAX_LEVELS + 1)])
+        if len(firsts) <= MAX_LEVELS + 1:
+            places.append(firsts)
     return np.concatenate(places)
 
 
@@ -134,7 +142,9 @@ def _unlike_the_first(part: Part, count: int) -> np.ndarray:
     for column in _columns(part):
         seen = column.iloc[:count]
         levels = seen.nunique()
-        most = _MAX_CLASSES if column is part.y else 1 if column.dtype.kind == "f" else MAX_LEVELS
+        most = 1 if column.dtype.kind == "f" else MAX_LEVELS
+        if column is part.y:
+            most = _MAX_CLASSES
         is_new = ~column.duplicated().to_numpy()
         found.append(np.flatnonzero(is_new & (column.isna().to_numpy() | (levels <= most))))
         if column.dtype.kind in "iuf" and levels > 1:

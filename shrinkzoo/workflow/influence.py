@@ -25,7 +25,7 @@ def influence_notices(
     """`labels` are those of the last rows, or instances. Any rows before them go unreported."""
     target = build_target(replace(setup, level_scales=[], likelihood_weight=1.0), rows, prior)
     with computing_on(find_device("cpu")), one_blas_thread():
-        found = find_influential(target, _imputed(setup.features, rows.inputs.matrix))
+        found = find_influential(target, imputed_cells(setup.features, rows.inputs.matrix))
     first = rows.inputs.shape[0] - len(labels)
     notices = []
     for influence in found:
@@ -35,7 +35,7 @@ def influence_notices(
     return notices[:_MOST]
 
 
-def _imputed(features: Features, matrix: Any) -> np.ndarray:
+def imputed_cells(features: Features, matrix: Any) -> np.ndarray:
     """The cells of the encoded predictors that rest on a missing value, by their indicators."""
     recipe = features.recipe
     missing = {

@@ -132,7 +132,9 @@ class Job:
 
     def _kept(self, draws: Draw, problem: Problem) -> Arrays:
         kept = kept_draws(draws, problem.target, problem.setup)
-        return problem.expansion.completed(kept, self.seed) if problem.expansion else kept
+        if problem.expansion is None:
+            return kept
+        return problem.expansion.completed(kept, self.seed, problem.setup.likelihood_weight)
 
     def _key(self) -> Array:
         with computing_on(self.device):  # a seed may need all 64 bits

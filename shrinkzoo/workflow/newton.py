@@ -27,6 +27,7 @@ from shrinkzoo.runtime.devices import computing_on
 from shrinkzoo.workflow.passes import Encoder, Passes
 
 _MOST_PASSES = 12
+_LAST_STEP = 1.0  # its squared length in posterior sds
 _RIDGE = 1e-2  # the precision of a coefficient per sd, which bounds one that the rows do not
 _CHECKED_DRAWS = 24
 _MAX_REMAINDER = 0.25  # nats. No posterior mean can then be off by more than so many sds
@@ -34,7 +35,10 @@ _MAX_REMAINDER = 0.25  # nats. No posterior mean can then be off by more than so
 
 @dataclass(frozen=True)
 class Expansion:
-    """The log likelihood of all the rows, in the units of the sample's encoding."""
+    """The log likelihood of all the rows around a point, in the units of the sample's encoding.
+
+    A `weight` in its methods is that by which the likelihood is tempered.
+    """
 
     passes: Passes
     encoder: Encoder
@@ -58,13 +62,14 @@ class Expansion:
         products = np.block([[gram, pull[:, None]], [pull, pull @ best + 1]])
         return NormalLikelihood(noise=noise), noise**2 * products
 
-    def completed(self, draws: Arrays, seed: int) -> Arrays:
+    def completed(self, draws: Arrays, seed: int, weight: float) -> Arrays:
         """Draws in the user's units, with the likelihood's parameters drawn given the others."""
         if not len(self.point.reals):
             return draws
         setup = self.encoder.setup
         with computing_on("cpu"):
-            parameters = jax.device_get(parameters_of_draws(self.law, self._reals(draws, seed))[0])
+            reals = self._reals(draws, seed, weight)
+            parameters = jax.device_get(parameters_of_draws(self.law, reals)[0])
         shape = draws["weight"].shape[:2]
         return draws | {
             name: setup.likelihood.parameter_unit(name, setup.encoding)
@@ -74,7 +79,7 @@ class Expansion:
 
     def problems(self, draws: Arrays, seed: int, weight: float) -> list[str]:
         """From one more pass, for the log likelihood itself at some of the draws."""
-        reals = self._reals(draws, seed)
+        reals = self._reals(draws, seed, weight)
         some = np.linspace(0, len(reals) - 1, _CHECKED_DRAWS).astype(int)
         intercepts, slopes = self._coefficients(draws)
         chosen = np.asarray(slopes[some])[..., 0]
@@ -116,11 +121,11 @@ class Expansion:
         intercepts = weights.get("intercept", np.zeros((len(weights["weight"]), 1)))
         return intercepts[:, 0] - setup.encoding.baseline, weights["weight"]
 
-    def _reals(self, draws: Arrays, seed: int) -> np.ndarray:
+    def _reals(self, draws: Arrays, seed: int, weight: float) -> np.ndarray:
         shift, response, root = self._given_coefficients
         intercepts, slopes = self._coefficients(draws)
         moved = np.outer(intercepts, response[:, 0]) + (response[:, 1:] @ slopes)[..., 0]
-        noise = np.random.default_rng(seed).normal(size=moved.shape) @ root.T
+        noise = np.random.default_rng(seed).normal(scale=weight**-0.5, size=moved.shape) @ root.T
         return self.point.reals + shift + response @ self.point.coefficients - moved + noise
 
 
@@ -131,7 +136,7 @@ def maximize(passes: Passes, encoder: Encoder, sample: Rows) -> Expansion:
     rows = setup.likelihood.standardize(sample.bare(), setup.encoding).counted()
     ridge = _RIDGE * np.append(0.0, rows.mean_squares()) / setup.encoding.size**2
     point = _first_point(setup, law, rows)
-    ridge = np.append(ridge, 0 * point.reals)
+    ridge = np.pad(ridge, (0, len(point.reals)))
     is_free = np.append(setup.model.centred, np.ones(len(ridge) - 1, bool))
     best: Expansion | None = None
     best_value = -np.inf
@@ -140,7 +145,7 @@ def maximize(passes: Passes, encoder: Encoder, sample: Rows) -> Expansion:
         expand = partial(expand_sums, law, point, size=passes.size)
         sums = passes.total(f"Newton step {number}", encoder, expand)
         value = sums.value - ridge @ point.flat**2 / 2
-        if best and not value > best_value - 1:
+        if best is not None and not value > best_value - 1:
             step /= 3
             point = best.point.moved(step)
             continue
@@ -151,10 +156,10 @@ def maximize(passes: Passes, encoder: Encoder, sample: Rows) -> Expansion:
         free = np.ix_(is_free, is_free)
         step = np.zeros(len(ridge))
         step[is_free] = _solve((curvature + np.diag(ridge))[free], slope[is_free])
-        if step @ slope < 1:
+        if step @ slope < _LAST_STEP:
             break
         point = point.moved(step)
-    assert best
+    assert best is not None
     return best
 
 

@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.choices import is_auto
 from shrinkzoo.data.io.disk import DiskTable, Part, Streamable
-from shrinkzoo.data.rarities import offer, revealing_sample
+from shrinkzoo.data.rarities import Revealed, offer, revealing_sample
 from shrinkzoo.errors import InputError
 from shrinkzoo.inference import METHODS
 from shrinkzoo.models.rows import Rows, Stream
@@ -22,6 +22,7 @@ from shrinkzoo.runtime.memory import TYPED_CELL_BYTES, memory_limit, require_mem
 from shrinkzoo.workflow.passes import Encoder, Passes, observations
 from shrinkzoo.workflow.problem import Problem, pose
 from shrinkzoo.workflow.summarizing import Summary, can_summarize, summarize
+from shrinkzoo.workflow.summary_checks import caveats_of
 from shrinkzoo.workflow.target import build_target, target_rows
 
 CHUNK_ROWS = 65_536
@@ -34,6 +35,10 @@ _BY_CHANCE = 1e-6
 _DRIFTS = (
     "The outcome drifts from one part of the file to the next, and an optimizer follows that. "
     "Shuffle the rows, or give a memory-mapped array, which is read in any order."
+)
+_TOO_RARE = (
+    "The table has more rare levels than its sample can hold, so some of them have no coefficient "
+    "and bias the others. Merge rare levels."
 )
 
 
@@ -58,23 +63,15 @@ class Streamer:
 
     def pose(self, method: object, bags: Any, others: Mapping[str, Any], **options: Any) -> Problem:
         """`others` are the response's columns besides y, each as its name or its values."""
-        is_named = all(np.ndim(column) == 0 for column in others.values())
-        has_groups = "|" in str(options.get("formula"))  # a sample would lack some of them
-        needs_all = bags is not None or options.get("missing") == "drop"
-        if self.streams(method) and is_named and not has_groups:
-            if needs_all and _takes_batches(method):
-                raise InputError(
-                    "Rows that are streamed from disk take neither bags nor missing='drop'."
-                )
-            if not needs_all:
-                sample = pose(observations(self._sample, others), **options)
-                encoder = Encoder(sample.setup, sample.rows.take(np.arange(1)), others)
-                if _takes_batches(method):
-                    return self._in_batches(sample, encoder)
-                if can_summarize(sample.setup):
-                    return self._summarized(sample, encoder, method)
-                if is_auto(method) and not (sample.target.model.convex and self._has_room):
-                    return self._in_batches(sample, encoder)
+        if self._may_stream(method, bags, others, options):
+            sample = pose(observations(self._sample.rows, others), **options)
+            encoder = Encoder(sample.setup, sample.rows.take(np.arange(1)), others)
+            if _takes_batches(method):
+                return self._in_batches(sample, encoder)
+            if can_summarize(sample.setup):
+                return self._summarized(sample, encoder, method)
+            if is_auto(method) and not (sample.target.model.convex and self._has_room):
+                return self._in_batches(sample, encoder)
         return pose(observations(self._whole, others, bags), **options)
 
     def require_room_for_whole(self) -> None:
@@ -86,6 +83,20 @@ class Streamer:
                 "for a network or a softmax, by a minibatch method such as vadam."
             )
         require_memory(TYPED_CELL_BYTES * self._cells, "Holding this table", remedy)
+
+    def _may_stream(
+        self, method: object, bags: Any, others: Mapping[str, Any], options: Mapping[str, Any]
+    ) -> bool:
+        is_named = all(np.ndim(column) == 0 for column in others.values())
+        has_groups = "|" in str(options.get("formula"))  # a sample would lack some of them
+        if not self.streams(method) or not is_named or has_groups:
+            return False
+        needs_all = bags is not None or options.get("missing") == "drop"
+        if needs_all and _takes_batches(method):
+            raise InputError(
+                "Rows that are streamed from disk take neither bags nor missing='drop'."
+            )
+        return not needs_all
 
     def _in_batches(self, sample: Problem, encoder: Encoder) -> Problem:
         table = self._passes.table
@@ -109,7 +120,7 @@ class Streamer:
             self._summaries[key] = summarize(self._passes, encoder, sample.rows)
         summary = self._summaries[key]
         units = {x: getattr(summary.setup, x) for x in ("features", "likelihood", "encoding")}
-        setup = self._streamed(replace(own, **units))
+        setup = self._streamed(replace(own, **units), *caveats_of(summary))
         target = summary.target(setup, sample.target.prior)
         wide_scales = np.ravel(target.wide_scales.get("unshrunk", [])).tolist()
         how = "a Gaussian summary of them" if summary.expansion else "their sufficient statistics"
@@ -120,8 +131,11 @@ class Streamer:
         num_rows = self._passes.table.num_rows
         notice = (
             f"Streaming {num_rows:,} rows from disk. The encoding is learned from "
-            f"{self._size:,} of them, which are all that the fit keeps."
+            f"{self._size:,} of them, which are all that the fit keeps, and all that other "
+            "notices count."
         )
+        if not self._sample.is_complete:
+            caveats += (_TOO_RARE,)
         return replace(
             setup,
             streamed=num_rows,
@@ -145,13 +159,13 @@ class Streamer:
         return self._table.whole()
 
     @cached_property
-    def _sample(self) -> Part:
+    def _sample(self) -> Revealed:
         table = self._passes.table
         table.tell()
         of_partition = partial(offer, size=self._size, num_rows=table.num_rows)
         offers = self._passes.map("surveying", of_partition)
-        part = revealing_sample(offers, self._size, table.num_rows)
-        return part if table.named else part._replace(X=part.X.to_numpy())
+        part, is_complete = revealing_sample(offers, self._size, table.num_rows)
+        return Revealed(part if table.named else part._replace(X=part.X.to_numpy()), is_complete)
 
 
 def _takes_batches(method: object) -> bool:

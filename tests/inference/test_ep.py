@@ -207,3 +207,21 @@ def test_the_report_offers_it_beside_a_fit_that_disagrees(tmp_path):
 
     assert "try the ep method" in page("exact", "vadam")
     assert "The approximation ep agrees with it" in page("exact", "vadam", "ep")
+
+
+@pytest.mark.slow
+def test_separated_classes_are_not_trusted_however_many_the_rows():
+    X, _ = correlated(120, 5, 0.0)
+    problems = sz.fit(X, X[:, 0] > 0, method="ep").diagnostics.problems
+    assert any("separate the classes" in problem for problem in problems)
+
+
+@pytest.mark.slow
+def test_a_mode_that_tiny_units_hide_is_noticed():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(120, 1))
+    options = {"prior": "regularized-horseshoe(scale=1)", "likelihood": "normal(noise=1)"}
+    y = 0.95 * x[:, 0] + rng.normal(size=120)  # nearly all the posterior mass is far from zero
+    with pytest.warns(sz.ConvergenceWarning, match="missed that mode"):
+        fit = sz.fit(x / 1000, y, method="ep", standardize=False, **options)
+    assert not fit.diagnostics.trusted

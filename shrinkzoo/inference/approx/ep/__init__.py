@@ -25,6 +25,7 @@ from shrinkzoo.models.priors import Prior
 from shrinkzoo.runtime.compiling import QUICK_COMPILE
 
 _FIRST_PASSES = 20  # before it is decided whether the posterior needs strata
+_SMALL_SQUARES = 0.01  # the mean square of a column, which is 1 if it is standardized
 _MULTIPLICATIONS = 2e10  # in a second of dense linear algebra
 _DRAW_SECONDS = 6e-7  # for one coefficient, besides that
 
@@ -123,9 +124,15 @@ class Ep(Method):
         kept = pool.resampled(rng)
         checks, notices = judge(strata, pool, len(kept.reals), observer.inputs)
         posterior = Posterior(_as_draws(target, kept), {}, Run(checks), notices)
-        if not state.is_crowded:  # it then starts from a fit that is hardly shrunk
+        if state.is_costly and _has_usual_units(host):  # it starts from a fit that is hardly shrunk
             return posterior
         return check_modes(posterior, target, search_for(target), observer.inputs)
+
+
+def _has_usual_units(target: Target) -> bool:
+    """Otherwise the prior may hold back a coefficient that is large only in its own units."""
+    squares = target.rows.mean_squares()[target.layout.shrunk]
+    return bool(np.all(squares > _SMALL_SQUARES))
 
 
 def _as_draws(target: Target, kept: Sample) -> Draw:

@@ -15,8 +15,9 @@ MAX_DISCREPANCY = 0.15
 _SAMPLER = "Use gibbs or nuts."
 _SEPARABLE = 2  # rows per coefficient, below which classes can be separated (Cover 1965)
 _CHECKED_DRAWS = 32
+_RUNAWAY = 1e9
 _SEPARATED = (
-    "With so few rows the predictors can separate the classes, and only the prior then bounds its "
+    "With these rows the predictors can separate the classes, and only the prior then bounds its "
     "own scale. ep misses that part of the posterior, so its coefficients are too small and their "
     "credible intervals too narrow. Use gibbs."
 )
@@ -45,9 +46,9 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     if not converged:
         problems.append(
             f"The sites were still moving after {passes} passes, as they do where collinear "
-            f"predictors compete for one effect. {_SAMPLER}"
+            f"predictors compete for one effect, or the fit is almost exact. {_SAMPLER}"
         )
-    if may_separate(target) and state.size.variance > 1e-9:
+    if state.size.variance > 1e-9 and (may_separate(target) or _separates(state, pool)):
         problems.append(_SEPARATED)
     elif strata.is_open:
         problems.append(_OPEN)
@@ -76,10 +77,23 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     return Verdict(checks, tuple(notices))
 
 
+def _separates(state: Propagation, pool: Pool) -> bool:
+    """Whether some draw would fit still better if its predictor ran away."""
+    if not state.target.likelihood.separable:
+        return False
+    coefficients, reals = _some_draws(pool)
+    far = state.log_likelihood(_RUNAWAY * coefficients, reals)
+    return bool(np.any(far > state.log_likelihood(coefficients, reals)))
+
+
+def _some_draws(pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+    every = len(pool.draws.reals) // _CHECKED_DRAWS
+    return pool.draws.coefficients[::every], pool.draws.reals[::every]
+
+
 def _remainder(state: Propagation, pool: Pool) -> list[str]:
     """Where the weights took the rows' sites for the likelihood, a few draws put that to a test."""
-    every = len(pool.draws.reals) // _CHECKED_DRAWS
-    some = pool.draws.coefficients[::every], pool.draws.reals[::every]
+    some = _some_draws(pool)
     remainder = np.std(state.log_likelihood(*some) - state.log_sites(*some))
     if remainder**2 <= 1 + len(state.sites.mean) / 100:
         return []
