@@ -84,8 +84,8 @@ def test_parquet_is_refused_from_its_metadata(tmp_path, monkeypatch, name):
     monkeypatch.delattr(pq.ParquetFile, "iter_batches")
     with pytest.raises(sz.InputError, match="600,000 rows and 2 columns, would need"):
         sz.read_table(tmp_path / name)
-    with pytest.raises(sz.InputError, match=r"Holding this table.*vadam streams it"):
-        sz.fit(tmp_path / name, "y")
+    with pytest.raises(sz.InputError, match=r"Holding this table.*can be streamed"):
+        sz.fit(tmp_path / name, "y", missing="drop")
 
 
 def repeated_text(path):

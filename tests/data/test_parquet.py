@@ -27,7 +27,8 @@ def read_every_way(path):
     frame = sz.read_table(path)
     table = pickle.loads(pickle.dumps(Parquet(path, "y")))
     streamed = pd.concat([part.X for part in table.parts(5, np.random.default_rng(0))])
-    for X in (table.whole().X, streamed.sort_index(), table.sample(len(frame)).X):
+    by_partition = pd.concat([part.X for own in table.partitions(4) for part in own.parts(5)])
+    for X in (table.whole().X, streamed.sort_index(), by_partition):
         pd.testing.assert_frame_equal(X, frame.drop(columns="y"), check_dtype=False)
     return frame
 

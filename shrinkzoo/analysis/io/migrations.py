@@ -129,7 +129,7 @@ def _checks_before_pruning(diagnostics: Any, setup: Setup) -> schema.Checks:
         for text in diagnostics["problems"]
         if text not in setup.caveats and not text.startswith("The likelihood is tempered")
     ]
-    return diagnostics | {"problems": problems, "ess_tail": None}
+    return diagnostics | {"problems": problems, "ess_tail": None, "discrepancy": None}
 
 
 def _check_chains(run: Any, setup: Setup, rows: Rows, draws: Arrays, statistics: Arrays) -> Checks:
