@@ -145,15 +145,6 @@ def test_it_says_when_it_has_not_converged(regression):
 
 
 @pytest.mark.slow
-def test_importance_sampling_mends_sites_that_keep_moving():
-    arguments = simulate("strong", 644).arguments
-    fit = sz.fit(**arguments, method="ep")
-    assert fit.diagnostics.trusted
-    assert any("still moving" in notice for notice in fit.notices)
-    assert_near(fit.summary(), sz.fit(**arguments, method="gibbs(draws=4000)").summary(), 0.25)
-
-
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_it_knows_where_it_fails():
     collinear = sz.fit(**simulate("strong", 621).arguments, method="ep").diagnostics

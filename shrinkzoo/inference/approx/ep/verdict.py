@@ -15,7 +15,6 @@ MAX_DISCREPANCY = 0.15
 _SAMPLER = "Use gibbs or nuts."
 _SEPARABLE = 2  # rows per coefficient, below which classes can be separated (Cover 1965)
 _CHECKED_DRAWS = 32
-_FEWEST_PASSES = 20  # before which sites that move may still be far from the posterior
 _RUNAWAY = 1e9
 _SEPARATED = (
     "With these rows the predictors can separate the classes, and only the prior then bounds its "
@@ -43,13 +42,7 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     target = state.target
     passes = max(own.passes for own in strata.states)
     problems = []
-    notices = []
-    is_settled = all(own.is_settled for own in strata.states)
-    # Weights toward the exact posterior mend any sites. Those of costly rows rest on the sites.
-    is_mended = pool.is_corrected and not state.is_costly and passes >= _FEWEST_PASSES
-    converged = is_settled or is_mended
-    if converged and not is_settled:
-        notices.append("Some sites were still moving, but importance sampling corrects for that.")
+    converged = all(own.is_settled for own in strata.states)
     if not converged:
         problems.append(
             f"The sites were still moving after {passes} passes, as they do where collinear "
@@ -64,6 +57,7 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     judged = pool.in_doubt[: len(order)] if order else pool.in_doubt
     discrepancy = float(judged.mean())
     names = listing((repr(inputs[order[x]]) for x in np.flatnonzero(judged[: len(order)])), 5)
+    notices = []
     if discrepancy > MAX_DISCREPANCY:
         problems.append(
             f"The discrepancy is {discrepancy:.0%}, above {MAX_DISCREPANCY:.0%}: for that share of "
