@@ -4,7 +4,9 @@ import argparse
 import resource
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -63,22 +65,33 @@ def fit(folder: Path) -> tuple[dict[str, Any], np.ndarray]:
     return figures, found.summary()[["mean", "sd"]].to_numpy()[:COLUMNS].T
 
 
+def fit_serially(folder: Path) -> tuple[dict[str, Any], np.ndarray]:
+    with joblib.parallel_config(n_jobs=1):
+        return fit(folder)
+
+
 def fit_on_dask(folder: Path, workers: int) -> tuple[dict[str, Any], np.ndarray]:
-    """On a cluster that is up, and whose workers have imported what they need."""
+    """On a cluster that is up, and whose workers have imported what they need.
+
+    Joblib would bypass a cluster of one worker, so that worker gets an idle neighbour.
+    """
     from distributed import Client
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with Client(n_workers=workers, **options) as client, joblib.parallel_config(backend="dask"):
+    with Client(n_workers=max(workers, 2), **options) as client:
         client.run(lambda: [import_module(name).__name__ for name in _IMPORTS])
-        return fit(folder)
+        with joblib.parallel_config(backend="dask", workers=list(client.nthreads())[:workers]):
+            return fit(folder)
 
 
 def measure(folder: Path, rows: int, outcome: str, seed: int, workers: list[int]) -> None:
     truth = afresh(write, folder, rows, outcome == "binary", seed)
     afresh(read_and_multiply, folder)  # so that all find the files in the page cache
     baseline = afresh(read_and_multiply, folder)
-    runs = {"threads": afresh(fit, folder)}
-    runs |= {f"{count} Dask": fit_on_dask(folder, count) for count in workers}
+    runs = {"threads": afresh(fit, folder), "one thread": afresh(fit_serially, folder)}
+    for count in workers:
+        with ProcessPoolExecutor(1, get_context("spawn")) as caller:  # one that may have children
+            runs[f"{count} Dask"] = caller.submit(fit_on_dask, folder, count).result()
     table = [
         {"on": name, "times NumPy's": figures["seconds"] / baseline}
         | figures

@@ -35,8 +35,10 @@ class Point(NamedTuple):
 
     def predictor(self, rows: Rows) -> np.ndarray:
         """With their offset."""
-        products = rows.inputs.to_dense() @ self.coefficients[..., 1:].T
-        return products.T + self.coefficients[..., :1] + rows.offsets
+        predictor = self.coefficients[..., 1:] @ rows.inputs.to_dense().T
+        predictor += self.coefficients[..., :1]
+        predictor += rows.offsets
+        return predictor
 
 
 class Expanded(NamedTuple):
@@ -75,9 +77,8 @@ def expand_sums(likelihood: Likelihood, point: Point, rows: Rows, size: int) -> 
 
 
 def log_likelihoods(likelihood: Likelihood, points: Point, rows: Rows, size: int) -> np.ndarray:
-    response, weights, predictors = _padded(
-        (rows.response, rows.weights, points.predictor(rows).T), size
-    )
+    response, weights = _padded((rows.response, rows.weights), size)
+    predictors = np.pad(points.predictor(rows), [(0, 0), (0, size - len(rows))])
     return np.asarray(_values(likelihood, points.reals, response, weights, predictors))
 
 
@@ -131,9 +132,14 @@ def _derivatives(
 
 
 @jax.jit(compiler_options=LIGHT_COMPILE)
-@partial(jax.vmap, in_axes=(None, 0, None, None, 1))
 def _values(
-    likelihood: Likelihood, reals: Array, response: Response, weights: Array, predictor: Array
+    likelihood: Likelihood, reals: Array, response: Response, weights: Array, predictors: Array
 ) -> Array:
-    parameters = parameters_at(likelihood, reals)[0]
-    return weights @ likelihood.log_prob(predictor[:, None], parameters, response)
+    """One point after another, so that the temporary arrays are small."""
+
+    def value(point: tuple[Array, Array]) -> Array:
+        own_reals, predictor = point
+        parameters = parameters_at(likelihood, own_reals)[0]
+        return weights @ likelihood.log_prob(predictor[:, None], parameters, response)
+
+    return jax.lax.map(value, (reals, predictors))
