@@ -40,6 +40,7 @@ def spoiled(values, value):
         ({"y": y[:29]}, "X has 30 rows, but y has 29"),
         ({"y": y[::-1]}, "different orders"),
         ({"y": np.ones((30, 2))}, "y must be one column"),
+        ({"y": "age"}, "is the text 'age'. Pass the column itself"),
         ({"y": spoiled(y, -np.inf)}, "y has infinite values"),
         ({"y": y * np.nan}, "y is missing in every row"),
         ({"y": spoiled(y, "n/a")}, "such as 'n/a'"),

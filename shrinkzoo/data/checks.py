@@ -84,6 +84,11 @@ def as_column(
     values: Any, name: str, X: Any, num_rows: int, allow_missing: bool = False
 ) -> pd.Series:
     """One value for each row of X, of which some may be missing only if `allow_missing`."""
+    if isinstance(values, str):
+        raise InputError(
+            f"{name} must be one column, but is the text {values[:60]!r}. Pass the column itself, "
+            "and leave it out of X."
+        )
     values = as_numpy_backed(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]

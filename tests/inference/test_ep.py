@@ -145,6 +145,34 @@ def test_it_says_when_it_has_not_converged(regression):
 
 
 @pytest.mark.slow
+def test_importance_sampling_mends_sites_that_keep_moving():
+    arguments = simulate("strong", 644).arguments
+    fit = sz.fit(**arguments, method="ep")
+    assert fit.diagnostics.trusted
+    assert any("still moving" in notice for notice in fit.notices)
+    assert_near(fit.summary(), sz.fit(**arguments, method="gibbs(draws=4000)").summary(), 0.25)
+
+
+@pytest.mark.slow
+def test_rarely_included_coefficients_get_enough_draws():
+    X = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 40)))[0]
+    y = np.random.default_rng(1).normal(size=200)
+    fit = sz.fit(
+        X,
+        y,
+        model="linear(intercept=False)",
+        likelihood="normal(noise=1)",
+        prior="spike-and-slab(scale=3, inclusion=0.02)",
+        method="ep",
+        standardize=False,
+    )
+    means = 0.9 * X.T @ y  # in the slab, where the variance is 0.9
+    inclusion = expit(np.log(0.02 / 0.98 * 0.1**0.5) + means**2 / 0.9 / 2)
+    sds = np.sqrt(inclusion * (0.9 + means**2) - (inclusion * means) ** 2)
+    np.testing.assert_allclose(fit.summary()["sd"][:40], sds, rtol=0.15)
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 def test_it_knows_where_it_fails():
     collinear = sz.fit(**simulate("strong", 621).arguments, method="ep").diagnostics

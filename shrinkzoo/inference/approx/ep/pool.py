@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,17 +15,33 @@ from shrinkzoo.inference.approx.ep.strata import STRATA, Strata
 from shrinkzoo.runtime.memory import blocks
 
 ROUND = STRATA * COUNT  # draws
-MOST_KEPT = 2 * ROUND
-_ENOUGH = 2000  # effective draws, after which there is no further round
-_FEWEST = 600  # likewise, below which the weights are tempered, as their noise would do more harm
+MOST_KEPT = 6 * ROUND
+ENOUGH = 2000  # effective draws, before which the rounds go on
+_PRECISE = 0.04  # likewise the Monte Carlo error of a typical coefficient's sd, as a share of it
+_FEWEST = 600  # effective draws, below which the weights are tempered, as their noise would do more harm
 _MOST_ROUNDS = 12
-_MOST_DRAWN = 1000  # coefficients times rounds
+_MOST_DRAWN = 2000  # coefficients times rounds
 _TOLERANCE = np.log(1.25)  # of a mean in sds, and of a log sd
-_RARE = 0.01  # a coefficient that is included less often counts as zero
 
 
 def most_rounds(width: int) -> int:
     return int(np.clip(_MOST_DRAWN // width, 1, _MOST_ROUNDS))
+
+
+class _Moments(NamedTuple):
+    """Of each coefficient."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    error: np.ndarray  # the larger Monte Carlo error of those two, in sds
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray, untempered: np.ndarray) -> "_Moments":
+        mean = weights @ values
+        sd = np.sqrt(weights @ (values - mean) ** 2) + 1e-150
+        squares = ((values - mean) / sd) ** 2
+        error = np.sqrt(untempered**2 @ np.maximum(squares, (squares - 1) ** 2 / 4))
+        return cls(mean, sd, error)
 
 
 class Pool:
@@ -39,16 +56,24 @@ class Pool:
                 proposal = strata.propose(number, rng)
                 batches.append(sample(strata.states[number], proposal, variates, rng))
                 report(COUNT * len(batches), ROUND * rounds)
-            if effective_size(np.concatenate([x.log_ratio for x in batches])) > _ENOUGH:
+            self._weigh(jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches))
+            if self.effective_size > ENOUGH and np.median(self._moments.error) < _PRECISE:
                 break
-        self.draws: Sample = jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
-        ratios = self.draws.log_ratio
-        self.effective_size = effective_size(ratios)
+
+    def _weigh(self, draws: Sample) -> None:
+        self.draws = draws
+        self.effective_size = effective_size(draws.log_ratio)
         self.is_corrected = self.effective_size >= _FEWEST
-        self._log_weights = tempering(ratios, _FEWEST) * ratios
+        self._log_weights = tempering(draws.log_ratio, _FEWEST) * draws.log_ratio
+        weights = softmax(self._log_weights), softmax(draws.log_ratio)
+        count, width = draws.coefficients.shape
+        parts = [_Moments.of(draws.coefficients[:, x], *weights) for x in blocks(width, count)]
+        self._moments = _Moments(*np.hstack(parts))
 
     def resampled(self, rng: np.random.Generator) -> Sample:
-        chosen = resample(self._log_weights, min(len(self._log_weights), MOST_KEPT), rng)
+        """More of them where many are effective, as a rarely included coefficient needs."""
+        count = ROUND * int(np.clip(2 * self.effective_size // ROUND + 1, 2, MOST_KEPT // ROUND))
+        chosen = resample(self._log_weights, min(len(self._log_weights), count), rng)
         return jax.tree.map(lambda array: array[chosen], self.draws)
 
     @cached_property
@@ -61,19 +86,6 @@ class Pool:
         states = {id(state): state for state in self._strata.states}.values()
         means, variances = np.stack([state.tilted() for state in states], axis=1)
         tilted_sd = np.sqrt(variances.mean(0) + means.var(0))
-        weights = softmax(self._log_weights)
-        exact_weights = softmax(self.draws.log_ratio)
-        doubts = []
-        for part in blocks(len(tilted_sd), len(weights)):
-            values = self.draws.coefficients[:, part]
-            mean = weights @ values
-            sd = np.sqrt(weights @ (values - mean) ** 2) + 1e-150
-            gap = np.maximum(
-                np.abs(means.mean(0)[part] - mean) / sd, np.abs(np.log(tilted_sd[part] / sd))
-            )
-            squares = ((values - mean) / sd) ** 2
-            error = np.sqrt(exact_weights**2 @ np.maximum(squares, (squares - 1) ** 2 / 4))
-            doubts.append(
-                (np.minimum(gap, 3 * error) > _TOLERANCE) & (weights @ (values != 0) > _RARE)
-            )
-        return np.concatenate(doubts)
+        mean, sd, error = self._moments
+        gap = np.maximum(np.abs(means.mean(0) - mean) / sd, np.abs(np.log(tilted_sd / sd)))
+        return np.minimum(gap, 3 * error) > _TOLERANCE

@@ -6,15 +6,16 @@ import numpy as np
 
 from shrinkzoo.errors import listing
 from shrinkzoo.inference.approx.ep.passes import Propagation
-from shrinkzoo.inference.approx.ep.pool import Pool
+from shrinkzoo.inference.approx.ep.pool import ENOUGH, Pool
 from shrinkzoo.inference.approx.ep.strata import Strata
 from shrinkzoo.inference.base import Checks
 from shrinkzoo.models.joint import Target
 
-MAX_DISCREPANCY = 0.15
+MAX_DISCREPANCY = 0.1
 _SAMPLER = "Use gibbs or nuts."
 _SEPARABLE = 2  # rows per coefficient, below which classes can be separated (Cover 1965)
 _CHECKED_DRAWS = 32
+_FEWEST_PASSES = 20  # before which sites that move may still be far from the posterior
 _RUNAWAY = 1e9
 _SEPARATED = (
     "With these rows the predictors can separate the classes, and only the prior then bounds its "
@@ -41,8 +42,16 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     state = strata.states[0]
     target = state.target
     passes = max(own.passes for own in strata.states)
+    order = [*target.layout.shrunk, *target.layout.unshrunk]
+    judged = pool.in_doubt[: len(order)] if order else pool.in_doubt
+    discrepancy = float(judged.mean())
     problems = []
+    notices = []
+
     converged = all(own.is_settled for own in strata.states)
+    if not converged and passes >= _FEWEST_PASSES and _is_mended(state, pool, discrepancy):
+        converged = True
+        notices.append("Some sites were still moving, but importance sampling corrects for that.")
     if not converged:
         problems.append(
             f"The sites were still moving after {passes} passes, as they do where collinear "
@@ -53,11 +62,7 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
     elif strata.is_open:
         problems.append(_OPEN)
 
-    order = [*target.layout.shrunk, *target.layout.unshrunk]
-    judged = pool.in_doubt[: len(order)] if order else pool.in_doubt
-    discrepancy = float(judged.mean())
     names = listing((repr(inputs[order[x]]) for x in np.flatnonzero(judged[: len(order)])), 5)
-    notices = []
     if discrepancy > MAX_DISCREPANCY:
         problems.append(
             f"The discrepancy is {discrepancy:.0%}, above {MAX_DISCREPANCY:.0%}: for that share of "
@@ -75,6 +80,12 @@ def judge(strata: Strata, pool: Pool, kept: int, inputs: list[str]) -> Verdict:
         converged, tuple(problems), passes, kept, ess=pool.effective_size, discrepancy=discrepancy
     )
     return Verdict(checks, tuple(notices))
+
+
+def _is_mended(state: Propagation, pool: Pool, discrepancy: float) -> bool:
+    """Weights toward the exact posterior mend any sites. Those of costly rows rest on the sites."""
+    is_precise = pool.effective_size >= ENOUGH and discrepancy <= MAX_DISCREPANCY / 2
+    return is_precise and not state.is_costly
 
 
 def _separates(state: Propagation, pool: Pool) -> bool:
