@@ -44,7 +44,7 @@ class Diagnostics:
     Attributes:
         converged: whether the algorithm finished its job.
         trusted: whether it converged on a sound posterior, with `k_hat` under 0.7 or `discrepancy`
-            at most 0.15 if it has one.
+            at most 0.1 if it has one.
         problems: plain sentences, each with a remedy.
         steps: per chain with warm-up, or of the optimizer.
         draws: over all Markov chains, before any thinning.
