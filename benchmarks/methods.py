@@ -12,15 +12,15 @@ from sklearn import datasets
 from benchmarks.scoring import CONTENDERS, Task, measure, quieten, show
 
 
-def tasks() -> Iterator[tuple[str, Task]]:
-    rng = np.random.default_rng(0)
+def tasks(seed: int = 0) -> Iterator[tuple[str, Task]]:
+    rng = np.random.default_rng(seed)
 
     def held_out(rows: int, training: int) -> list[np.ndarray]:
         return [rng.permutation(rows)[training:] for _ in range(3)]
 
-    X, y = datasets.make_friedman1(2700, noise=1, random_state=0)
+    X, y = datasets.make_friedman1(2700, noise=1, random_state=seed)
     yield "friedman1", Task(X, y, held_out(2700, 700))
-    X, y = datasets.make_friedman2(2300, noise=10, random_state=0)
+    X, y = datasets.make_friedman2(2300, noise=10, random_state=seed)
     yield "friedman2", Task(X, y, held_out(2300, 300))
     X, y = datasets.load_digits(return_X_y=True)
     yield "digits", Task(X, y, held_out(len(y), 1200), likelihood="categorical")
@@ -34,7 +34,7 @@ def tasks() -> Iterator[tuple[str, Task]]:
 
 
 def main() -> None:
-    variational = [name for name, choices in CONTENDERS.items() if choices["prior"] == "ard"]
+    variational = ["VADAM-ARD", "vprop", "vogn", "von", "ivon", "svi"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fits", nargs="+", choices=CONTENDERS, default=variational)
     arguments = parser.parse_args()

@@ -17,6 +17,8 @@ import shrinkzoo as sz
 
 CONTENDERS = {
     "VADAM-ARD": {"prior": "ard", "method": "vadam"},
+    "auto": {"prior": "ard", "method": "auto"},
+    "5 members": {"prior": "ard", "method": "vadam(members=5)"},
     "L1": {"prior": "laplace", "method": "map"},
     "dense Adam": {"prior": "flat", "method": "map"},
 } | {name: {"prior": "ard", "method": name} for name in ("vprop", "vogn", "von", "ivon", "svi")}
@@ -55,18 +57,40 @@ def score(fit: sz.Fit, rows: dict[str, Any]) -> dict[str, float]:
     return figures | {"converged": checks.converged, "seconds": checks.seconds}
 
 
-def measure(task: Task, contender: str) -> dict[str, Any]:
-    """Means over the splits, each after a bare prune(), and the standard errors of the scores."""
+def calibration(fit: sz.Fit, rows: dict[str, Any]) -> dict[str, float]:
+    """The share of outcomes in their 90% intervals, or the predicted accuracy less the true one."""
+    predicted = fit.predict(rows["X"], rows["bags"])
+    y = pd.Series(rows["y"])
+    y = (y if rows["bags"] is None else y.groupby(rows["bags"], sort=False).first()).to_numpy()
+    if "lower" in predicted:
+        return {"coverage": np.mean((predicted["lower"] <= y) & (y <= predicted["upper"]))}
+    accuracy = np.mean(predicted.idxmax(axis=1) == y)
+    return {"overconfidence": predicted.max(axis=1).mean() - accuracy}
+
+
+def score_splits(task: Task, choices: dict[str, str]) -> pd.DataFrame:
+    """A row for each split, after a bare prune() unless the prior is flat."""
     runs = []
     for seed, test in enumerate(task.test_rows):
         train = np.setdiff1d(np.arange(len(task.y)), test)
-        choices = {"model": task.model, "likelihood": task.likelihood} | CONTENDERS[contender]
-        fit = sz.fit(**task.rows(train), **choices, seed=seed, progress=False)
-        runs.append(score(fit if contender == "dense Adam" else fit.prune(), task.rows(test)))
-    jax.clear_caches()  # each compiled kernel holds memory maps, of which a process has few
-    table = pd.DataFrame(runs).astype(float)
-    errors = table.filter(["loss", "accuracy", "rmse"]).sem().add_suffix("_se")
-    return {"fit": contender, **table.mean(), **errors}
+        given = {"model": task.model, "likelihood": task.likelihood} | choices
+        fit = sz.fit(**task.rows(train), **given, seed=seed, progress=False)
+        fit = fit if choices["prior"] == "flat" else fit.prune()
+        runs.append(score(fit, task.rows(test)) | calibration(fit, task.rows(test)))
+        # Each compiled kernel holds memory maps, of which a process has few.
+        if task.bags is not None or test is task.test_rows[-1]:
+            jax.clear_caches()
+    return pd.DataFrame(runs).astype(float)
+
+
+def summarize(splits: pd.DataFrame) -> dict[str, Any]:
+    """Means over the splits, and the standard errors of the scores."""
+    errors = splits.filter(["loss", "accuracy", "rmse"]).sem().add_suffix("_se")
+    return {**splits.mean(), **errors}
+
+
+def measure(task: Task, contender: str) -> dict[str, Any]:
+    return {"fit": contender} | summarize(score_splits(task, CONTENDERS[contender]))
 
 
 def show(name: str, rows: Iterable[dict[str, Any]]) -> None:

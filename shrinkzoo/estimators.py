@@ -173,7 +173,7 @@ class ShrinkageRegressor(RegressorMixin, _Shrinkage):
     """A sparse Bayesian model of a continuous outcome, counts or survival times, for scikit-learn.
 
     Args:
-        model: "linear", "mlp" or a Flax NNX module; by default "linear".
+        model: "linear", "mlp", "cnn" or a Flax NNX module; by default "linear".
         likelihood: any but those for classes; "auto" is "normal", or "cox" with events, or
             "binomial" with trials.
         prior: by default "regularized-horseshoe", or "ard" for a network.
@@ -272,7 +272,7 @@ class ShrinkageClassifier(ClassifierMixin, _Shrinkage):
     """A sparse Bayesian model of classes, for scikit-learn.
 
     Args:
-        model: "linear", "mlp" or a Flax NNX module; by default "linear".
+        model: "linear", "mlp", "cnn" or a Flax NNX module; by default "linear".
         likelihood: "auto" is "bernoulli" for two classes, and otherwise "categorical". Ordered
             classes can have "ordinal".
         prior: by default "regularized-horseshoe", or "ard" for a network.

@@ -1,5 +1,6 @@
 """Every method, model and likelihood at least once, for the checks that concern a device."""
 
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class Case(NamedTuple):
         rng = np.random.default_rng(seed)
         if self.storage == "wide":
             rows, columns = rows // 10 + 30, rows // 5 + 30
-        X = rng.normal(size=(rows, columns))
+        side = max(4, isqrt(columns))
+        X = rng.normal(size=(rows, side**2 if self.model == "cnn" else columns))
         signal = 1.5 * X[:, 0]
         y = {
             "bernoulli": signal + rng.logistic(size=rows) > 0,
@@ -50,6 +52,8 @@ class Case(NamedTuple):
             found["X"] = sparse.hstack([sparse.csr_array(X), zeros], format="csr")
         if self.model == "mil":
             found["bags"] = np.arange(rows)
+        if self.model == "cnn":
+            found["model"] = f"cnn(shape=[{side}, {side}], channels=[8], kernel=3, hidden=[8])"
         if self.model == "flax":
             found["model"] = _module(columns)
         return found
@@ -89,6 +93,8 @@ CASES = [
     Case("mil", "mc-dropout", "normal(scale=1)", "bernoulli"),
     Case("mil", "nuts(warmup=300, draws=300)", "spike-and-slab", "bernoulli"),
     Case("mil", "ivon(batch_size=32)", "ard", "categorical"),
+    Case("mil", "vadam(members=5)", "ard(per=unit)", "bernoulli"),
+    Case("cnn", "vadam", "ard(per=unit)", "normal"),
     Case("flax", "vadam", "ard", "normal"),
     Case("linear", "nuts", "regularized-horseshoe", "cox", "x0 + s(x1) + (1 + x0 | g)"),
     Case("linear", "svi", "horseshoe", "weibull", ". + (1 | g)"),

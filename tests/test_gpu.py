@@ -1,10 +1,13 @@
 """A GPU's results against the CPU's. These import neither ArviZ nor scikit-learn."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 
 import shrinkzoo as sz
+from shrinkzoo.inference import METHODS
 from tests.devices import CASES
 from tests.problems import CONJUGATE, easy_problem
 
@@ -19,7 +22,8 @@ pytestmark = [
 def test_the_gpu_agrees_with_the_cpu(case):
     if case.model == "flax":
         pytest.importorskip("flax")
-    arguments = case.arguments()
+    # Without many rows an ensemble memorizes the noise, to a degree that any rounding changes.
+    arguments = case.arguments(3000) if case.method == "ensemble" else case.arguments()
     cpu, gpu = (sz.fit(**arguments, device=device) for device in ("cpu", "gpu"))
     assert (cpu.diagnostics.device, gpu.diagnostics.device) == ("cpu", "gpu")
     assert gpu.diagnostics.chain_method in (None, "vectorized")
@@ -31,6 +35,18 @@ def test_the_gpu_agrees_with_the_cpu(case):
     else:  # rounding may lead to another mode, but not to a worse one
         rows = arguments["X"], arguments["y"], arguments.get("bags")
         assert abs(cpu.log_density(*rows).mean() - gpu.log_density(*rows).mean()) < 0.05
+
+
+@pytest.mark.parametrize(
+    "case", [x for x in CASES if x.method in ("ensemble", "vadam(members=5)")], ids=str
+)
+def test_vectorized_members_take_the_steps_that_threads_take(case):
+    """So few that rounding has not yet grown."""
+    arguments = case.arguments()
+    arguments["method"] = replace(METHODS.resolve(case.method), steps=20)
+    rows = arguments["X"], arguments["y"], arguments.get("bags")
+    cpu, gpu = (sz.fit(**arguments, device=x).log_density(*rows) for x in ("cpu", "gpu"))
+    np.testing.assert_allclose(gpu, cpu, atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["exact", "cavi"])

@@ -135,7 +135,7 @@ def test_the_command_line_and_workers_share_a_gpu_and_repeat_their_sums(monkeypa
 
 def assert_lowers(arguments):
     method, target = METHODS.resolve(arguments.pop("method")), pose(**arguments).target
-    vectorized = bool({"chains", "members"} & method.options().keys())
+    vectorized = "chains" in method.options() or bool(method.options().get("members"))
     if method.name == "constant-sgd":  # which first runs vadam
         method = replace(method, steps=8)
 

@@ -73,6 +73,8 @@ def prune(
     pruned = saved.prune(sigmas=sigmas, tolerance=tolerance, keep=keep)
     pruned.save(out)
     print(f"Kept {pruned.num_parameters:,} of {saved.num_parameters:,} parameters.")
+    if not result_of(saved).setup.has_coefficients:
+        print(f"That leaves {pruned.multiply_adds:,} of {saved.multiply_adds:,} multiply-adds.")
     for layer in survivors(result_of(pruned)):
         print(
             f"  {layer.name}: {layer.weights:,} of {layer.all_weights:,} weights, "

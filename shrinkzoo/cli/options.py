@@ -63,7 +63,7 @@ class Modelling:
 
     bag: Bag = None
     model: Annotated[
-        str | None, Option(help="linear, mlp or mil. By default linear, or mil with --bag.")
+        str | None, Option(help="linear, mlp, cnn or mil. By default linear, or mil with --bag.")
     ] = None
     likelihood: Annotated[
         str, Option(help="See 'shrinkzoo list'. auto chooses from the outcome.")

@@ -63,7 +63,11 @@ def _unnamed_table(X: Any) -> pd.DataFrame:
         X = X.toarray()
     array = _as_array(X, "X")
     if array.ndim not in (1, 2):
-        raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}.")
+        advice = " For images, give X.reshape(len(X), -1), with any channels last."
+        raise InputError(
+            f"X must be a table of rows and columns, but has shape {array.shape}."
+            + (advice if array.ndim > 2 else "")
+        )
     frame = pd.DataFrame(array, copy=False).infer_objects()
     return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
 

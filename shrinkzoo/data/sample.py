@@ -90,11 +90,17 @@ class Sample(NamedTuple):
         )
 
     def table_weights(self, multiplicity: np.ndarray | float) -> np.ndarray:
-        """Given how many observations each row or bag stands for."""
+        """Given how many observations each row or bag stands for.
+
+        A bag's instances share its weight, or a few large bags would set every centre and scale.
+        """
         weights = self.weights * multiplicity
         if not weights.any():
             raise InputError("There is nothing to fit: no row has any trials.")
-        return np.repeat(weights, self.grouping.sizes) if self.grouping else weights
+        if self.grouping is None:
+            return weights
+        sizes = self.grouping.sizes
+        return np.repeat(weights * sizes.mean() / sizes.clip(1), sizes)
 
 
 def response_columns(

@@ -80,6 +80,7 @@ class Run:
     precedence: int = 1  # among reference posteriors, lowest first
     point: bool = False  # one estimate, with no uncertainty
     separate: bool = False  # whether its chains or members each number a network's units anew
+    mixture: bool = False  # whether all those members are pruned, counted and exported
     has_sds: bool = True  # whether the spread of a weight's draws tells how sure it is
     loss: list[tuple[int, float]] = field(default_factory=list)  # step, mean loss
 

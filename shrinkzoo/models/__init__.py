@@ -6,6 +6,7 @@ from shrinkzoo.models import likelihoods
 from shrinkzoo.models.groups import Groups
 from shrinkzoo.models.likelihoods import *  # noqa: F403
 from shrinkzoo.models.linear import Linear
+from shrinkzoo.models.networks.cnn import Cnn
 from shrinkzoo.models.networks.mil import Mil
 from shrinkzoo.models.networks.mlp import Mlp
 from shrinkzoo.models.priors import (
@@ -33,6 +34,7 @@ from shrinkzoo.runtime import handler_stack
 __all__ = [
     "ARD",
     "R2D2",
+    "Cnn",
     "Context",
     "DirichletLaplace",
     "Factors",

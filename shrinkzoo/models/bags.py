@@ -58,13 +58,16 @@ class Bags(Inputs):
         return DenseDesign(self.instances).columns(places)
 
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
-        return DenseDesign(self.instances).mean_squares(self.by_instance(weights))
+        return DenseDesign(self.instances).mean_squares(self.shared_out(weights))
 
     def to_dense(self) -> Any:
         return self.instances
 
     def by_instance(self, by_row: np.ndarray) -> np.ndarray:
         return by_row[self.bag]
+
+    def shared_out(self, weights: np.ndarray) -> np.ndarray:
+        return self.by_instance(weights / np.maximum(self.sizes, 1))
 
     def total(self, values: Array) -> Array:
         """The sum of each bag's values."""

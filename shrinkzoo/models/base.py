@@ -26,6 +26,14 @@ class Layer(NamedTuple):
     width: int | None  # None for the outputs
     activation: str = "identity"
     pooling: tuple[str, ...] = ()  # x is these poolings of the layer before, side by side
+    span: int = 1  # the run of x that each unit before fills: the pixels of a channel
+    kernel: int = 0  # if it is a convolution, x is a window of this side
+    positions: int = 1  # of that window in an image
+
+    def sources(self, num_rows: int) -> np.ndarray:
+        """For each row of its weights, the input, unit or channel that the row reads."""
+        copies = max(1, len(self.pooling))
+        return np.tile(np.arange(num_rows // copies) // self.span, copies)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +58,16 @@ class Model(Choice, ABC):
     @abstractmethod
     def layers(self) -> list[Layer]:
         """From the inputs to the outputs, naming the arrays that `apply` takes; none if unknown."""
+
+    @property
+    def image(self) -> tuple[int, ...]:
+        """The height, width and channels, if its inputs are pixels."""
+        return ()
+
+    @property
+    def input_weight(self) -> str | None:
+        """The array with a row for each input. Without one, inputs are known by their places."""
+        return self.layers[0].weight if self.layers and not self.image else None
 
     @property
     def output_bias(self) -> str | None:
@@ -85,7 +103,7 @@ class Model(Choice, ABC):
 
     def groups(self, layout: Layout) -> dict[str, Groups]:
         """The rows of each of those arrays that count as one unit."""
-        first = self.layers and self.layers[0].weight
+        first = self.input_weight
         return {x: layout.groups if x == first else Groups() for x in self.shrunk_shapes(layout)}
 
     def unit_shapes(self, layout: Layout) -> dict[str, Shape]:

@@ -76,6 +76,10 @@ class Inputs(ABC):
         """Each row's value, repeated for its instances."""
         return by_row
 
+    def shared_out(self, weights: np.ndarray) -> np.ndarray:
+        """Each row's weight, divided among its instances."""
+        return weights
+
     def unpadded(self) -> Self:
         """Without any padding that `take` has added."""
         return self

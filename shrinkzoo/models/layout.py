@@ -22,6 +22,7 @@ class Layout:
     ranking: tuple[int, ...] = ()  # the shrunk inputs, if they are reordered to make those runs
     smooths: tuple[tuple[int, ...], ...] = ()  # the inputs in the basis of each
     group_terms: tuple[GroupEffects, ...] = ()
+    per_unit: bool = False  # whether the prior has one scale for all weights that leave a unit
 
     @cached_property
     def shrunk(self) -> np.ndarray:

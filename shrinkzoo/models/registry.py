@@ -4,11 +4,12 @@ from shrinkzoo.choices import Registry
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.base import Model
 from shrinkzoo.models.linear import Linear
+from shrinkzoo.models.networks.cnn import Cnn
 from shrinkzoo.models.networks.flax_module import Module, is_module
 from shrinkzoo.models.networks.mil import Mil
 from shrinkzoo.models.networks.mlp import Mlp
 
-MODELS: Registry[Model] = Registry("model", Model, Linear, Mlp, Mil)
+MODELS: Registry[Model] = Registry("model", Model, Linear, Mlp, Cnn, Mil)
 
 
 def resolve_model(choice: object) -> Model:

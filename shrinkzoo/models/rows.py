@@ -107,7 +107,7 @@ class Rows:
 
     def root_mean_squares(self, places: tuple[int, ...]) -> np.ndarray:
         """Of a few inputs."""
-        weights = self.inputs.by_instance(self.weights)
+        weights = self.inputs.shared_out(self.weights)
         return np.sqrt(np.average(self.inputs.columns(places) ** 2, axis=0, weights=weights))
 
     def _mapped(self, inputs: Inputs, function: Callable[..., Any], *others: Self) -> Self:

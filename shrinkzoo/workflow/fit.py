@@ -9,7 +9,9 @@ import pandas as pd
 from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust, diagnose
 from shrinkzoo.analysis.notebook import fit_card
 from shrinkzoo.analysis.predict import effects, explanation, tables
-from shrinkzoo.analysis.pruning.pruner import Pruner, pruning_notices
+from shrinkzoo.analysis.pruning.compact import count_multiply_adds
+from shrinkzoo.analysis.pruning.mixture import pruner_for
+from shrinkzoo.analysis.pruning.pruner import pruning_notices
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.analysis.selection import tables as selection_tables
@@ -74,8 +76,19 @@ class Fit:
 
     @property
     def num_parameters(self) -> int:
-        """The weights and biases that are not pruned, by `prune` or by an L1 penalty."""
+        """The weights and biases that are not pruned, by `prune` or by an L1 penalty.
+
+        Those of all members of a mixture are counted.
+        """
         return count_parameters(self._result)
+
+    @property
+    def multiply_adds(self) -> int | None:
+        """What the model of `to_onnx` takes for a row, or for a bag of the mean training size.
+
+        Its matrices are dense, so only whole units and channels save any. None for a Flax module.
+        """
+        return count_multiply_adds(self._result)
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -582,13 +595,15 @@ class Fit:
             >>> list(means.index[means != 0])
             ['dose', 'age', 'intercept', 'noise']
         """
-        pruned = Pruner(self._result).prune(sigmas, tolerance, keep)
+        pruned = pruner_for(self._result).prune(sigmas, tolerance, keep)
         for notice in pruning_notices(self._result, pruned):
             notify(notice)
         return Fit(pruned)
 
     def to_onnx(self, path: PathLike) -> None:
         """Write the mean network, less what is pruned, as a model that takes X in its own units.
+
+        For a mixture, it averages the predictions of each member's mean network.
 
         Args:
             path: the file to write.

@@ -69,8 +69,8 @@ def fit(
             Given the path of a data file, y, weights, offset, events and trials name its columns.
             A memory-mapped array, or a Parquet file or folder, is streamed if it is large.
         y: a number or label for each row. Rows where it is missing are dropped.
-        model: "linear", "mlp", "mil" or a Flax NNX module; by default "linear", or "mil" if
-            there are bags.
+        model: "linear", "mlp", "cnn", "mil" or a Flax NNX module; by default "linear", or "mil"
+            if there are bags.
         likelihood: such as "normal", "bernoulli" or "poisson"; "auto" chooses from y and says so.
         prior: by default "regularized-horseshoe", or "ard" for a network.
         method: such as "gibbs", "nuts", "vadam" or "map"; "auto" chooses and says so.

@@ -19,7 +19,8 @@ class Frontier:
 
     Attributes:
         table: a row per fit or pruned size: `fit`, `parameters`, `loss` (the mean negative log
-            density) and its `loss_se`, `accuracy` or `rmse`, and `non_dominated`.
+            density) and its `loss_se`, `accuracy` or `rmse`, `non_dominated` (by parameters
+            and loss), and `multiply_adds`.
         no_information: the loss of predicting every row by the training outcome alone.
 
     Examples:

@@ -72,8 +72,8 @@ def surprises(target: Target, weights: np.ndarray, size: float) -> list[str]:
     has_default_scales = target.prior.proper and not getattr(target.prior, "scale", None)
     if has_default_scales and len(target.layout.shrunk):
         squares = np.where(target.layout.in_smooths, size**2, target.rows.mean_squares())
-        # A module's weights need not belong to columns.
-        own = squares[target.layout.shrunk] if target.model.layers else squares.mean(keepdims=True)
+        by_column = target.model.input_weight
+        own = squares[target.layout.shrunk] if by_column else squares.mean(keepdims=True)
         plausible = size / np.sqrt(own)
         worst = plausible[np.abs(np.log(plausible)).argmax()]
         if not 1 / _FAR < worst < _FAR:

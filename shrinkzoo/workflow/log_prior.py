@@ -188,7 +188,7 @@ def _of_some_draws(draws: Arrays, fixed: Arrays, target: Target, setup: Setup) -
     layout = target.layout
     weights = _as_sampled(draws, setup)
     log_units = _log_units(weights, setup)
-    first = setup.model.layers[0].weight if setup.model.layers else None
+    first = setup.model.input_weight
     densities: Arrays = {}
     for block in target.shapes.keys() - target.group_shapes.keys():
         name = first if block == "unshrunk" and first else block

@@ -15,6 +15,7 @@ from shrinkzoo.data.checks import has_names
 from shrinkzoo.data.design.column_groups import read_column_groups
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.data.design.group_terms import GroupTerm
+from shrinkzoo.data.design.pixels import require_pixels
 from shrinkzoo.data.design.sources import encode_sources, recipes_of, source_columns
 from shrinkzoo.data.design.terms import Recipe
 from shrinkzoo.data.observations import Observations
@@ -209,10 +210,9 @@ def _column_groups(
 ) -> tuple[dict[str, list[str]], list[str]]:
     """With a notice if they are idle."""
     groups = read_column_groups(given, features, unshrunk)
-    if groups and not model.layers:
-        raise InputError(
-            "A Flax module's weights belong to no columns, so it has no column_groups."
-        )
+    if groups and not model.input_weight:
+        kind = "A cnn" if model.image else "A Flax module"
+        raise InputError(f"{kind}'s weights belong to no columns, so it has no column_groups.")
     if groups and isinstance(prior, Normal | Ridge | Flat):
         return {}, [f"{prior.name} has no local scales, so column_groups changes nothing."]
     return groups, []
@@ -229,6 +229,8 @@ def _encode(
     unshrunk: set[str],
 ) -> tuple[Features, Rows, list[str]]:
     """With notices of what became of the columns, and of any empty cells."""
+    if model.image:
+        require_pixels(sample.table, sample.survey, model.image)
     recipe, predictors, notices = Recipe.learn(
         sample.table, weights, sample.survey, model.centred, sample.strict, unshrunk
     )
@@ -240,7 +242,8 @@ def _encode(
         weights,
         model.centred,
         standardize,
-        keep_all=not model.layers,
+        keep_all=not model.input_weight,
+        channels=model.image[-1] if model.image else 0,
     )
     notices = features.describe(sample.table, list(sample.survey.kinds)) + notices
     with muted():  # any missing values have had their notice

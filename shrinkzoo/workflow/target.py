@@ -25,8 +25,8 @@ from shrinkzoo.models.rows import Rows
 
 def grouped(setup: Setup, prior: Prior) -> Layout:
     """With the runs of inputs that share a scale: under a scale per unit, each formula term's."""
-    layout = setup.layout
-    owners = setup.scale_owners(per_term=getattr(prior, "per", None) == "unit")
+    layout = replace(setup.layout, per_unit=getattr(prior, "per", None) == "unit")
+    owners = setup.scale_owners(per_term=layout.per_unit)
     sizes = np.unique(owners[layout.shrunk], return_counts=True)[1]
     return layout if (sizes == 1).all() else replace(layout, groups=Groups(tuple(sizes.tolist())))
 

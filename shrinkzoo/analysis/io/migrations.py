@@ -62,6 +62,7 @@ def migrate_provenance(
     saved: Any, version: int, setup: Setup, rows: Rows, draws: Arrays, statistics: Arrays
 ) -> schema.Provenance:
     """Up to version 2, a method's checks were worked out from the draws whenever they were read."""
+    saved = saved | {"run": {"mixture": False} | saved["run"]}
     if version >= 3:
         checks = {"ess_tail": None, "discrepancy": None} | saved["run"]["checks"]
         return saved | {"run": saved["run"] | {"checks": checks}}

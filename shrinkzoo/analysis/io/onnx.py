@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.pruning import structure
+from shrinkzoo.analysis.pruning.compact import LivePart, live_parts, mean_networks
+from shrinkzoo.analysis.pruning.structure import ONE_NETWORK
 from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.data.design.encoder import Features
 from shrinkzoo.errors import InputError
 from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.bags import Bags
-from shrinkzoo.models.base import Layer
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.networks.cnn import POOL
 from shrinkzoo.models.networks.mil import ATTENTION
 from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.files import PathLike, replacing, require_writable
@@ -46,14 +48,11 @@ def export(result: FitResult, path: PathLike) -> None:
         )
     if not result.setup.features.names:
         raise InputError("There is nothing to export: the fit uses no predictor.")
-    one = structure.one_network(result)
-    if one.shape != result.shape:
-        notify(structure.ONE_NETWORK)
-    mean = Predictive.of(one).mean()
-    tidy = structure.tidy(mean.model, mean.weights, result.rows.has_empty_bags)
-    mean = replace(mean, weights=tidy)
-    model = _build(result, mean).SerializeToString()
-    _check(result, mean, model)
+    means = mean_networks(result)
+    if result.has_many_networks and len(means) < result.shape[0]:
+        notify(ONE_NETWORK)
+    model = _build(result, means).SerializeToString()
+    _check(result, means, model)
     with replacing(path) as temporary:
         temporary.write_bytes(model)
     if not result.setup.features.recipe.is_plain:
@@ -82,55 +81,85 @@ class _Graph:
         return self.constants[-1].name
 
 
-def _build(result: FitResult, mean: Predictive) -> Any:
+def _build(result: FitResult, means: list[Predictive]) -> Any:
+    graph = _Graph()
+    predictions = [_predict(graph, result, mean) for mean in means]
+    if len(predictions) > 1:
+        graph.add("Mean", *predictions)
+    graph.nodes[-1].output[0] = "prediction"
+    gains = result.setup.likelihood.output_layer(means[0].parameters).gains
+    return _model(result, graph, width=len(gains) * means[0].num_outputs)
+
+
+def _predict(graph: _Graph, result: FitResult, mean: Predictive) -> str:
     """The units of X and of the predictor are folded into the first and the last layer."""
     setup = result.setup
-    layers = setup.model.layers
     units = setup.units
     output = setup.likelihood.output_layer(mean.parameters)
     gains = np.array(output.gains)
-    # ONNX takes no empty matrix, so a layer that reads nothing keeps one idle input.
-    live = [np.flatnonzero(structure.units_in_use(layer, mean.weights)) for layer in layers]
-    live = [places if len(places) else np.zeros(1, int) for places in live]
-    live.append(np.arange(mean.num_outputs))
-
-    graph = _Graph()
-    values = "X"
-    for layer, reads, writes in zip(layers, live, live[1:], strict=False):
-        matrix, bias = _live_part(layer, mean.weights, reads, writes)
-        if layer is layers[0]:
-            matrix = matrix / units.input_scale[reads, None]
-            bias = bias - units.input_centre[reads] @ matrix
-            values, matrix = _pick(graph, setup.features, reads, matrix)
-        if layer is layers[-1]:
-            matrix = gains * units.scale * matrix
-            bias = gains * (units.scale * bias + units.centre) + output.shift
-        if layer.pooling:
-            scorer = mean.weights[ATTENTION][0][reads] if ATTENTION in mean.weights else None
-            pooled = [_pool(graph, kind, values, scorer) for kind in layer.pooling]
-            values = graph.add("Concat", *pooled, axis=1)
-        values = graph.add("Gemm", values, matrix, bias)
-        if layer.activation != "identity":
-            values = graph.add(layer.activation.capitalize(), values)
+    parts = live_parts(mean, least=1)  # ONNX takes no empty matrix
+    values, parts[0] = _read_inputs(graph, setup, parts[0])
+    parts[-1] = parts[-1]._replace(
+        matrix=gains * units.scale * parts[-1].matrix,
+        bias=gains * (units.scale * parts[-1].bias + units.centre) + output.shift,
+    )
+    is_image = bool(setup.model.image)
+    for part in parts:
+        if is_image and not part.layer.kernel:
+            values = graph.add("Flatten", values)
+            is_image = False
+        values = _layer(graph, values, part, mean.weights)
     if result.rows.offset is not None:
         offset = graph.add("Mul", "offset", gains) if len(gains) > 1 else "offset"
         values = graph.add("Add", values, offset)
     if output.operator:
-        graph.add(output.operator, values)
-    if output.mixing is not None:
-        graph.add("MatMul", graph.nodes[-1].output[0], output.mixing)
-    graph.nodes[-1].output[0] = "prediction"
-    return _model(result, graph, width=len(gains) * mean.num_outputs)
+        values = graph.add(output.operator, values)
+    return values if output.mixing is None else graph.add("MatMul", values, output.mixing)
 
 
-def _live_part(
-    layer: Layer, weights: Arrays, reads: np.ndarray, writes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's matrix and bias, between the units that are in use."""
-    matrix = weights[layer.weight][0][:, writes].astype(float)
-    by_pooling = matrix.reshape(max(1, len(layer.pooling)), -1, len(writes))
-    bias = weights[layer.bias][0][writes].astype(float) if layer.bias else np.zeros(len(writes))
-    return by_pooling[:, reads].reshape(-1, len(writes)), bias
+def _read_inputs(graph: _Graph, setup: Setup, first: LivePart) -> tuple[str, LivePart]:
+    """What the first layer reads of X, and that layer for X in its own units."""
+    # An image's first pixel has a value of each channel, and so has their units.
+    sources = first.reads.repeat(first.layer.span)
+    matrix = first.matrix / setup.units.input_scale[sources, None]
+    bias = first.bias - setup.units.input_centre[sources] @ matrix
+    if setup.model.image:
+        values = _channels(graph, setup, first.reads)
+    else:
+        values, matrix = _pick(graph, setup.features, first.reads, matrix)
+    return values, first._replace(matrix=matrix, bias=bias)
+
+
+def _channels(graph: _Graph, setup: Setup, reads: np.ndarray) -> str:
+    """On axes (image, channel, height, width)."""
+    height, width, channels = setup.model.image
+    columns = _columns(setup.features)
+    pixels = "X"
+    if len(columns) > len(setup.features.names):
+        places = np.flatnonzero(np.isin(columns, setup.features.names))
+        pixels = graph.add("Gather", pixels, places, axis=1)
+    if channels == 1:
+        return graph.add("Reshape", pixels, np.array([-1, 1, height, width]))
+    images = graph.add("Reshape", pixels, np.array([-1, height, width, channels]))
+    return graph.add("Gather", graph.add("Transpose", images, perm=[0, 3, 1, 2]), reads, axis=1)
+
+
+def _layer(graph: _Graph, values: str, part: LivePart, weights: Arrays) -> str:
+    layer, reads, matrix, bias = part
+    if layer.pooling:
+        scorer = weights[ATTENTION][0][reads] if ATTENTION in weights else None
+        pooled = [_pool(graph, kind, values, scorer) for kind in layer.pooling]
+        values = graph.add("Concat", *pooled, axis=1)
+    if layer.kernel:
+        filters = matrix.T.reshape(len(bias), len(reads), layer.kernel, layer.kernel)
+        values = graph.add("Conv", values, filters, bias)
+    else:
+        values = graph.add("Gemm", values, matrix, bias)
+    if layer.activation != "identity":
+        values = graph.add(layer.activation.capitalize(), values)
+    if layer.kernel:
+        values = graph.add("MaxPool", values, kernel_shape=[POOL, POOL], strides=[POOL, POOL])
+    return values
 
 
 def _model(result: FitResult, graph: _Graph, width: int) -> Any:
@@ -176,7 +205,7 @@ def _pool(graph: _Graph, kind: str, values: str, scorer: np.ndarray | None) -> s
     return graph.add("Gemm", shares, values, transA=1)
 
 
-def _check(result: FitResult, mean: Predictive, model: bytes) -> None:
+def _check(result: FitResult, means: list[Predictive], model: bytes) -> None:
     """Run the model in onnxruntime on some training rows, before anything is written."""
     rows = result.rows
     if isinstance(rows.inputs, Bags):  # it takes no empty bag
@@ -187,7 +216,7 @@ def _check(result: FitResult, mean: Predictive, model: bytes) -> None:
     rows = replace(rows, response={})  # it predicts a single trial
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     found = np.concatenate([session.run(None, feed)[0] for feed in _feeds(result, rows)])
-    expected = mean.over(Mixture.mean, rows)
+    expected = np.mean([mean.over(Mixture.mean, rows) for mean in means], axis=0)
     unit = result.setup.likelihood.error_unit(result.rows)
     error = np.abs(found - expected).max() / unit
     if not error < _ROUNDING:

@@ -7,7 +7,7 @@ new files in tests/release/saved.
 
 from typing import Any, NotRequired, TypedDict
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 
 
 class Category(TypedDict):
@@ -129,6 +129,7 @@ class Run(TypedDict):
     precedence: int  # among reference posteriors, lowest first
     point: bool
     separate: bool  # whether chains or members each number a network's units anew
+    mixture: bool  # whether all those members are pruned, counted and exported
     has_sds: bool
     loss: list[list[float]]  # step, mean loss
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkzoo.analysis.predict.predictive import Predictive
-from shrinkzoo.analysis.pruning.pruner import Pruner
+from shrinkzoo.analysis.pruning.compact import count_multiply_adds
+from shrinkzoo.analysis.pruning.mixture import AnyPruner, pruner_for
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.models.likelihoods.mixture import Mixture
@@ -26,7 +27,7 @@ class Scores(NamedTuple):
 def score_sizes(
     series: Mapping[str, FitResult | list[FitResult]],
     held_out: Mapping[FitResult, Rows],
-    pruner_of: Callable[[FitResult], Pruner] = Pruner,
+    pruner_of: Callable[[FitResult], AnyPruner] = pruner_for,
     most_draws: int | None = None,
 ) -> Scores:
     """A list gives a point per fit. A single fit that is not yet pruned gives a range of sizes."""
@@ -41,12 +42,13 @@ def score_sizes(
     loss = table["loss"].to_numpy()
     no_worse = (size[:, None] <= size) & (loss[:, None] <= loss)
     table["non_dominated"] = ~(no_worse & ~no_worse.T).any(0)
+    table["multiply_adds"] = pd.to_numeric(table.pop("multiply_adds"))
     first, rows = next(iter(held_out.items()))
     with np.errstate(divide="ignore", invalid="ignore"):
         return Scores(table, first.setup.likelihood.null_loss(first.rows, rows))
 
 
-def _sweep(result: FitResult, pruner: Pruner) -> Iterator[FitResult]:
+def _sweep(result: FitResult, pruner: AnyPruner) -> Iterator[FitResult]:
     """The fit at sizes that are even on a log scale, and closer around that of a bare `prune`."""
     least = max(pruner.fewest, 1)
     middle = max(least, count_parameters(pruner.by_default))
@@ -62,7 +64,7 @@ def _sweep(result: FitResult, pruner: Pruner) -> Iterator[FitResult]:
             yield cut
 
 
-def _score(result: FitResult, rows: Rows, most_draws: int | None) -> dict[str, float]:
+def _score(result: FitResult, rows: Rows, most_draws: int | None) -> dict[str, Any]:
     def both(mixture: Mixture) -> tuple[Any, Any]:
         return mixture.log_density(), mixture.mean()
 
@@ -71,4 +73,5 @@ def _score(result: FitResult, rows: Rows, most_draws: int | None) -> dict[str, f
     densities, expected = predictive.over(both, rows)
     error = densities.std() / np.sqrt(len(rows) - 1) if len(rows) > 1 else np.nan
     scores = {"parameters": count_parameters(result), "loss": -densities.mean(), "loss_se": error}
-    return scores | result.setup.likelihood.errors(expected, rows.response)
+    errors = result.setup.likelihood.errors(expected, rows.response)
+    return scores | errors | {"multiply_adds": count_multiply_adds(result)}

@@ -11,6 +11,7 @@ import numpy as np
 from shrinkzoo.analysis.diagnostics import NO_SIGNAL, has_signal
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
+from shrinkzoo.analysis.pruning.compensation import compensated
 from shrinkzoo.analysis.pruning.explanation import explain_choice
 from shrinkzoo.analysis.pruning.forward_search import Reference
 from shrinkzoo.analysis.pruning.projection import project
@@ -33,7 +34,7 @@ class Pruner:
     """Ranks a fit's parameters, and cuts at any place in that ranking."""
 
     def __init__(self, result: FitResult) -> None:
-        self._result = structure.one_network(result)
+        (self._result,) = structure.networks(result)
         self._model = result.setup.model
         everything = Predictive.of(self._result)
         self._weights = everything.weights
@@ -88,6 +89,8 @@ class Pruner:
             kept = self._enough()
         survivors = self._cut(self._stand_in.weights, kept)
         weights = structure.masked(self._cut(self._weights, kept), structure.nonzero(survivors))
+        if sigmas is None and tolerance is None:
+            weights = compensated(self._result, self._weights, weights)
         return self._build(weights, {}, given[0] if given else "training loss")
 
     @cached_property
@@ -174,7 +177,11 @@ class Pruner:
         setup = self._result.setup
         rows = setup.likelihood.standardize(self._result.rows, setup.encoding)
         size = setup.likelihood.predictor_size(rows.response, rows.weights) or 1.0
-        factors[self._model.layers[0].weight] *= np.sqrt(rows.mean_squares())[:, None]
+        first = self._model.layers[0]
+        squares = rows.mean_squares()
+        if self._model.image:
+            squares = squares.reshape(-1, self._model.image[-1]).mean(0).repeat(first.span)
+        factors[first.weight] *= np.sqrt(squares)[:, None]
         for name in filter(None, (self._model.layers[-1].weight, self._model.output_bias)):
             factors[name] /= size
         return factors

@@ -17,12 +17,18 @@ from shrinkzoo.runtime.devices import computing_on
 ONE_NETWORK = "Only the first chain or member is kept, as each numbers its units in its own way."
 
 
-def one_network(result: FitResult) -> FitResult:
-    """With only the first chain or member, if each is a network of its own."""
-    if not result.has_many_networks:
-        return result
-    draws = {name: array[:1] for name, array in result.draws.items()}
-    statistics = {name: array[:1] for name, array in result.statistics.items()}
+def networks(result: FitResult) -> list[FitResult]:
+    """Those that are pruned and exported: each member of a mixture, and else only one."""
+    if not result.run.mixture:
+        return [_chain(result, 0) if result.has_many_networks else result]
+    run = replace(result.run, separate=False, mixture=False)
+    single = replace(result, provenance=replace(result.provenance, run=run))
+    return [_chain(single, number) for number in range(result.shape[0])]
+
+
+def _chain(result: FitResult, number: int) -> FitResult:
+    draws = {name: array[number, None] for name, array in result.draws.items()}
+    statistics = {name: array[number, None] for name, array in result.statistics.items()}
     return replace(result, draws=draws, statistics=statistics, mixing=None)
 
 
@@ -33,7 +39,7 @@ def count_parameters(result: FitResult) -> int:
     if result.provenance.pruning:
         return result.provenance.pruning.num_parameters
     if not result.run.point:
-        return sum(result.draws[name][0, 0].size for name in model.arrays)
+        return len(networks(result)) * sum(result.draws[name][0, 0].size for name in model.arrays)
     masks = nonzero(tidy(model, Predictive.of(result).weights, result.rows.has_empty_bags))
     if model.output_bias and result.setup.has_coefficients:  # even where centring makes it zero
         masks[model.output_bias][:] = True
@@ -71,8 +77,9 @@ def tidy(model: Model, weights: Arrays, empty_bags: bool) -> Arrays:
 
 
 def units_in_use(layer: Layer, weights: Arrays) -> np.ndarray:
-    """Which inputs, or units of the layer before, this layer reads."""
-    used = weights[layer.weight].any((0, 2)).reshape(max(1, len(layer.pooling)), -1).any(0)
+    """Which inputs, or units or channels of the layer before, this layer reads."""
+    by_row = weights[layer.weight].any((0, 2))
+    used = np.bincount(layer.sources(len(by_row)), by_row) > 0
     if layer.pooling and ATTENTION in weights:
         used |= weights[ATTENTION].any((0, 2))
     return used
@@ -80,14 +87,12 @@ def units_in_use(layer: Layer, weights: Arrays) -> np.ndarray:
 
 def _fold_constants(before: Layer, layer: Layer, weights: Arrays) -> None:
     constant = ~weights[before.weight].any((0, 1))
-    copies = max(1, len(layer.pooling))
     with computing_on():
         values = np.array(ACTIVATIONS[before.activation](weights[str(before.bias)]))  # type: ignore[arg-type]
-    rows = np.tile(constant, copies)
     outgoing = weights[layer.weight]
-    weights[str(layer.bias)] += np.einsum(
-        "du,duo->do", np.tile(values, copies)[:, rows], outgoing[:, rows]
-    )
+    sources = layer.sources(outgoing.shape[1])
+    rows = constant[sources]
+    weights[str(layer.bias)] += np.einsum("du,duo->do", values[:, sources[rows]], outgoing[:, rows])
     outgoing[:, rows] = 0
     if layer.pooling and ATTENTION in weights:
         weights[ATTENTION][:, constant] = 0  # a softmax cannot see a shift common to all scores

@@ -16,11 +16,20 @@ class Survivors(NamedTuple):
     name: str
     weights: int
     all_weights: int
-    reads: int  # inputs, or units of the layer before
+    reads: int  # inputs, or units or channels of the layer before
     all_reads: int
 
 
 def survivors(pruned: FitResult) -> list[Survivors]:
+    """The members of a mixture are counted together."""
+    by_member = [_of_network(network) for network in structure.networks(pruned)]
+    return [
+        Survivors(layers[0].name, *np.sum([layer[1:] for layer in layers], axis=0).tolist())
+        for layers in zip(*by_member, strict=True)
+    ]
+
+
+def _of_network(pruned: FitResult) -> list[Survivors]:
     weights = Predictive.of(pruned).weights
     rows = []
     matrices = [Layer(name, None, None) for name, draws in weights.items() if draws.ndim == 3]

@@ -15,7 +15,7 @@ from shrinkzoo.analysis.plots.model_checks import check_figure
 from shrinkzoo.analysis.plots.selection import selection_figure
 from shrinkzoo.analysis.plots.style import WIDTH, drawing, embed
 from shrinkzoo.analysis.pruning.frontier import score_sizes
-from shrinkzoo.analysis.pruning.pruner import Pruner
+from shrinkzoo.analysis.pruning.mixture import AnyPruner
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.selection.predictors import PROB
 from shrinkzoo.analysis.selection.tables import FDR
@@ -50,7 +50,7 @@ def draw_comparison(
     items: list[Assessment],
     columns: list[str],
     held_out: dict[FitResult, Rows] | None,
-    pruner_of: Callable[[FitResult], Pruner],
+    pruner_of: Callable[[FitResult], AnyPruner],
 ) -> dict[str, list[Picture]]:
     """By section. One that does not apply has no picture."""
     colors = colors_of(items)

@@ -13,7 +13,7 @@ from shrinkzoo.analysis.checking.checks import check_model
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.kinds import by_importance, leading, rejected
 from shrinkzoo.analysis.predict.scenarios import Scenarios, holds_its_table
-from shrinkzoo.analysis.pruning.pruner import Pruner
+from shrinkzoo.analysis.pruning.mixture import pruner_for
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
 from shrinkzoo.analysis.report.estimates import (
@@ -71,7 +71,7 @@ def render(
     described = describe(lead)
     columns = _by_importance(items, described)
     shown = leading([item.result for item in items], columns)
-    pruner_of = cache(Pruner)  # the frontier and the survivors share one pruning
+    pruner_of = cache(pruner_for)  # the frontier and the survivors share one pruning
 
     def pruned(result: FitResult) -> FitResult:
         return result if result.provenance.pruning else pruner_of(result).by_default

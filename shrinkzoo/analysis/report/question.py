@@ -43,11 +43,21 @@ def model_name(result: FitResult) -> str:
     """With its article."""
     setup = result.setup
     if not setup.has_coefficients:
-        widths = listing(layer.width for layer in setup.model.layers if layer.width)
-        kind = f"a Bayesian {'multi-instance' if setup.model.bagged else 'neural'} network"
-        return f"{kind} ({widths} hidden units)" if widths else kind
+        return _network_name(result)
     kinds = ["multilevel"] * bool(setup.group_terms) + ["additive"] * bool(setup.features.smooths)
     return " ".join(["a Bayesian", *kinds, "regression"])
+
+
+def _network_name(result: FitResult) -> str:
+    model = result.setup.model
+    channels = listing(layer.width for layer in model.layers if layer.kernel)
+    widths = listing(layer.width for layer in model.layers if layer.width and not layer.kernel)
+    sizes = [f"{channels} channels"] * bool(channels) + [f"{widths} hidden units"] * bool(widths)
+    kind = "multi-instance" if model.bagged else "convolutional" if channels else "neural"
+    name = f"a Bayesian {kind} network"
+    if result.run.mixture:
+        name = f"a mixture of {result.shape[0]} Bayesian {kind} networks"
+    return f"{name} ({'; '.join(sizes)})" if sizes else name
 
 
 def formula(result: FitResult) -> str:

@@ -140,7 +140,7 @@ class NetworkSizes(Sizes):
 
 @jax.jit
 def _mean_squared_gradients(predictive: Predictive, inputs: Inputs, shares: Array) -> Array:
-    """As (draws, inputs). A bag's input is moved in all its instances at once."""
+    """As (draws, inputs). A bag's input is moved in all its instances, so that none cancel."""
 
     def total(values: Array, weights: Tree) -> Array:
         is_bags = isinstance(inputs, Bags)
@@ -149,7 +149,7 @@ def _mean_squared_gradients(predictive: Predictive, inputs: Inputs, shares: Arra
         return output - output.mean() if len(output) > 1 else output
 
     def of_draw(weights: Tree) -> Array:
-        gradient = jax.jacrev(total)(inputs.to_dense(), weights)
+        gradient = jnp.abs(jax.jacrev(total)(inputs.to_dense(), weights))
         by_row = jax.vmap(inputs.total)(gradient) if isinstance(inputs, Bags) else gradient
         return shares @ jnp.mean(by_row**2, axis=0)
 

@@ -52,7 +52,7 @@ def observation_weights(result: FitResult) -> np.ndarray:
 def weighted_columns(result: FitResult, places: list[int] | np.ndarray) -> np.ndarray:
     """Encoded predictors, centred and weighted so that their products are their covariances."""
     inputs = result.rows.inputs
-    weights = inputs.by_instance(observation_weights(result))
+    weights = inputs.shared_out(observation_weights(result))
     shares = weights / weights.sum()
     columns = inputs.columns(places)
     return (columns - shares @ columns) * np.sqrt(shares)[:, None]
@@ -62,7 +62,7 @@ def weighted_columns(result: FitResult, places: list[int] | np.ndarray) -> np.nd
 def input_variances(result: FitResult) -> np.ndarray:
     """Of the encoded predictors. Zero for one that varies only by rounding."""
     inputs = result.rows.inputs
-    weights = inputs.by_instance(observation_weights(result))
+    weights = inputs.shared_out(observation_weights(result))
     if isinstance(inputs, SparseDesign):
         return locate_sparse(inputs.matrix.stored, weights, centred=True)[2] ** 2
     return locate(inputs.to_dense(), weights, centred=True)[1] ** 2

@@ -49,6 +49,16 @@ def _locate(
     return centre, size
 
 
+def _by_channel(
+    centre: np.ndarray, size: np.ndarray, channels: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel, the centre and size of its whole channel."""
+    pixels = len(centre) // channels
+    common, between = locate(centre.reshape(pixels, channels), np.ones(pixels), centred=True)
+    within = np.mean(size.reshape(pixels, channels) ** 2, axis=0)
+    return np.tile(common, pixels), np.tile(np.sqrt(between**2 + within), pixels)
+
+
 class Smooth(NamedTuple):
     """The places of its predictors."""
 
@@ -82,13 +92,17 @@ class Features:
         centred: bool,
         standardize: bool,
         keep_all: bool = False,
+        channels: int = 0,
     ) -> tuple[Self, np.ndarray]:
         """The features, and the training table encoded by them.
 
         Predictors that say nothing are left out: constant ones, or all-zero ones if not `centred`.
+        The pixels of each of an image's `channels` have one centre and one scale.
         """
         names, values, terms = predictors
         centre, size = locate(values, weights, centred)
+        if channels:
+            centre, size = _by_channel(centre, size, channels)
         # A constant whose missing values were filled varies by rounding.
         rounding = 1e-14 if find_gaps(table[recipe.columns]).any() else 0.0
         used = size > rounding * np.abs(centre)

@@ -18,6 +18,8 @@ from numpyro.infer.util import log_density
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, Rehearsal
 from shrinkzoo.inference.engine.loop import Loop, concatenate, runs_vectorized, split_key
 from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.optim.diagnostics import Trajectory
+from shrinkzoo.inference.optim.members import Member
 from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.arrays import Tree
@@ -73,16 +75,19 @@ class Variational(Optimizer):
         """Whether q(θ) has a full covariance."""
         return False
 
+    @property
+    def num_members(self) -> int:
+        """How many independent runs make up the approximation."""
+        return 1
+
     def moments(self, params: Any) -> tuple[Tree, Tree] | None:
         """The mean and sd of each weight, if q(θ) is a Gaussian."""
         return None
 
     def memory(self, target: Target) -> float:
         each = KEPT_BYTES if target.model.convex else KEPT_BYTES / 3
-        return (
-            working_memory(target, self.batch_size)
-            + each * count_draws(target) * target.num_weights
-        )
+        kept = each * prod(_draw_groups(target, self.num_members)) * target.num_weights
+        return self.num_members * (working_memory(target, self.batch_size) + kept)
 
     def algorithm(self, target: Target, batches: Batches) -> "Descent":
         return Descent(self, batches)
@@ -109,7 +114,31 @@ class Variational(Optimizer):
             found = _settle(descent, inputs, self.steps, loop_key, draw_key, observer.progress)
             is_narrow = target.layout.group_terms and not self.is_full(target)
             return found.with_problem(_FACTORIZED) if is_narrow else found
-        return _run_network(descent, inputs, loop_key, draw_key, observer.progress)
+        runs, trajectory = self._train(
+            descent, inputs, loop_key, observer.progress, self.num_members
+        )
+        keys = split_key(draw_key, len(runs)) if len(runs) > 1 else [draw_key]
+        members = [
+            _network_draws(descent, *run, key, len(runs))
+            for run, key in zip(runs, keys, strict=True)
+        ]
+        return trajectory.variational_posterior(members, bool(target.stream))
+
+    def _train(
+        self,
+        descent: "Descent",
+        inputs: OptimizerInputs,
+        key: Array,
+        progress: Progress,
+        count: int,
+    ) -> tuple[list[tuple[OptimizerInputs, "State"]], Trajectory]:
+        """So many networks, each with the inputs that it started from."""
+        if self.num_members == 1:
+            (state,), trajectory = self.spend(descent, inputs, key, progress)
+            return [(inputs, state)], trajectory
+        member = Member(descent, descent.batches)
+        states, trajectory = self.spend(member, inputs, key, progress, count)
+        return [(inputs._replace(pilot=pilot), state) for pilot, state in states], trajectory
 
     def rehearsal(self, target: Target) -> Rehearsal | None:
         return self.rehearse
@@ -117,8 +146,8 @@ class Variational(Optimizer):
     def rehearse(self, target: Target, key: Array, progress: Progress) -> Draw:
         pilot_key, loop_key, draw_key = split_key(key, 3)
         descent, inputs = self.prepare(target, pilot_key)
-        (state,), _ = self.spend(descent, self.shortened(inputs), loop_key, progress)
-        return self.few_draws(descent, inputs, state, draw_key)
+        (run,), _ = self._train(descent, self.shortened(inputs), loop_key, progress, 1)
+        return self.few_draws(descent, *run, draw_key)
 
     def few_draws(self, algorithm: Any, inputs: OptimizerInputs, state: Any, key: Array) -> Draw:
         keys = jax.random.split(key, _draw_groups(inputs.target)[1])
@@ -177,8 +206,8 @@ def count_draws(target: Target) -> int:
     return prod(_draw_groups(target))
 
 
-def _draw_groups(target: Target) -> tuple[int, int]:
-    """How many groups of draws to keep, and of what size."""
+def _draw_groups(target: Target, members: int = 1) -> tuple[int, int]:
+    """How many groups of draws to keep of each member, and of what size."""
     most = _NETWORK_GROUPS
     size = NETWORK_DRAWS
     kept = _MAX_KEPT
@@ -186,7 +215,7 @@ def _draw_groups(target: Target) -> tuple[int, int]:
         most = _GROUPS
         size = _DRAWS_AT_ONCE
         kept = 10 * _MAX_KEPT
-    return min(max(1, kept // (target.num_weights * size)), most), size
+    return max(1, min(kept // (target.num_weights * size), most) // members), size
 
 
 def _settle(
@@ -219,22 +248,21 @@ def _settle(
         windows.close_window(draw(keys[0])[0])
         if windows.settled and not steps:
             break
-    draws, log_ratio = concatenate([*map(draw, keys)], axis=0)
-    return windows.verdict().variational_posterior(draws, log_ratio, bool(target.stream))
+    drawn = concatenate([*map(draw, keys)], axis=0)
+    return windows.verdict().variational_posterior([drawn], bool(target.stream))
 
 
-def _run_network(
-    descent: Descent, inputs: OptimizerInputs, loop_key: Array, draw_key: Array, progress: Progress
-) -> Posterior:
-    (state,), trajectory = descent.method.spend(descent, inputs, loop_key, progress)
+def _network_draws(
+    descent: Descent, inputs: OptimizerInputs, state: State, key: Array, members: int
+) -> tuple[Draw, np.ndarray | None]:
+    """Of one among so many members, with their log p/q if that can be had."""
     checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
     parts = [
         jax.device_get(_draw_large(descent, checked, inputs, state, keys))
-        for keys in split_key(draw_key, _draw_groups(inputs.target))
+        for keys in split_key(key, _draw_groups(inputs.target, members))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
-    draws = _matched(draws, parts[0][2])
-    return trajectory.variational_posterior(draws, log_ratio, bool(inputs.target.stream))
+    return _matched(draws, parts[0][2]), log_ratio
 
 
 def _matched(draws: Draw, moments: list[Tree] | None) -> Draw:

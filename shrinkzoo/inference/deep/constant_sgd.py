@@ -131,7 +131,7 @@ class ConstantSgd(Walk):
         wander = Wander(self, self._batches(target), kind)
         anchor = Anchor(
             target,
-            self.steps or default_budget(wander.batches),
+            self.steps or default_budget(target, wander.batches),
             params["weight_loc"],
             ravel_pytree(params["weight_precision"])[0] ** -0.5,
             ravel_pytree(params["prior_precision"])[0],

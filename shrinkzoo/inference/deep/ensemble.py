@@ -1,18 +1,16 @@
 """Deep ensembles (Lakshminarayanan, Pritzel & Blundell 2017)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import whole
 from shrinkzoo.inference.approx.variational import NETWORK_DRAWS
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
-from shrinkzoo.inference.engine.initialization import Pilot, random_network
-from shrinkzoo.inference.engine.minibatch import Batches
+from shrinkzoo.inference.engine.loop import stack
+from shrinkzoo.inference.optim.members import MAX_MEMBERS, Member
 from shrinkzoo.inference.optim.optimizer import OptimizerInputs, working_memory
 from shrinkzoo.models.joint import Target
 
@@ -51,13 +49,13 @@ class Ensemble(Trained):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check(whole, "members", least=2, most=1024)
+        self.check(whole, "members", least=2, most=MAX_MEMBERS)
 
     def memory(self, target: Target) -> float:
         kept = KEPT_BYTES / 3 * NETWORK_DRAWS * target.num_weights
         return self.members * (working_memory(target, self.batch_size) + kept)
 
-    def prepare(self, target: Target, key: Array) -> tuple["Member", OptimizerInputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[Member, OptimizerInputs]:
         training, inputs = self.learner(target).prepare(target, key)
         return Member(training, training.batches), inputs
 
@@ -72,25 +70,6 @@ class Ensemble(Trained):
             learner.few_draws(member.training, inputs._replace(pilot=pilot), state, key)
             for (pilot, state), key in zip(states, draw_keys, strict=True)
         ]
-        draws = jax.tree.map(lambda *arrays: np.stack(arrays), *by_member)
-        return trajectory.posterior(draws, _CAVEAT, separate=True, has_sds=learner.variational)
-
-
-@dataclass(frozen=True)
-class Member:
-    """Training from a start that each replica draws for itself."""
-
-    training: Any
-    batches: Batches
-    chunk_size: int = 500
-
-    def init(self, key: Array, inputs: OptimizerInputs) -> tuple[Pilot, Any]:
-        pilot_key, key = jax.random.split(key)
-        pilot = random_network(inputs.target, pilot_key)
-        return pilot, self.training.init(key, inputs._replace(pilot=pilot))
-
-    def step(
-        self, state: tuple[Pilot, Any], inputs: OptimizerInputs
-    ) -> tuple[tuple[Pilot, Any], Array]:
-        moved, loss = self.training.step(state[1], inputs._replace(pilot=state[0]))
-        return (state[0], moved), loss
+        return trajectory.posterior(
+            stack(by_member), _CAVEAT, separate=True, has_sds=learner.variational
+        )

@@ -68,9 +68,9 @@ class Sgld(Walk):
     def prepare(self, target: Target, key: Array) -> tuple["Langevin", OptimizerInputs]:
         batches = Batches.of(target, self.batch_size)
         small = target.rows.inputs.shape[0] * target.num_weights < _SMALL * batches.count
-        budget = self.steps or (MAX_BUDGET if small else max(_STEPS, default_budget(batches)))
+        default = MAX_BUDGET if small else max(_STEPS, default_budget(target, batches))
         pilot = pilot_for_whitening(target, fit_pilot(target, key))
-        return Langevin(self, batches), OptimizerInputs(target, pilot, budget)
+        return Langevin(self, batches), OptimizerInputs(target, pilot, self.steps or default)
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, key = jax.random.split(key)

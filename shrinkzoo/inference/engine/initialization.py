@@ -78,13 +78,12 @@ def random_network(target: Target, key: Array) -> Pilot:
         return _scattered(target, {name: x.mean() for name, x in start.items()}, sds, size, key)
     sds = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
-    first = target.model.layers[0]
     output = target.model.layers[-1]
     inputs = target.rows.inputs.to_dense()
     # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
     reach = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)
     factors = {
-        first.weight: 1 / reach[target.layout.shrunk, None],
+        target.model.input_weight: 1 / reach[target.layout.shrunk, None],
         "unshrunk": 1 / reach[np.array(target.layout.unshrunk, int), None],
         output.weight: size,
         output.bias: size,

@@ -205,6 +205,13 @@ def concatenate(trees: list[Any], axis: int) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=axis), *trees)
 
 
+def stack(trees: list[Any]) -> Any:
+    """On a new leading axis. A single tree is not copied."""
+    if len(trees) == 1:
+        return jax.tree.map(lambda leaf: leaf[None], trees[0])
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
 def _strongly_typed(tree: Any) -> Any:
     # A weakly typed first state would be compiled for separately from all later ones.
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), jax.tree.map(jnp.asarray, tree))

@@ -14,6 +14,8 @@ from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.joint import Target
 from shrinkzoo.models.sparse import SparseDesign
 
+_IMAGES = 128  # in a batch
+
 
 @dataclass(frozen=True)
 class Batches:
@@ -103,4 +105,6 @@ def _default_count(target: Target) -> int:
         return 1  # a batch of its rows would cost as much as all
     if target.model.convex:
         return min(32, ceil(size / 2048))  # few batches keep the noise down
+    if target.model.image:
+        return ceil(size / _IMAGES)
     return ceil(size / (1024 if size <= 1024 or target.model.bagged else 256))

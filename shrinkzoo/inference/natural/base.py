@@ -13,7 +13,7 @@ from numpyro import handlers
 from numpyro.infer import SVI
 from numpyro.infer.svi import SVIState
 
-from shrinkzoo.errors import positive
+from shrinkzoo.errors import InputError, positive, whole
 from shrinkzoo.inference.approx.variational import Approximation, Variational
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.engine.replicas import in_any_replica
@@ -22,6 +22,7 @@ from shrinkzoo.inference.natural.loss import Estimate, GradientOnly, NaturalLoss
 from shrinkzoo.inference.natural.optimizer import Settings, natural_gradient
 from shrinkzoo.inference.natural.own_model import build_svi
 from shrinkzoo.inference.natural.transformation import Mask, Transformation
+from shrinkzoo.inference.optim.members import MAX_MEMBERS
 from shrinkzoo.inference.optim.optimizer import OptimizerInputs
 from shrinkzoo.models.arrays import Tree
 from shrinkzoo.models.joint import Draw, Target, joint
@@ -36,6 +37,23 @@ class Natural(Variational):
     momentum: ClassVar[float] = 0.9
     root: ClassVar[bool] = False
     takes_hierarchies = True
+    members: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(whole, "members", most=MAX_MEMBERS)
+
+    @property
+    def num_members(self) -> int:
+        return self.members or 1
+
+    def validate(self, target: Target) -> None:
+        super().validate(target)
+        if self.num_members > 1 and target.model.convex:
+            raise InputError(
+                f"members={self.members} is for networks, whose runs end in different modes. For "
+                "a linear model leave it out, or use a sampler such as gibbs."
+            )
 
     def default_rate(self, target: Target) -> float:
         if target.model.convex:

@@ -58,6 +58,7 @@ class Vadam(Squared):
         batch_size: the rows in a minibatch. By default small data are one batch.
         learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
         mc_samples: the Monte Carlo draws in each step's gradient.
+        members: for a network, how many independent runs to combine as one mixture.
         corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
             are a biased curvature. False gives the published update.
 
@@ -87,6 +88,7 @@ class Vprop(Squared):
         batch_size: the rows in a minibatch. By default small data are one batch.
         learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
         mc_samples: the Monte Carlo draws in each step's gradient.
+        members: for a network, how many independent runs to combine as one mixture.
         corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
             are a biased curvature. False gives the published update.
 
@@ -116,6 +118,7 @@ class Vogn(Squared):
         batch_size: the rows in a minibatch. By default small data are one batch.
         learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
         mc_samples: the Monte Carlo draws in each step's gradient.
+        members: for a network, how many independent runs to combine as one mixture.
         corrected: whether the Gauss-Newton diagonal soon replaces the squared gradients, which
             are a biased curvature. False gives the published update.
 
@@ -146,6 +149,7 @@ class Von(Natural):
         batch_size: the rows in a minibatch. By default small data are one batch.
         learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
         mc_samples: the Monte Carlo draws in each step's gradient.
+        members: for a network, how many independent runs to combine as one mixture.
 
     Examples:
         >>> fit = sz.fit(X, y, prior="ard", method=Von(hessian="full"))
@@ -197,6 +201,7 @@ class Ivon(Natural):
         batch_size: the rows in a minibatch. By default small data are one batch.
         learning_rate: a number, which starts a decaying schedule, or an Optax schedule.
         mc_samples: the Monte Carlo draws in each step's gradient.
+        members: for a network, how many independent runs to combine as one mixture.
 
     Examples:
         >>> fit = sz.fit(X, y, prior="ard", method=Ivon())

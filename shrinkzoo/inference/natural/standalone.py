@@ -38,8 +38,8 @@ class Member(Protocol):
 def require_defaults(method: Member, use: str, *unused: str) -> None:
     """Refuse the options that only `fit` can honour."""
     options = method.options()
-    plain = type(method)().options() | {"hessian": "diagonal"}
-    for name in (*unused, "corrected", "hessian"):
+    plain = type(method)().options() | {"hessian": "diagonal", "members": 1}
+    for name in (*unused, "corrected", "hessian", "members"):
         if options.get(name) not in (None, plain.get(name)):
             raise InputError(f"{use}() cannot honour {name}={options[name]!r}. Leave it out.")
 

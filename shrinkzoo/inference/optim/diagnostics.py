@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from shrinkzoo.inference.base import Checks, Posterior, Run
+from shrinkzoo.inference.engine.loop import stack
 from shrinkzoo.models.joint import Draw
 
 MAX_K_HAT = 0.7
@@ -60,13 +60,18 @@ class Trajectory(NamedTuple):
         return Posterior(draws, {}, Run(checks, loss=self.loss, **traits))
 
     def variational_posterior(
-        self, draws: Draw, log_ratio: np.ndarray | None, streamed: bool = False
+        self, members: list[tuple[Draw, np.ndarray | None]], streamed: bool = False
     ) -> Posterior:
-        """From draws on one leading axis."""
+        """From each member's draws on one leading axis, and their log p/q.
+
+        Members lie in different modes, so a draw's ratio to its own member is that to the mixture.
+        """
+        draws, log_ratio = stack(members)
         statistics = {} if log_ratio is None else {"log_ratio": log_ratio}
-        draws, statistics = jax.tree.map(lambda array: array[None], (draws, statistics))
         checks = self.variational_checks(_count(draws), log_ratio, streamed)
-        return Posterior(draws, statistics, Run(checks, loss=self.loss))
+        several = len(members) > 1
+        run = Run(checks, separate=several, mixture=several, loss=self.loss)
+        return Posterior(draws, statistics, run)
 
 
 def _count(draws: Draw) -> int:

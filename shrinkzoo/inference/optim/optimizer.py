@@ -19,9 +19,24 @@ from shrinkzoo.models.joint import Draw, Target
 
 MIN_BUDGET = 10_000
 EPOCHS = 250
+IMAGE_EPOCHS = 60  # as a convolution makes each cost far more
 MAX_BUDGET = 100_000
-FIRST_WEIGHT = 10.0
 REHEARSAL = 5  # a fit to an inner fold takes this many times fewer steps
+
+
+class Annealing(NamedTuple):
+    """The likelihood's first weight, and the shares of the budget between which that fades."""
+
+    weight: float = 10.0
+    start: float = 0.2
+    end: float = 0.6
+
+    @classmethod
+    def of(cls, target: Target) -> "Annealing":
+        """Whole units get longer to find a use. A channel is costly to keep, and gets less help."""
+        if not target.layout.per_unit:
+            return cls()
+        return cls(2.0 if target.model.image else cls().weight, 0.4, 0.9)
 
 
 class OptimizerInputs(NamedTuple):
@@ -34,16 +49,16 @@ class OptimizerInputs(NamedTuple):
     haste: float = 1.0  # how many times shorter than a real run this one is
 
     def anneal(self, batch: Target, step: Array) -> Target:
-        """Weight a network's likelihood up at first; for the last 40% of the budget it is as asked.
+        """Weight a network's likelihood up at first; by the end of the budget it is as asked.
 
         Without this the prior removes units before they have found a use, and none comes back.
         """
         if batch.model.convex:
             return batch
+        first, start, end = Annealing.of(batch)
         weight = self.target.rows.weights.sum() / self.target.sample_size
-        factor = jnp.maximum(FIRST_WEIGHT / weight, 1) ** jnp.clip(
-            1.5 - 2.5 * step / self.budget, 0, 1
-        )
+        left = jnp.clip((end - step / self.budget) / (end - start), 0, 1)
+        factor = jnp.maximum(first / weight, 1) ** left
         return batch.reweighted(factor * batch.rows.weights)
 
 
@@ -100,7 +115,7 @@ class Optimizer(Stepped):
     def prepare(self, target: Target, key: Array) -> tuple[Any, OptimizerInputs]:
         batches = Batches.of(target, self.batch_size)
         inputs = OptimizerInputs(
-            target, fit_pilot(target, key), self.steps or default_budget(batches)
+            target, fit_pilot(target, key), self.steps or default_budget(target, batches)
         )
         # Any number of steps runs the same compiled code.
         algorithm = replace(self, steps=None).algorithm(target, batches)
@@ -129,12 +144,15 @@ class Optimizer(Stepped):
         return loop.each(), losses.end_of_budget(self.schedule(inputs, algorithm.batches), num_rows)
 
 
-def default_budget(batches: Batches) -> int:
-    return max(min(max(MIN_BUDGET, EPOCHS * batches.per_epoch), MAX_BUDGET), 3 * batches.per_epoch)
+def default_budget(target: Target, batches: Batches) -> int:
+    epochs = IMAGE_EPOCHS if target.model.image else EPOCHS
+    return max(min(max(MIN_BUDGET, epochs * batches.per_epoch), MAX_BUDGET), 3 * batches.per_epoch)
 
 
 def working_memory(target: Target, batch_size: int | None) -> float:
     """In bytes: the optimizer's state, and the units of one batch with their gradients."""
     units = sum(shape[-1] for shape in target.shrunk_shapes.values())
+    convolutions = [layer for layer in target.model.layers if layer.kernel]
+    patches = sum(layer.positions * sum(target.shapes[layer.weight]) for layer in convolutions)
     batches = Batches.of(target, batch_size)
-    return 120 * target.num_weights + 32 * units * (batches.capacity or batches.size)
+    return 120 * target.num_weights + 32 * (units + patches) * (batches.capacity or batches.size)

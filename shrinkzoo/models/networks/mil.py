@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import optimization_barrier
 
 from shrinkzoo.choices import among
 from shrinkzoo.models.arrays import Shape, Tree
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.base import Layer
+from shrinkzoo.models.changes import drop
 from shrinkzoo.models.design import Inputs
 from shrinkzoo.models.layout import Layout
-from shrinkzoo.models.networks.mlp import OUTPUT, Network, run_layers, stack, widths
+from shrinkzoo.models.networks.mlp import ACTIVATIONS, OUTPUT, Network, run_layers, stack, widths
 from shrinkzoo.models.networks.pooling import POOLINGS, Pool
 
 ATTENTION = "attention_weight"  # scores an instance by its embedding
@@ -84,8 +86,20 @@ class Mil(Network):
         return self._finish(weights, pooled, inputs.sizes[inputs.bag] - 1)
 
     def _pools(self, weights: Tree, inputs: Bags) -> list[Pool]:
-        values = run_layers(self.layers[: len(self.instance)], weights, inputs.instances)
+        values = self._embed(weights, inputs.instances)
         return [Pool.of(kind, values, weights.get(ATTENTION)) for kind in POOLINGS[self.pooling]]
+
+    def _embed(self, weights: Tree, instances: Array) -> Array:
+        """As `run_layers`, but with the instances on the last axis, where the barriers keep them.
+
+        They far outnumber the units, so on a CPU this takes half the time.
+        """
+        values = instances.T
+        for layer in self.layers[: len(self.instance)]:
+            matrix = optimization_barrier(weights[layer.weight].T)
+            values = matrix @ drop(values, layer.weight, weights)
+            values = ACTIVATIONS[layer.activation](values + weights[str(layer.bias)][:, None])
+        return optimization_barrier(values).T
 
     def _finish(self, weights: Tree, pooled: list[Array], sizes: Array) -> Array:
         values = jnp.where(sizes[:, None] > 0, jnp.hstack(pooled), weights[EMPTY][None])

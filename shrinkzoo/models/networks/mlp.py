@@ -70,17 +70,21 @@ class Network(Model):
         before = "feature"
         for layer in self.layers:
             units = layer.weight.replace("_weight", "_unit") if layer.width else "output"
-            dims[layer.weight] = ("pooled" if layer.pooling else before, units)
+            if layer.pooling:
+                before = "pooled"
+            elif layer.kernel or layer.span > 1:
+                before = layer.weight.replace("_weight", "_input")
+            dims[layer.weight] = (before, units)
             dims[str(layer.bias)] = (units,)
             before = units
         return dims
 
     def shrunk_shapes(self, layout: Layout) -> dict[str, Shape]:
         shapes = {}
-        before = len(layout.shrunk)
+        before = self.image[-1] if self.image else len(layout.shrunk)
         for layer in self.layers:
             width = layer.width or layout.num_outputs
-            shapes[layer.weight] = (before * max(1, len(layer.pooling)), width)
+            shapes[layer.weight] = (before * layer.span * max(1, len(layer.pooling)), width)
             before = width
         return {name: shape for name, shape in shapes.items() if prod(shape)}
 

@@ -109,7 +109,7 @@ class Cavi(Method):
         trajectory = trajectory._replace(remedy="Raise steps, or use a sampler.")
         if not factors_for(target).shortfall(loop.states[0].factors) < TOLERANCE:
             trajectory = trajectory._replace(unsettled=_STALLED, remedy="Use a sampler.")
-        return trajectory.variational_posterior(*concatenate(parts, axis=0))
+        return trajectory.variational_posterior([concatenate(parts, axis=0)])
 
 
 @dataclass(frozen=True)
