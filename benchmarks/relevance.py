@@ -57,11 +57,11 @@ def classes(seed: int) -> Simulation:
     return Simulation(X, (log_odds + rng.logistic(size=1000) > 0).astype(int), 4)
 
 
-def bags(seed: int) -> Simulation:
-    """Of 300 bags, half hold some instances that are shifted in three of 30 inputs."""
+def bags(seed: int, count: int = 300) -> Simulation:
+    """Half of the bags hold some instances that are shifted in three of 30 inputs."""
     rng = np.random.default_rng(seed)
-    sizes = rng.lognormal(1.5, 1, 300).astype(int).clip(1, 200)
-    ids = np.repeat(np.arange(300), sizes)
+    sizes = rng.lognormal(1.5, 1, count).astype(int).clip(1, 200)
+    ids = np.repeat(np.arange(count), sizes)
     y = ids % 2
     is_first = np.diff(ids, prepend=-1) > 0
     X = rng.normal(size=(len(ids), 30))
@@ -69,12 +69,16 @@ def bags(seed: int) -> Simulation:
     return Simulation(X, y, 3, ids)
 
 
+def few_bags(seed: int) -> Simulation:
+    return bags(seed, 100)
+
+
 def noise(seed: int) -> Simulation:
     rng = np.random.default_rng(seed)
     return Simulation(rng.normal(size=(500, 50)), rng.normal(size=500), 0)
 
 
-SIMULATIONS = {make.__name__: make for make in (friedman, unequal, classes, bags, noise)}
+SIMULATIONS = {make.__name__: make for make in (friedman, unequal, classes, bags, few_bags, noise)}
 
 
 def fit(data: Simulation, seed: int, **choices: str) -> sz.Fit:

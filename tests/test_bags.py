@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import shrinkzoo as sz
-from tests.problems import bag_problem
+from tests.problems import bag_problem, pose
 
 X, y, BAGS = bag_problem(40, seed=1, empty=2)
 
@@ -81,3 +81,15 @@ def test_minibatches_of_bags_learn_with_attention():
 def test_bad_bags_are_refused(changes, message):
     with pytest.raises(sz.InputError, match=message):
         sz.fit(**{"X": X, "y": y, "bags": BAGS} | changes)
+
+
+def test_a_large_bag_counts_once_in_the_standardization():
+    X, y, bags = bag_problem(20)
+    more = np.append(np.arange(len(X)), np.tile(np.flatnonzero(bags == "b1"), 200))
+    X, y, bags = (x.iloc[more].reset_index(drop=True) for x in (X, y, bags))
+    units = pose(X, y, bags=bags).setup.units
+    centre = X.groupby(bags).mean().mean()
+    np.testing.assert_allclose(units.input_centre, centre)
+    np.testing.assert_allclose(
+        units.input_scale**2, ((X - centre) ** 2).groupby(bags).mean().mean()
+    )

@@ -44,7 +44,7 @@ LONG = {
     *("ARD", "NormalJeffreys", "R2D2", "ShrinkageClassifier"),
     *("Fit.instance_effects", "Fit.survival", "Fit.concordance", "Fit.group_effects"),
     *("Ensemble", "Sgld", "ConstantSgd", "McDropout", "VariationalDropout"),
-    *("compare", "ConvergenceWarning", "Cavi", "Mil", "Mlp", "path", "DirichletLaplace"),
+    *("compare", "ConvergenceWarning", "Cavi", "Cnn", "Mil", "Mlp", "path", "DirichletLaplace"),
     *(name for name in EXPORTED if name.endswith("Likelihood") and name != "NormalLikelihood"),
 }
 

@@ -9,9 +9,10 @@ import shrinkzoo as sz
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.inference import Vadam
+from shrinkzoo.inference.auto import choose_method
 from shrinkzoo.workflow.fit import Fit, result_of
 from tests.marks import slow
-from tests.problems import curved_problem, easy_problem
+from tests.problems import bag_problem, curved_problem, easy_problem, pose
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 MODEL = "mlp(hidden=[8])"
@@ -70,6 +71,23 @@ def test_a_saved_mixture_is_still_pruned_whole(mixture, tmp_path):
     again = sz.load(tmp_path / "fit.nc")
     assert again.num_parameters == mixture.num_parameters
     pd.testing.assert_frame_equal(again.prune().predict(NEW_X), mixture.prune().predict(NEW_X))
+
+
+def test_selection_pools_the_members(mixture):
+    with pytest.warns(UserWarning, match="not trusted"):
+        tables = [fit.selection(negligible=0.1) for fit in (mixture, *members_of(mixture))]
+        assert list(mixture.selection().query("selected").index) == ["x0"]
+    pooled, *each = (table["probability"] for table in tables)
+    np.testing.assert_allclose(pooled, np.mean(each, axis=0), atol=0.1)  # each takes 200 draws
+
+
+def test_auto_takes_a_mixture_for_few_labels_if_there_is_room():
+    X, y, bags = bag_problem()
+    few = pose(X, y, bags=bags).target
+    assert choose_method(few, lambda *_: True)[0] == Vadam(members=5, steps=4000)
+    assert choose_method(few, lambda *_: False)[0] == Vadam()
+    for X, y in (curved_problem("bernoulli", 2000), curved_problem("normal", 50)):
+        assert choose_method(pose(X, y, model="mlp").target, lambda *_: True)[0] == Vadam()
 
 
 def test_members_are_refused_where_they_mean_nothing():

@@ -39,6 +39,11 @@ class PriorRecord:
         """Files that lack the code are from when every built-in name was reserved."""
         return self.name in RESERVED_NAMES if self.code is None else not self.code
 
+    @property
+    def is_per_unit(self) -> bool:
+        """Whether all weights that leave an input or a unit share a scale."""
+        return getattr(self.resolve(), "per", None) == "unit"
+
     def recall(self) -> Prior:
         """The prior again. A built-in one and a user's own never stand in for each other."""
         if self.is_built_in:

@@ -11,9 +11,12 @@ from shrinkzoo.inference.mcmc.gibbs import Gibbs
 from shrinkzoo.inference.mcmc.gibbs.outer.reduction import needs_outer_step
 from shrinkzoo.inference.mcmc.nuts import Nuts
 from shrinkzoo.inference.natural import Vadam
+from shrinkzoo.inference.tuning.tempering import has_few_labels
 from shrinkzoo.models.joint import Target
 
 _PATIENCE = 10  # minutes
+# With few labels, a longer run prunes weights that would still have helped to predict.
+_MIXTURE = Vadam(members=5, steps=4000)
 
 type HasRoom = Callable[[Method, Target], bool]
 
@@ -25,6 +28,10 @@ def choose_method(target: Target, has_room: HasRoom) -> tuple[Method, str]:
 
 
 def _choose(target: Target, has_room: HasRoom) -> tuple[Method, str]:
+    if has_few_labels(target) and has_room(_MIXTURE, target):
+        return _MIXTURE, (
+            f"this is a network. With so few labels it is a mixture of {_MIXTURE.members} members"
+        )
     if not target.model.convex:
         return Vadam(), "this is a network"
     if not serves(Nuts(), target):

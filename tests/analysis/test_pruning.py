@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -8,12 +10,13 @@ from scipy.stats import entropy
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.pruning import structure
+from shrinkzoo.analysis.pruning.compensation import compensated
 from shrinkzoo.models.bags import Bags
 from shrinkzoo.models.design import DenseDesign
 from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.registry import MODELS
 from shrinkzoo.runtime.devices import computing_on
-from tests.problems import bag_problem, curved_problem, random_weights
+from tests.problems import bag_problem, curved_problem, pose, random_weights
 
 X, y = curved_problem("normal", seed=1)
 
@@ -178,3 +181,16 @@ def test_sizes_are_standardized_even_if_the_fit_is_not(regression):
     assert list(kept.index[kept]) == ["dose", "age", "intercept", "noise"]
     assert list(sz.compare({"map": fit}).details["matters"][:4]) == [True, True, False, False]
     assert fit.predict(regression[0], kind="mean")["sd"].isna().all()
+
+
+@pytest.mark.parametrize(("per", "stands_in"), [("unit", True), ("weight", False)])
+def test_per_unit_a_kept_input_stands_in_for_its_dropped_copy(per, stands_in):
+    X = np.random.default_rng(0).normal(size=(50, 2))[:, [0, 0, 1]] * [1, -1, 1]
+    problem = pose(X, X[:, 0], model="mlp(hidden=[2])", prior=f"ard(per={per})")
+    result = SimpleNamespace(setup=problem.setup, rows=problem.rows, has_many_networks=False)
+    whole = np.array([[[1.0, 2.0], [0.5, 3.0], [4.0, 5.0]]])
+    pruned = whole * [[1, 1], [0, 1], [1, 1]]
+    found = compensated(result, {"hidden1_weight": whole}, {"hidden1_weight": pruned})
+    expected = pruned - stands_in * np.array([[0.5, 0], [0, 0], [0, 0]])
+    np.testing.assert_allclose(found["hidden1_weight"], expected, atol=0.01)  # there is a ridge
+    assert found["hidden1_weight"][0, 1, 0] == 0

@@ -67,6 +67,8 @@ class Case:
         # Since 4, the chains of a linear model start from a barely shrunk fit too.
         if self.choices.get("method", "").startswith("gibbs"):
             return 5  # since when it has a kernel in Numba
+        if "bags" in self.columns:
+            return 9  # since when each bag counts once in the standardization
         is_sampled = self.choices.get("method", "").startswith("nuts")
         return 4 if is_sampled and "model" not in self.choices else 1
 
@@ -209,6 +211,17 @@ CASES = {
             "likelihood_weight": 1,
         },
         {"bags": "bag"},
+    ),
+    "cnn-mixture": Case(
+        "grade",
+        {
+            "model": "cnn(shape=[2, 2], channels=[2], kernel=1, hidden=[2])",
+            "prior": "ard(per=unit)",
+            "method": "vadam(steps=40, members=2)",
+            "likelihood_weight": 1,
+        },
+        predictors=("dose", "age", "hour", "exposure"),
+        prune={"keep": 30},
     ),
     "flax-vadam": Case("level", {"model": "flax", "method": "vadam(steps=40)"}),
     "gibbs-terms": Case(

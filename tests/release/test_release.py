@@ -24,7 +24,14 @@ QUICK = {
     "map-lasso",
 }
 # With these, every format version and kind of model is among the files whose answers are checked.
-QUICK_FILES = QUICK | {"flax-vadam", "gibbs-formula", "gibbs-terms", "mil-ivon", "mlp-pruned"}
+QUICK_FILES = QUICK | {
+    "cnn-mixture",
+    "flax-vadam",
+    "gibbs-formula",
+    "gibbs-terms",
+    "mil-ivon",
+    "mlp-pruned",
+}
 
 
 def name_of(path):

@@ -18,8 +18,7 @@ def compensated(result: FitResult, whole: Arrays, pruned: Arrays) -> Arrays:
     """The pruned draws, with their first layer shifted if the prior has a scale per unit."""
     setup = result.setup
     name = setup.model.input_weight
-    is_per_unit = getattr(setup.prior.resolve(), "per", None) == "unit"
-    if not (name and is_per_unit) or setup.has_coefficients or result.has_many_networks:
+    if not (name and setup.prior.is_per_unit) or setup.has_coefficients or result.has_many_networks:
         return pruned
     kept = pruned[name].any(0)
     rows = result.rows.subset(result.rows.evenly_spaced(_ROWS))

@@ -13,6 +13,7 @@ from shrinkzoo.analysis.checking.checks import check_model
 from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.kinds import by_importance, leading, rejected
 from shrinkzoo.analysis.predict.scenarios import Scenarios, holds_its_table
+from shrinkzoo.analysis.pruning.compact import count_multiply_adds
 from shrinkzoo.analysis.pruning.mixture import pruner_for
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
@@ -106,6 +107,7 @@ def render(
         validation=next((x.validation.name for x in items if x.validation.label), None),
         held_out=bool(held_out),
         survivors={x.label: survivors(pruned(x.result)) for x in networks},
+        multiply_adds={x.label: count_multiply_adds(pruned(x.result)) for x in networks},
         sampled_rows=Scenarios.DISPLAY_ROWS,
     )
 

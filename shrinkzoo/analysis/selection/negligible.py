@@ -17,7 +17,8 @@ from shrinkzoo.runtime.memory import blocks
 
 _AMONG_MANY = 0.5  # standard errors at the least, under a prior with local scales
 _AMONG_FEW = 1.0  # likewise, and for an unshrunk term
-_WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior and in a network
+_WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior
+_PER_UNIT = 4.0  # untempered standard errors, in a network with a scale for each input
 _NETWORK_SHARE = 0.1  # of a network's largest effect
 _FEWEST = 10  # predictors, up to which a typical one may well have an effect
 _SAMPLED = 200  # predictors, or draws
@@ -28,9 +29,7 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     """One for each term."""
     curvature = _curvature(sizes.result)
     if isinstance(sizes, NetworkSizes):
-        largest = np.sqrt(sizes.squares).mean(0).max()
-        least = max(_WITHOUT_SPARSITY / np.sqrt(curvature.sum()), _NETWORK_SHARE * largest)
-        return np.full(len(sizes.terms), least)
+        return np.full(len(sizes.terms), _in_network(sizes, curvature.sum()))
     assert isinstance(sizes, LinearSizes)
     setup = sizes.result.setup
     outputs = setup.layout.free_outputs
@@ -57,6 +56,15 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     alike = np.minimum(errors, _WITHOUT_SPARSITY)
     squares = chdtri(freedom * outputs, chdtrc(1, alike**2)) * (errors / alike) ** 2
     return np.sqrt(variances * squares / outputs)
+
+
+def _in_network(sizes: NetworkSizes, information: float) -> float:
+    """Only a scale per unit can switch an input off whole. Else every input keeps some effect."""
+    setup = sizes.result.setup
+    if setup.prior.is_per_unit and setup.model.input_weight:
+        return _PER_UNIT * np.sqrt(setup.likelihood_weight / information)
+    largest = np.sqrt(sizes.squares).mean(0).max()
+    return max(_WITHOUT_SPARSITY / np.sqrt(information), _NETWORK_SHARE * largest)
 
 
 def posterior_sd_multiples(result: FitResult) -> np.ndarray:

@@ -22,6 +22,7 @@ EPOCHS = 250
 IMAGE_EPOCHS = 60  # as a convolution makes each cost far more
 MAX_BUDGET = 100_000
 REHEARSAL = 5  # a fit to an inner fold takes this many times fewer steps
+_MANY_ROWS = 10_000
 
 
 class Annealing(NamedTuple):
@@ -33,8 +34,11 @@ class Annealing(NamedTuple):
 
     @classmethod
     def of(cls, target: Target) -> "Annealing":
-        """Whole units get longer to find a use. A channel is costly to keep, and gets less help."""
-        if not target.layout.per_unit:
+        """Under a scale per unit it lasts longer, unless so few rows would then be overfitted.
+
+        A channel is costly to keep, and gets less of this help.
+        """
+        if not target.layout.per_unit or len(target.rows) < _MANY_ROWS:
             return cls()
         return cls(2.0 if target.model.image else cls().weight, 0.4, 0.9)
 
@@ -55,7 +59,7 @@ class OptimizerInputs(NamedTuple):
         """
         if batch.model.convex:
             return batch
-        first, start, end = Annealing.of(batch)
+        first, start, end = Annealing.of(self.target)
         weight = self.target.rows.weights.sum() / self.target.sample_size
         left = jnp.clip((end - step / self.budget) / (end - start), 0, 1)
         factor = jnp.maximum(first / weight, 1) ** left

@@ -39,15 +39,22 @@ class Tempering(NamedTuple):
         return draws._replace(weights=weights)
 
 
+def has_few_labels(target: Target) -> bool:
+    """Whether this is a network for classes that may gain from tempering."""
+    if target.model.convex or not target.model.layers or _candidate_weight(target) < 2:
+        return False
+    return target.likelihood.null_bias(target.rows, target.layout.num_outputs) is not None
+
+
+def _candidate_weight(target: Target) -> int:
+    return round(min(target.num_weights, ENOUGH_LABELS) / float(target.sample_size))
+
+
 def choose_tempering(method: Method, target: Target, key: Array, progress: Progress) -> Tempering:
     rehearse = method.rehearsal(target)
-    if rehearse is None or target.model.convex or not target.model.layers:
+    if rehearse is None or not has_few_labels(target) or not can_validate(target):
         return Tempering()
-    weight = round(min(target.num_weights, ENOUGH_LABELS) / float(target.sample_size))
-    if weight < 2 or not can_validate(target):
-        return Tempering()
-    if target.likelihood.null_bias(target.rows, target.layout.num_outputs) is None:
-        return Tempering()
+    weight = _candidate_weight(target)
     plain = hold_out(rehearse, target, key, "trying likelihood weight 1", progress)
     heated = Tempering(weight).heat(target)
     folds = hold_out(rehearse, heated, key, f"trying likelihood weight {weight}", progress)
