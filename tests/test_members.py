@@ -75,8 +75,9 @@ def test_a_saved_mixture_is_still_pruned_whole(mixture, tmp_path):
 
 def test_selection_pools_the_members(mixture):
     with pytest.warns(UserWarning, match="not trusted"):
-        tables = [fit.selection(negligible=0.1) for fit in (mixture, *members_of(mixture))]
         assert list(mixture.selection().query("selected").index) == ["x0"]
+    with pytest.warns(UserWarning, match="not trusted"):
+        tables = [fit.selection(negligible=0.1) for fit in (mixture, *members_of(mixture))]
     pooled, *each = (table["probability"] for table in tables)
     np.testing.assert_allclose(pooled, np.mean(each, axis=0), atol=0.1)  # each takes 200 draws
 

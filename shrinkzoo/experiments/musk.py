@@ -56,8 +56,9 @@ def run() -> Iterator[Section]:
     yield Section(
         "Frontiers",
         "The published recipe is VADAM-ARD with squared gradients for the curvature, on the plain "
-        "posterior. Our defaults take the curvature from the Gauss-Newton diagonal, average five networks, "
-        f"and let inner validation weight the likelihood. {default.notices[-1]}",
+        "posterior. Our defaults take the curvature from the Gauss-Newton diagonal, mix five "
+        "shorter runs, and let inner validation choose the likelihood's weight. "
+        f"{default.notices[-1]}",
         sz.frontier(series, *held_out).plot(),
         table,
         paper="VADAM-ARD beats L1, with 792 or 991 parameters, pruning at d up to 0.015 sds. Its "

@@ -213,15 +213,14 @@ CASES = {
         {"bags": "bag"},
     ),
     "cnn-mixture": Case(
-        "grade",
+        "level",
         {
-            "model": "cnn(shape=[2, 2], channels=[2], kernel=1, hidden=[2])",
+            "model": "cnn(shape=[2, 2], channels=[2], kernel=1, hidden=[2], activation=tanh)",
             "prior": "ard(per=unit)",
             "method": "vadam(steps=40, members=2)",
-            "likelihood_weight": 1,
         },
         predictors=("dose", "age", "hour", "exposure"),
-        prune={"keep": 30},
+        prune={"keep": 24},
     ),
     "flax-vadam": Case("level", {"model": "flax", "method": "vadam(steps=40)"}),
     "gibbs-terms": Case(
