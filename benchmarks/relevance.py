@@ -50,6 +50,15 @@ def unequal(seed: int) -> Simulation:
     return Simulation(X, signal + rng.normal(size=1000), 5)
 
 
+def proxies(seed: int) -> Simulation:
+    """Seven inputs with no effect are sums of the three true ones, with a little noise."""
+    rng = np.random.default_rng(seed)
+    true = rng.normal(size=(300, 3))
+    X = np.hstack([true, true @ rng.normal(size=(3, 7)) + 0.3 * rng.normal(size=(300, 7))])
+    signal = 2 * np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
+    return Simulation(X, signal + 0.3 * rng.normal(size=300), 3)
+
+
 def classes(seed: int) -> Simulation:
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1000, 30))
@@ -78,7 +87,9 @@ def noise(seed: int) -> Simulation:
     return Simulation(rng.normal(size=(500, 50)), rng.normal(size=500), 0)
 
 
-SIMULATIONS = {make.__name__: make for make in (friedman, unequal, classes, bags, few_bags, noise)}
+SIMULATIONS = {
+    make.__name__: make for make in (friedman, unequal, proxies, classes, bags, few_bags, noise)
+}
 
 
 def fit(data: Simulation, seed: int, **choices: str) -> sz.Fit:

@@ -160,6 +160,14 @@ def test_the_export_of_a_point_estimate_is_exact_in_the_users_columns(shape, tmp
     np.testing.assert_allclose(found, point.predict(X)["mean"], atol=1e-3)
 
 
+@pytest.mark.slow
+def test_pixels_in_large_units_need_no_standardizing():
+    X, y = strokes()
+    choices = {"prior": "flat", "method": "map(steps=500)", "standardize": False}
+    point = sz.fit(255 * X, y, model=SMALL, **choices)
+    assert np.mean(point.predict(255 * X).idxmax(axis=1) == y) > 0.9
+
+
 def frame(**columns):
     return pd.DataFrame(strokes(20)[0]).add_prefix("p").assign(**columns)
 
@@ -169,7 +177,7 @@ def frame(**columns):
     [
         (frame(), {"model": "cnn"}, r"\[28, 28, 1\] have 784 values, but X has 84"),
         (frame(age=range(20)), {}, "84 values, but X has 85"),
-        (frame(p3=["a", "b"] * 10), {}, "'p3' does not hold numbers"),
+        (frame(p3=["a", "b"] * 10), {}, "categories in 'p3'"),
         (frame(p3=[np.nan, 1] * 10), {}, "missing values in 'p3'"),
         (frame(), {"formula": "p0 + p1"}, "no formula"),
         (frame(), {"unshrunk": "p0"}, "none can be unshrunk"),

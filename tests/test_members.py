@@ -59,6 +59,14 @@ def test_keep_bounds_the_whole_mixture(mixture, keep):
     assert min(keep, 3 * 41) - 3 <= small.num_parameters <= keep
 
 
+def test_a_small_keep_drops_members_and_starves_none(mixture, caplog):
+    first = members_of(mixture)[0]
+    keep = first.prune().num_parameters
+    small = mixture.prune(keep=keep)
+    assert "Kept 1 of 3 members" in caplog.text
+    pd.testing.assert_frame_equal(small.predict(NEW_X), first.prune(keep=keep).predict(NEW_X))
+
+
 def test_the_export_averages_the_members(mixture, tmp_path):
     small, path = mixture.prune(), tmp_path / "model.onnx"
     each = [exported(member, path) for member in members_of(small)]

@@ -47,7 +47,7 @@ class Diagnostics:
             at most 0.1 if it has one.
         problems: plain sentences, each with a remedy.
         steps: per chain with warm-up, or of the optimizer.
-        draws: over all Markov chains, before any thinning.
+        draws: over all Markov chains or members of a mixture, before any thinning.
         seconds: that the fit took.
         device: "cpu" or "gpu".
         r_hat: the worst over the coefficients, the noise and the prior's global scales.

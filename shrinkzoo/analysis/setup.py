@@ -15,6 +15,7 @@ from shrinkzoo.models.group_effects import GroupEffects
 from shrinkzoo.models.layout import Layout, Units
 from shrinkzoo.models.likelihoods.base import Encoding, Label, Likelihood
 from shrinkzoo.models.priors import BUILT_IN_PRIORS, PRIORS, RESERVED_NAMES, Prior
+from shrinkzoo.models.priors.base import is_per_unit
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class PriorRecord:
 
     @property
     def is_per_unit(self) -> bool:
-        """Whether all weights that leave an input or a unit share a scale."""
-        return getattr(self.resolve(), "per", None) == "unit"
+        return is_per_unit(self.resolve())
 
     def recall(self) -> Prior:
         """The prior again. A built-in one and a user's own never stand in for each other."""

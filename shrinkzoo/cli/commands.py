@@ -73,12 +73,15 @@ def prune(
     pruned = saved.prune(sigmas=sigmas, tolerance=tolerance, keep=keep)
     pruned.save(out)
     print(f"Kept {pruned.num_parameters:,} of {saved.num_parameters:,} parameters.")
-    if not result_of(saved).setup.has_coefficients:
+    result = result_of(pruned)
+    if not result.setup.has_coefficients:
         print(f"That leaves {pruned.multiply_adds:,} of {saved.multiply_adds:,} multiply-adds.")
-    for layer in survivors(result_of(pruned)):
+    if result.run.mixture and result.shape[0] > 1:
+        print(f"Summed over the {result.shape[0]} members of the mixture:")
+    for layer in survivors(result):
         print(
             f"  {layer.name}: {layer.weights:,} of {layer.all_weights:,} weights, "
-            f"reading {layer.reads:,} of {layer.all_reads:,} inputs"
+            f"reading {layer.reads:,} of {layer.all_reads:,} {layer.read}"
         )
     notify(f"Saved {out}.")
 

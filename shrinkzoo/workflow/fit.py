@@ -10,7 +10,7 @@ from shrinkzoo.analysis.diagnostics import Diagnostics, describe_trust, diagnose
 from shrinkzoo.analysis.notebook import fit_card
 from shrinkzoo.analysis.predict import effects, explanation, tables
 from shrinkzoo.analysis.pruning.compact import count_multiply_adds
-from shrinkzoo.analysis.pruning.mixture import pruner_for
+from shrinkzoo.analysis.pruning.members import pruner_for
 from shrinkzoo.analysis.pruning.pruner import pruning_notices
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult

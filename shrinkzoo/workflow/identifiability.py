@@ -74,7 +74,7 @@ def surprises(target: Target, weights: np.ndarray, size: float) -> list[str]:
         squares = np.where(target.layout.in_smooths, size**2, target.rows.mean_squares())
         by_column = target.model.input_weight
         own = squares[target.layout.shrunk] if by_column else squares.mean(keepdims=True)
-        plausible = size / np.sqrt(own)
+        plausible = size / np.sqrt(np.where(own > 0, own, 1))
         worst = plausible[np.abs(np.log(plausible)).argmax()]
         if not 1 / _FAR < worst < _FAR:
             notices.append(

@@ -20,12 +20,13 @@ from shrinkzoo.models.joint import Draw, Target
 from shrinkzoo.models.layout import Layout
 from shrinkzoo.models.packed import map_draws, on_host
 from shrinkzoo.models.priors import Prior
+from shrinkzoo.models.priors.base import is_per_unit
 from shrinkzoo.models.rows import Rows
 
 
 def grouped(setup: Setup, prior: Prior) -> Layout:
     """With the runs of inputs that share a scale: under a scale per unit, each formula term's."""
-    layout = replace(setup.layout, per_unit=getattr(prior, "per", None) == "unit")
+    layout = replace(setup.layout, per_unit=is_per_unit(prior))
     owners = setup.scale_owners(per_term=layout.per_unit)
     sizes = np.unique(owners[layout.shrunk], return_counts=True)[1]
     return layout if (sizes == 1).all() else replace(layout, groups=Groups(tuple(sizes.tolist())))
@@ -33,7 +34,7 @@ def grouped(setup: Setup, prior: Prior) -> Layout:
 
 def level_scales(setup: Setup, rows: Rows, prior: Prior) -> list[float]:
     """Under a scale per unit, a linear model's categories are fitted in sum-to-zero coding."""
-    if getattr(prior, "per", None) != "unit" or not setup.has_coefficients:
+    if not is_per_unit(prior) or not setup.has_coefficients:
         return []
     unshrunk = setup.layout.unshrunk
     encoded = rows.inputs.matrix

@@ -119,7 +119,7 @@ def _predict(graph: _Graph, result: FitResult, mean: Predictive) -> str:
 
 def _read_inputs(graph: _Graph, setup: Setup, first: LivePart) -> tuple[str, LivePart]:
     """What the first layer reads of X, and that layer for X in its own units."""
-    # An image's first pixel has a value of each channel, and so has their units.
+    # Channel c of an image is centred and scaled as input c, its value in the first pixel.
     sources = first.reads.repeat(first.layer.span)
     matrix = first.matrix / setup.units.input_scale[sources, None]
     bias = first.bias - setup.units.input_centre[sources] @ matrix

@@ -15,7 +15,7 @@ from shrinkzoo.models.networks.mil import ATTENTION
 
 
 class LivePart(NamedTuple):
-    """Of a layer."""
+    """A layer, with its weights and biases for only the units that are in use."""
 
     layer: Layer
     reads: np.ndarray  # the places of the inputs, units or channels that it still reads

@@ -8,7 +8,7 @@ import pandas as pd
 
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning.compact import count_multiply_adds
-from shrinkzoo.analysis.pruning.mixture import AnyPruner, pruner_for
+from shrinkzoo.analysis.pruning.members import AnyPruner, pruner_for
 from shrinkzoo.analysis.pruning.structure import count_parameters
 from shrinkzoo.analysis.result import FitResult
 from shrinkzoo.models.likelihoods.mixture import Mixture

@@ -203,7 +203,10 @@ class Pruner:
 
 
 def pruning_notices(before: FitResult, after: FitResult) -> list[str]:
-    notices = [structure.ONE_NETWORK] if after.shape[0] < before.shape[0] else []
+    notices = []
+    if after.shape[0] < before.shape[0]:
+        fewer = f"Kept {after.shape[0]} of {before.shape[0]} members, for lack of room."
+        notices.append(fewer if before.run.mixture else structure.ONE_NETWORK)
     if not has_signal(after):
         return [*notices, NO_SIGNAL]
     if before.has_coefficient_posterior:

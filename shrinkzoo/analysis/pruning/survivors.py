@@ -14,6 +14,7 @@ class Survivors(NamedTuple):
     """Of one layer."""
 
     name: str
+    read: str  # "inputs" or "channels"
     weights: int
     all_weights: int
     reads: int  # inputs, or units or channels of the layer before
@@ -24,7 +25,7 @@ def survivors(pruned: FitResult) -> list[Survivors]:
     """The members of a mixture are counted together."""
     by_member = [_of_network(network) for network in structure.networks(pruned)]
     return [
-        Survivors(layers[0].name, *np.sum([layer[1:] for layer in layers], axis=0).tolist())
+        Survivors(*layers[0][:2], *np.sum([layer[2:] for layer in layers], axis=0).tolist())
         for layers in zip(*by_member, strict=True)
     ]
 
@@ -37,5 +38,6 @@ def _of_network(pruned: FitResult) -> list[Survivors]:
         kept = weights[layer.weight].any(0)
         used = structure.units_in_use(layer, weights)
         name = layer.weight.removesuffix("_weight")
-        rows.append(Survivors(name, int(kept.sum()), kept.size, int(np.sum(used)), len(used)))
+        read = "channels" if layer.kernel or layer.span > 1 else "inputs"
+        rows.append(Survivors(name, read, int(kept.sum()), kept.size, int(used.sum()), len(used)))
     return rows

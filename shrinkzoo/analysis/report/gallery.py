@@ -15,7 +15,7 @@ from shrinkzoo.analysis.plots.model_checks import check_figure
 from shrinkzoo.analysis.plots.selection import selection_figure
 from shrinkzoo.analysis.plots.style import WIDTH, drawing, embed
 from shrinkzoo.analysis.pruning.frontier import score_sizes
-from shrinkzoo.analysis.pruning.mixture import AnyPruner
+from shrinkzoo.analysis.pruning.members import AnyPruner
 from shrinkzoo.analysis.result import FitResult, once_per_result
 from shrinkzoo.analysis.selection.predictors import PROB
 from shrinkzoo.analysis.selection.tables import FDR

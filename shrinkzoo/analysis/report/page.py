@@ -14,7 +14,7 @@ from shrinkzoo.analysis.comparison.assessment import Assessment
 from shrinkzoo.analysis.plots.kinds import by_importance, leading, rejected
 from shrinkzoo.analysis.predict.scenarios import Scenarios, holds_its_table
 from shrinkzoo.analysis.pruning.compact import count_multiply_adds
-from shrinkzoo.analysis.pruning.mixture import pruner_for
+from shrinkzoo.analysis.pruning.members import pruner_for
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.analysis.report import gallery
 from shrinkzoo.analysis.report.estimates import (

@@ -140,7 +140,7 @@ class NetworkSizes(Sizes):
 
 @jax.jit
 def _mean_squared_gradients(predictive: Predictive, inputs: Inputs, shares: Array) -> Array:
-    """As (draws, inputs). A bag's input is moved in all its instances, so that none cancel."""
+    """As (draws, inputs). A bag's gradient is the sum of its instances' absolute gradients."""
 
     def total(values: Array, weights: Tree) -> Array:
         is_bags = isinstance(inputs, Bags)

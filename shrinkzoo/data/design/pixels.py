@@ -17,12 +17,12 @@ def require_pixels(table: pd.DataFrame, found: Survey, image: tuple[int, ...]) -
     categories = [name for name, kind in found.kinds.items() if kind is not Kind.NUMBER]
     if categories:
         raise InputError(
-            f"A cnn takes only pixels, but {listing(map(repr, categories))} does not hold numbers."
+            f"A cnn takes only pixels, but X has categories in {listing(map(repr, categories))}."
         )
     incomplete = list(compress(found.kinds, find_gaps(table[list(found.kinds)]).any(0)))
     if incomplete:
         raise InputError(
-            f"A cnn cannot impute pixels, but there are missing values in "
+            "A cnn is trained on whole images, but X has missing values in "
             f"{listing(map(repr, incomplete))}. Fill them, or give missing='drop'."
         )
     if len(found.kinds) != prod(image):

@@ -19,7 +19,7 @@ from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior, Progress, 
 from shrinkzoo.inference.engine.loop import Loop, concatenate, runs_vectorized, split_key
 from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.optim.diagnostics import Trajectory
-from shrinkzoo.inference.optim.members import Member
+from shrinkzoo.inference.optim.members import RandomStart
 from shrinkzoo.inference.optim.optimizer import Optimizer, OptimizerInputs, working_memory
 from shrinkzoo.inference.optim.stopping import Schedule, Windows, window_ends
 from shrinkzoo.models.arrays import Tree
@@ -136,7 +136,7 @@ class Variational(Optimizer):
         if self.num_members == 1:
             (state,), trajectory = self.spend(descent, inputs, key, progress)
             return [(inputs, state)], trajectory
-        member = Member(descent, descent.batches)
+        member = RandomStart(descent, descent.batches)
         states, trajectory = self.spend(member, inputs, key, progress, count)
         return [(inputs._replace(pilot=pilot), state) for pilot, state in states], trajectory
 

@@ -9,8 +9,8 @@ from shrinkzoo.errors import whole
 from shrinkzoo.inference.approx.variational import NETWORK_DRAWS
 from shrinkzoo.inference.base import KEPT_BYTES, Observer, Posterior
 from shrinkzoo.inference.deep.trained import Trained
-from shrinkzoo.inference.engine.loop import stack
-from shrinkzoo.inference.optim.members import MAX_MEMBERS, Member
+from shrinkzoo.inference.engine.loop import stack_trees
+from shrinkzoo.inference.optim.members import MAX_MEMBERS, RandomStart
 from shrinkzoo.inference.optim.optimizer import OptimizerInputs, working_memory
 from shrinkzoo.models.joint import Target
 
@@ -55,9 +55,9 @@ class Ensemble(Trained):
         kept = KEPT_BYTES / 3 * NETWORK_DRAWS * target.num_weights
         return self.members * (working_memory(target, self.batch_size) + kept)
 
-    def prepare(self, target: Target, key: Array) -> tuple[Member, OptimizerInputs]:
+    def prepare(self, target: Target, key: Array) -> tuple[RandomStart, OptimizerInputs]:
         training, inputs = self.learner(target).prepare(target, key)
-        return Member(training, training.batches), inputs
+        return RandomStart(training, training.batches), inputs
 
     def run(self, target: Target, key: Array, observer: Observer) -> Posterior:
         pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
@@ -71,5 +71,5 @@ class Ensemble(Trained):
             for (pilot, state), key in zip(states, draw_keys, strict=True)
         ]
         return trajectory.posterior(
-            stack(by_member), _CAVEAT, separate=True, has_sds=learner.variational
+            stack_trees(by_member), _CAVEAT, separate=True, has_sds=learner.variational
         )

@@ -79,17 +79,24 @@ def random_network(target: Target, key: Array) -> Pilot:
     sds = dict.fromkeys(target.shapes, _FIRST_BIAS_SD)
     sds |= {name: shape[0] ** -0.5 for name, shape in target.shrunk_shapes.items()}
     output = target.model.layers[-1]
-    inputs = target.rows.inputs.to_dense()
-    # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
-    reach = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)
-    factors = {
-        target.model.input_weight: 1 / reach[target.layout.shrunk, None],
-        "unshrunk": 1 / reach[np.array(target.layout.unshrunk, int), None],
-        output.weight: size,
-        output.bias: size,
-    }
+    factors = _input_factors(target) | {output.weight: size, str(output.bias): size}
     sds = {name: jnp.asarray(sd * factors.get(name, 1.0), float) for name, sd in sds.items()}
     return _scattered(target, dict.fromkeys(sds, 0.0), sds, size, key)
+
+
+def _input_factors(target: Target) -> Tree:
+    """On the first layer's weights, to make up for the sizes of its inputs."""
+    first = target.model.layers[0]
+    inputs = target.rows.inputs.to_dense()
+    if target.model.image:
+        sizes = jnp.sqrt(jnp.mean(inputs.reshape(-1, target.model.image[-1]) ** 2, 0))
+        return {first.weight: 1 / jnp.where(sizes > 0, sizes, 1).repeat(first.span)[:, None]}
+    # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
+    reach = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)
+    return {
+        first.weight: 1 / reach[target.layout.shrunk, None],
+        "unshrunk": 1 / reach[np.array(target.layout.unshrunk, int), None],
+    }
 
 
 def _scattered(target: Target, means: Any, sds: Tree, size: Any, key: Array) -> Pilot:

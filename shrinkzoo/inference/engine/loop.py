@@ -205,7 +205,7 @@ def concatenate(trees: list[Any], axis: int) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=axis), *trees)
 
 
-def stack(trees: list[Any]) -> Any:
+def stack_trees(trees: list[Any]) -> Any:
     """On a new leading axis. A single tree is not copied."""
     if len(trees) == 1:
         return jax.tree.map(lambda leaf: leaf[None], trees[0])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkzoo.inference.base import Checks, Posterior, Run
-from shrinkzoo.inference.engine.loop import stack
+from shrinkzoo.inference.engine.loop import stack_trees
 from shrinkzoo.models.joint import Draw
 
 MAX_K_HAT = 0.7
@@ -66,9 +66,9 @@ class Trajectory(NamedTuple):
 
         Members lie in different modes, so a draw's ratio to its own member is that to the mixture.
         """
-        draws, log_ratio = stack(members)
+        draws, log_ratio = stack_trees(members)
         statistics = {} if log_ratio is None else {"log_ratio": log_ratio}
-        checks = self.variational_checks(_count(draws), log_ratio, streamed)
+        checks = self.variational_checks(len(members) * _count(draws), log_ratio, streamed)
         several = len(members) > 1
         run = Run(checks, separate=several, mixture=several, loss=self.loss)
         return Posterior(draws, statistics, run)

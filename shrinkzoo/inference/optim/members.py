@@ -14,7 +14,7 @@ MAX_MEMBERS = 1024
 
 
 @dataclass(frozen=True)
-class Member:
+class RandomStart:
     """Training from a start that each replica draws for itself."""
 
     training: Any

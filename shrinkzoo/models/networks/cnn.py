@@ -74,8 +74,8 @@ class Cnn(Network):
         if min(self.shape[:2]) < least:
             raise InputError(
                 f"With kernel={self.kernel} and channels={list(self.channels)}, cnn needs images "
-                f"of at least {least} × {least} pixels, but shape is {list(self.shape)}. Use a "
-                "smaller kernel, or fewer convolutions."
+                f"of at least {least} × {least} pixels, but [height, width, channels] is "
+                f"{list(self.shape)}. Use a smaller kernel, or fewer convolutions."
             )
 
     @property

@@ -33,7 +33,7 @@ def widths(name: str, value: object, least: int = 1) -> tuple[int, ...]:
     several = isinstance(value, list | tuple | np.ndarray)
     sizes = tuple(whole(f"Each width in {name}", x) for x in (value if several else [value]))  # type: ignore[attr-defined]
     if len(sizes) < least:
-        raise InputError(f"{name} must list the units of at least one layer, as in [50].")
+        raise InputError(f"{name} must list the size of at least one layer, as in [50].")
     return sizes
 
 

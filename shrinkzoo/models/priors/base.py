@@ -187,6 +187,11 @@ class Prior(Choice):
         return None
 
 
+def is_per_unit(prior: Prior | None) -> bool:
+    """Whether all weights that leave an input or a unit share a scale."""
+    return getattr(prior, "per", None) == "unit"
+
+
 def has_factors(prior: Prior) -> bool:
     return prior.factors({"": jnp.ones((1, 1))}, {"": Groups()}) is not None
 
