@@ -26,6 +26,7 @@ from shrinkzoo.runtime.devices import computing_on, random_key
 
 _BLOCK_CELLS = 4_000_000  # rows × draws × outputs held at once
 _HIDDEN_CELLS = 400  # what a row is taken to need however few the draws
+_IMAGES = 64  # as each takes a convolution long, and much memory
 _INPUT_CELLS = 16_000_000  # rows × inputs, where those are very many
 
 
@@ -91,6 +92,8 @@ class Predictive:
     def block_size(self, num_rows: int) -> int:
         """A power of two, to which blocks are padded so that few shapes are ever compiled."""
         most = max(1, _BLOCK_CELLS // max(self.num_draws * self.num_outputs, _HIDDEN_CELLS))
+        if self.model.image:
+            most = min(most, _IMAGES)
         if self._is_packed:
             width = self.weights[self.model.arrays[0]].shape[1]
             most = min(most, max(1, _INPUT_CELLS // width))
