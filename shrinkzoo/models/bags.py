@@ -58,7 +58,7 @@ class Bags(Inputs):
         return DenseDesign(self.instances).columns(places)
 
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
-        return DenseDesign(self.instances).mean_squares(self.shared_out(weights))
+        return DenseDesign(self.instances).mean_squares(self.by_instance(weights))
 
     def to_dense(self) -> Any:
         return self.instances

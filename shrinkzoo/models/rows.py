@@ -102,12 +102,12 @@ class Rows:
         return self.take(np.searchsorted(self.weights.cumsum() / self.weights.sum(), levels))
 
     def mean_squares(self) -> np.ndarray:
-        """Of each input: 1 if they were standardized."""
+        """Of each input over the rows or instances: 1 for standardized rows."""
         return self.inputs.mean_squares(self.weights)
 
     def root_mean_squares(self, places: tuple[int, ...]) -> np.ndarray:
         """Of a few inputs."""
-        weights = self.inputs.shared_out(self.weights)
+        weights = self.inputs.by_instance(self.weights)
         return np.sqrt(np.average(self.inputs.columns(places) ** 2, axis=0, weights=weights))
 
     def _mapped(self, inputs: Inputs, function: Callable[..., Any], *others: Self) -> Self:

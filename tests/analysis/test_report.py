@@ -121,7 +121,10 @@ def test_networks_are_reported_on_held_out_rows(show, mlp_fit):
     assert {name: page.locator(f"#{name} img").count() for name in plots} == plots
     assert "held-out rows." in page.locator("#frontier").inner_text()
     inputs = (mlp_fit.prune().summary()["relevance"] > 0).sum()
-    assert f"\t{inputs} of 3\n" in page.locator("#survivors").inner_text()
+    assert (
+        f"\t{inputs} of 3\t{mlp_fit.prune().multiply_adds}\n"
+        in page.locator("#survivors").inner_text()
+    )
 
 
 @pytest.mark.slow
