@@ -27,7 +27,13 @@ def test_k_hat_finds_a_known_tail(k):
 def test_degenerate_ratios_are_bad_and_constant_ones_are_good():
     assert pareto_k(np.r_[np.zeros(999), 1e4]) == np.inf
     assert pareto_k(np.r_[np.zeros(999), np.nan]) == np.inf
+    assert pareto_k(np.r_[np.zeros(999), 1.0]) == np.inf
     assert pareto_k(np.zeros(1000)) == 0
+
+
+def test_k_hat_is_the_same_for_widely_spread_ratios_in_float32():
+    log_ratios = 70 * np.random.default_rng(0).normal(size=1000).astype(np.float32)
+    assert 1 < pareto_k(log_ratios) == pareto_k(log_ratios.astype(float)) < np.inf
 
 
 def test_the_tree_works_with_arviz(nuts_fit):

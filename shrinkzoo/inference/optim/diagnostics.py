@@ -89,10 +89,10 @@ def pareto_k(log_ratios: np.ndarray) -> float:
     if not np.isfinite(log_ratios.max()):
         return np.inf
     size = int(min(len(log_ratios) / 5, 3 * np.sqrt(len(log_ratios))))
-    tail = np.sort(log_ratios)[-size - 1 :]
+    tail = np.sort(log_ratios.astype(float))[-size - 1 :]  # a network's would overflow in float32
     if tail[-1] - tail[0] < 1e-9:
         return 0.0  # the approximation is exact
-    if tail[-1] - tail[0] > 200:
+    if tail[-1] - tail[0] > 200 or np.median(tail[1:]) == tail[0]:
         return np.inf
     excess = np.expm1(tail[1:] - tail[0])
     start = np.mean(tail[1:] - tail[0])  # Hill's estimate
