@@ -162,7 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SIMULATIONS, default=list(SIMULATIONS))
     parser.add_argument("--selectors", nargs="+", choices=SELECTORS, default=list(SELECTORS))
-    parser.add_argument("--seed", type=int, default=1000, help="of the first data set")
+    parser.add_argument("--seed", type=int, default=2000, help="of the first data set")
     parser.add_argument("--runs", type=int, default=10)
     arguments = parser.parse_args()
     quieten()

@@ -201,6 +201,16 @@ def test_a_network_selects_the_input_that_it_needs(mlp_fit):
     assert list(mlp_fit.selection().query("selected").index) == ["x0"]
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This fit is not", "ignore::shrinkzoo.ConvergenceWarning")
+@pytest.mark.parametrize("prior", ["ard", "ard(per=unit)"])
+def test_a_wide_network_selects_no_input_for_fitting_noise(prior):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 30))
+    fit = sz.fit(X, 2 * np.abs(X[:, 0]) + rng.normal(size=400), model="mlp", prior=prior)
+    assert list(np.flatnonzero(fit.selection()["selected"])) == [0]
+
+
 @given(
     st.lists(st.sampled_from(np.linspace(0, 1, 21).tolist()), max_size=12), st.floats(0.01, 0.45)
 )

@@ -19,6 +19,7 @@ _AMONG_MANY = 0.5  # standard errors at the least, under a prior with local scal
 _AMONG_FEW = 1.0  # likewise, and for an unshrunk term
 _WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior
 _PER_UNIT = 4.0  # untempered standard errors, in a network with a scale for each input
+_PER_WEIGHT = 2.5  # in any other, for each of an input's weights; they add in squares
 _NETWORK_SHARE = 0.1  # of a network's largest effect
 _FEWEST = 10  # predictors, up to which a typical one may well have an effect
 _SAMPLED = 200  # predictors, or draws
@@ -59,12 +60,15 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
 
 
 def _in_network(sizes: NetworkSizes, information: float) -> float:
-    """Only a scale per unit can switch an input off whole. Else every input keeps some effect."""
+    """Only a scale per unit can switch an input off whole. Else each of its weights fits noise."""
     setup = sizes.result.setup
-    if setup.prior.is_per_unit and setup.model.input_weight:
-        return _PER_UNIT * np.sqrt(setup.likelihood_weight / information)
-    largest = np.sqrt(sizes.squares).mean(0).max()
-    return max(_WITHOUT_SPARSITY / np.sqrt(information), _NETWORK_SHARE * largest)
+    share = _NETWORK_SHARE * np.sqrt(sizes.squares).mean(0).max()
+    if not setup.model.input_weight:
+        return max(_WITHOUT_SPARSITY / np.sqrt(information), share)
+    error = np.sqrt(setup.likelihood_weight / information)
+    if setup.prior.is_per_unit:
+        return _PER_UNIT * error
+    return max(_PER_WEIGHT * np.sqrt(setup.model.layers[0].width or 1) * error, share)
 
 
 def posterior_sd_multiples(result: FitResult) -> np.ndarray:
