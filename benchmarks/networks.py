@@ -45,7 +45,7 @@ def main() -> None:
         "--fits", nargs="+", choices=CONTENDERS, default=["auto", "L1", "dense Adam"]
     )
     parser.add_argument("--repeats", type=int, default=3, help="of the bags' cross-validation")
-    parser.add_argument("--seed", type=int, default=2027, help="of the bags' folds")
+    parser.add_argument("--seed", type=int, default=4101, help="of the bags' folds")
     arguments = parser.parse_args()
     quieten()
     for name in arguments.only:

@@ -6,6 +6,7 @@ from shrinkzoo.inference.approx.ep import Ep
 from shrinkzoo.inference.approx.ep.verdict import may_separate
 from shrinkzoo.inference.base import Method
 from shrinkzoo.inference.compatibility import serves
+from shrinkzoo.inference.engine.minibatch import Batches
 from shrinkzoo.inference.gaussian.exact import Exact
 from shrinkzoo.inference.mcmc.gibbs import Gibbs
 from shrinkzoo.inference.mcmc.gibbs.outer.reduction import needs_outer_step
@@ -15,8 +16,10 @@ from shrinkzoo.inference.tuning.tempering import has_few_labels
 from shrinkzoo.models.joint import Target
 
 _PATIENCE = 10  # minutes
+_MEMBERS = 5
 # With few labels, a longer run prunes weights that would still have helped to predict.
-_MIXTURE = Vadam(members=5, steps=4000)
+_STEPS = 4000
+_STEPS_IN_MINIBATCHES = 6500  # whose noise slows the pruning
 
 type HasRoom = Callable[[Method, Target], bool]
 
@@ -28,10 +31,13 @@ def choose_method(target: Target, has_room: HasRoom) -> tuple[Method, str]:
 
 
 def _choose(target: Target, has_room: HasRoom) -> tuple[Method, str]:
-    if has_few_labels(target) and has_room(_MIXTURE, target):
-        return _MIXTURE, (
-            f"this is a network. With so few labels it is a mixture of {_MIXTURE.members} members"
-        )
+    if has_few_labels(target):
+        is_one_batch = Batches.of(target, None).count == 1
+        mixture = Vadam(members=_MEMBERS, steps=_STEPS if is_one_batch else _STEPS_IN_MINIBATCHES)
+        if has_room(mixture, target):
+            return mixture, (
+                f"this is a network. With so few labels it is a mixture of {_MEMBERS} members"
+            )
     if not target.model.convex:
         return Vadam(), "this is a network"
     if not serves(Nuts(), target):
