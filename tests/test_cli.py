@@ -39,6 +39,18 @@ def run(monkeypatch, capsys, tmp_path, regression):
     return run
 
 
+@pytest.mark.brief
+def test_a_fit_of_images_prints_only_the_most_relevant_pixels(run, caplog):
+    pixels = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 16))).add_prefix("pixel")
+    pixels.assign(y=pixels["pixel5"]).to_csv("images.csv", index=False)
+    model = "--model 'cnn(shape=[4, 4], channels=[2], kernel=3, hidden=[])'"
+    _, table, _ = run(f"fit images.csv --target y {model} --method 'vadam(steps=50)' --out fit.nc")
+    assert "the 10 most relevant pixels" in caplog.text
+    shown = [line.split()[0] for line in table.splitlines()[1:]]
+    assert shown == list(sz.load("fit.nc").summary()["relevance"].nlargest(10).index)
+    assert run("summary fit.nc")[1].count("pixel") == 16
+
+
 def test_fit_then_summary_then_predict(run, regression, gibbs_fit, caplog):
     status, table, _ = run("fit data.csv --target y --prior horseshoe --out new/fit.nc")
     assert status == 0

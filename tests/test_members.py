@@ -4,25 +4,28 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import shrinkzoo as sz
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.pruning.survivors import survivors
 from shrinkzoo.inference import Vadam
 from shrinkzoo.inference.auto import choose_method
+from shrinkzoo.inference.engine.loop import Loop
+from shrinkzoo.workflow import checkpoint
 from shrinkzoo.workflow.fit import Fit, result_of
 from tests.marks import slow
 from tests.problems import bag_problem, curved_problem, easy_problem, pose
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
 MODEL = "mlp(hidden=[8])"
+CHOICES = {"model": MODEL, "prior": "ard(per=unit)", "method": "vadam(members=3, steps=3000)"}
 NEW_X, NEW_Y = curved_problem("normal", rows=60, seed=1)
 
 
 @pytest.fixture(scope="module")
 def mixture():
-    choices = {"prior": "ard(per=unit)", "method": "vadam(members=3, steps=3000)"}
-    return sz.fit(*curved_problem("normal"), model=MODEL, **choices)
+    return sz.fit(*curved_problem("normal"), **CHOICES)
 
 
 def members_of(fit):
@@ -81,6 +84,40 @@ def test_a_saved_mixture_is_still_pruned_whole(mixture, tmp_path):
     pd.testing.assert_frame_equal(again.prune().predict(NEW_X), mixture.prune().predict(NEW_X))
 
 
+def test_an_interrupted_mixture_resumes_to_the_same_fit(mixture, tmp_path, monkeypatch):
+    compute, steps = Loop._compute, []
+
+    def dying(loop, *arguments):
+        if sum(steps) >= 1500 and not resumed:
+            raise KeyboardInterrupt
+        chunk = compute(loop, *arguments)
+        steps.append(chunk[0])
+        return chunk
+
+    monkeypatch.setattr(Loop, "_compute", dying)
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    resumed = False
+    with pytest.raises(KeyboardInterrupt):
+        sz.fit(*curved_problem("normal"), **CHOICES, checkpoint=tmp_path)
+    resumed = True
+    again = sz.fit(*curved_problem("normal"), **CHOICES, checkpoint=tmp_path)
+    pd.testing.assert_frame_equal(again.predict(NEW_X), mixture.predict(NEW_X), check_exact=True)
+    assert sum(steps) == 3000
+
+
+@pytest.mark.slow
+def test_a_binomial_mixture_finds_the_true_probabilities(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-2, 2, size=(400, 3))).add_prefix("x")
+    chances = expit(2 * X["x0"].abs() - 2)
+    trials = np.full(400, 20)
+    fit = sz.fit(X, rng.binomial(trials, chances), trials=trials, **CHOICES).prune()
+    fit.to_onnx(path := tmp_path / "model.onnx")
+    found = onnxruntime.InferenceSession(path).run(None, {"X": X.to_numpy(np.float32)})[0]
+    np.testing.assert_allclose(found[:, -1], chances, atol=0.06)
+    np.testing.assert_allclose(fit.predict(X, trials=trials)["mean"], 20 * chances, atol=1.2)
+
+
 def test_selection_pools_the_members(mixture):
     with pytest.warns(UserWarning, match="not trusted"):
         assert list(mixture.selection().query("selected").index) == ["x0"]
@@ -95,6 +132,8 @@ def test_auto_takes_a_mixture_for_few_labels_if_there_is_room():
     few = pose(X, y, bags=bags).target
     assert choose_method(few, lambda *_: True)[0] == Vadam(members=5, steps=4000)
     assert choose_method(few, lambda *_: False)[0] == Vadam()
+    in_minibatches = pose(np.tile(X, (20, 1)), np.tile(y, 20), bags=np.tile(bags, 20)).target
+    assert choose_method(in_minibatches, lambda *_: True)[0] == Vadam(members=5, steps=6500)
     for X, y in (curved_problem("bernoulli", 2000), curved_problem("normal", 50)):
         assert choose_method(pose(X, y, model="mlp").target, lambda *_: True)[0] == Vadam()
 

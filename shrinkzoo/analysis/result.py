@@ -50,6 +50,11 @@ class FitResult:
         return self.draws[self.setup.model.arrays[0]].shape[:2]
 
     @property
+    def num_members(self) -> int:
+        """Of a variational mixture. Any other fit counts as one."""
+        return self.shape[0] if self.run.mixture else 1
+
+    @property
     def is_posterior(self) -> bool:
         """False for a pruned fit or a point estimate, which no reference posterior can judge."""
         return not (self.provenance.pruning or self.run.point)

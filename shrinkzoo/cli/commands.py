@@ -20,6 +20,8 @@ from shrinkzoo.workflow.fit import Fit, load, result_of, warn_unless_converged
 from shrinkzoo.workflow.job import Job
 from shrinkzoo.workflow.problem import announce, prior_for
 
+_PIXELS_SHOWN = 10
+
 
 def fit(
     task: Task,
@@ -60,7 +62,11 @@ def _new_rows(data: str, reading: Reading, roles: Roles, result: FitResult) -> O
 
 def _finish(fitted: Fit, out: Path) -> None:
     fitted.save(out)
-    print(format_table(fitted.summary()))
+    summary = fitted.summary()
+    if result_of(fitted).setup.model.image and len(summary) > _PIXELS_SHOWN:
+        notify(f"These are the {_PIXELS_SHOWN} most relevant pixels. shrinkzoo summary lists all.")
+        summary = summary.nlargest(_PIXELS_SHOWN, "relevance")
+    print(format_table(summary))
     tell_diagnostics(fitted.diagnostics)
     notify(f"Saved {out}.")
 
@@ -74,10 +80,10 @@ def prune(
     pruned.save(out)
     print(f"Kept {pruned.num_parameters:,} of {saved.num_parameters:,} parameters.")
     result = result_of(pruned)
-    if not result.setup.has_coefficients:
+    if pruned.multiply_adds is not None and not result.setup.has_coefficients:
         print(f"That leaves {pruned.multiply_adds:,} of {saved.multiply_adds:,} multiply-adds.")
-    if result.run.mixture and result.shape[0] > 1:
-        print(f"Summed over the {result.shape[0]} members of the mixture:")
+    if result.num_members > 1:
+        print(f"Summed over the {result.num_members} members of the mixture:")
     for layer in survivors(result):
         print(
             f"  {layer.name}: {layer.weights:,} of {layer.all_weights:,} weights, "

@@ -106,6 +106,10 @@ class Model(Choice, ABC):
         first = self.input_weight
         return {x: layout.groups if x == first else Groups() for x in self.shrunk_shapes(layout)}
 
+    def average_by_weight[A: (Array, np.ndarray)](self, by_input: A) -> A:
+        """For each row of the first layer's weights, the mean over the inputs that it reads."""
+        return by_input
+
     def unit_shapes(self, layout: Layout) -> dict[str, Shape]:
         """Those arrays as a prior sees them, with one row for each group."""
         groups = self.groups(layout)

@@ -103,11 +103,12 @@ def _predict(graph: _Graph, result: FitResult, mean: Predictive) -> str:
         matrix=gains * units.scale * parts[-1].matrix,
         bias=gains * (units.scale * parts[-1].bias + units.centre) + output.shift,
     )
-    is_image = bool(setup.model.image)
-    for part in parts:
-        if is_image and not part.layer.kernel:
-            values = graph.add("Flatten", values)
-            is_image = False
+    convolutions = [part for part in parts if part.layer.kernel]
+    for part in convolutions:
+        values = _layer(graph, values, part, mean.weights)
+    if convolutions:
+        values = graph.add("Flatten", values)
+    for part in parts[len(convolutions) :]:
         values = _layer(graph, values, part, mean.weights)
     if result.rows.offset is not None:
         offset = graph.add("Mul", "offset", gains) if len(gains) > 1 else "offset"

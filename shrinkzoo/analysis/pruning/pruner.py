@@ -177,11 +177,8 @@ class Pruner:
         setup = self._result.setup
         rows = setup.likelihood.standardize(self._result.rows, setup.encoding)
         size = setup.likelihood.predictor_size(rows.response, rows.weights) or 1.0
-        first = self._model.layers[0]
-        squares = rows.mean_squares()
-        if self._model.image:
-            squares = squares.reshape(-1, self._model.image[-1]).mean(0).repeat(first.span)
-        factors[first.weight] *= np.sqrt(squares)[:, None]
+        squares = self._model.average_by_weight(rows.mean_squares())
+        factors[self._model.layers[0].weight] *= np.sqrt(squares)[:, None]
         for name in filter(None, (self._model.layers[-1].weight, self._model.output_bias)):
             factors[name] /= size
         return factors

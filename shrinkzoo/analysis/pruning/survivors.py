@@ -7,6 +7,7 @@ import numpy as np
 from shrinkzoo.analysis.predict.predictive import Predictive
 from shrinkzoo.analysis.pruning import structure
 from shrinkzoo.analysis.result import FitResult
+from shrinkzoo.models.arrays import Arrays
 from shrinkzoo.models.base import Layer
 
 
@@ -23,21 +24,14 @@ class Survivors(NamedTuple):
 
 def survivors(pruned: FitResult) -> list[Survivors]:
     """The members of a mixture are counted together."""
-    by_member = [_of_network(network) for network in structure.networks(pruned)]
-    return [
-        Survivors(*layers[0][:2], *np.sum([layer[2:] for layer in layers], axis=0).tolist())
-        for layers in zip(*by_member, strict=True)
-    ]
+    members = [Predictive.of(network).weights for network in structure.networks(pruned)]
+    matrices = [Layer(name, None, None) for name, draws in members[0].items() if draws.ndim == 3]
+    return [_of_layer(layer, members) for layer in pruned.setup.model.layers or matrices]
 
 
-def _of_network(pruned: FitResult) -> list[Survivors]:
-    weights = Predictive.of(pruned).weights
-    rows = []
-    matrices = [Layer(name, None, None) for name, draws in weights.items() if draws.ndim == 3]
-    for layer in pruned.setup.model.layers or matrices:
-        kept = weights[layer.weight].any(0)
-        used = structure.units_in_use(layer, weights)
-        name = layer.weight.removesuffix("_weight")
-        read = "channels" if layer.kernel or layer.span > 1 else "inputs"
-        rows.append(Survivors(name, read, int(kept.sum()), kept.size, int(used.sum()), len(used)))
-    return rows
+def _of_layer(layer: Layer, members: list[Arrays]) -> Survivors:
+    kept = np.array([weights[layer.weight].any(0) for weights in members])
+    used = np.array([structure.units_in_use(layer, weights) for weights in members])
+    name = layer.weight.removesuffix("_weight")
+    read = "channels" if layer.kernel or layer.span > 1 else "inputs"
+    return Survivors(name, read, int(kept.sum()), kept.size, int(used.sum()), used.size)

@@ -77,7 +77,7 @@ def render(
     def pruned(result: FitResult) -> FitResult:
         return result if result.provenance.pruning else pruner_of(result).by_default
 
-    networks = [item for item in items if not item.result.setup.has_coefficients]
+    networks = {x.label: pruned(x.result) for x in items if not x.result.setup.has_coefficients}
     pictures = gallery.draw_comparison(items, shown, held_out, pruner_of)
     pictures |= gallery.draw_findings(lead, _curves(lead.result, described))
     return template(__package__, "report.html.jinja").render(
@@ -106,8 +106,8 @@ def render(
         faint=labels_of(rejected(items)),
         validation=next((x.validation.name for x in items if x.validation.label), None),
         held_out=bool(held_out),
-        survivors={x.label: survivors(pruned(x.result)) for x in networks},
-        multiply_adds={x.label: count_multiply_adds(pruned(x.result)) for x in networks},
+        survivors={label: survivors(result) for label, result in networks.items()},
+        multiply_adds={label: count_multiply_adds(result) for label, result in networks.items()},
         sampled_rows=Scenarios.DISPLAY_ROWS,
     )
 

@@ -55,8 +55,8 @@ def _network_name(result: FitResult) -> str:
     sizes = [f"{channels} channels"] * bool(channels) + [f"{widths} hidden units"] * bool(widths)
     kind = "multi-instance" if model.bagged else "convolutional" if channels else "neural"
     name = f"a Bayesian {kind} network"
-    if result.run.mixture and result.shape[0] > 1:
-        name = f"a mixture of {result.shape[0]} Bayesian {kind} networks"
+    if result.num_members > 1:
+        name = f"a mixture of {result.num_members} Bayesian {kind} networks"
     return f"{name} ({'; '.join(sizes)})" if sizes else name
 
 

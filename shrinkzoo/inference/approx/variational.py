@@ -136,9 +136,7 @@ class Variational(Optimizer):
         if self.num_members == 1:
             (state,), trajectory = self.spend(descent, inputs, key, progress)
             return [(inputs, state)], trajectory
-        member = RandomStart(descent, descent.batches)
-        states, trajectory = self.spend(member, inputs, key, progress, count)
-        return [(inputs._replace(pilot=pilot), state) for pilot, state in states], trajectory
+        return RandomStart(descent, descent.batches).train(self, inputs, key, progress, count)
 
     def rehearsal(self, target: Target) -> Rehearsal | None:
         return self.rehearse

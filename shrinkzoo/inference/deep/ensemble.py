@@ -63,12 +63,10 @@ class Ensemble(Trained):
         pilot_key, loop_key, *draw_keys = jax.random.split(key, 2 + self.members)
         learner = self.learner(target)
         member, inputs = self.prepare(target, pilot_key)
-        states, trajectory = learner.spend(
-            member, inputs, loop_key, observer.progress, self.members
-        )
+        runs, trajectory = member.train(learner, inputs, loop_key, observer.progress, self.members)
         by_member = [
-            learner.few_draws(member.training, inputs._replace(pilot=pilot), state, key)
-            for (pilot, state), key in zip(states, draw_keys, strict=True)
+            learner.few_draws(member.training, *run, key)
+            for run, key in zip(runs, draw_keys, strict=True)
         ]
         return trajectory.posterior(
             stack_trees(by_member), _CAVEAT, separate=True, has_sds=learner.variational

@@ -88,11 +88,11 @@ def _input_factors(target: Target) -> Tree:
     """On the first layer's weights, to make up for the sizes of its inputs."""
     first = target.model.layers[0]
     inputs = target.rows.inputs.to_dense()
+    sizes = jnp.sqrt(target.model.average_by_weight(jnp.mean(inputs**2, 0)))
     if target.model.image:
-        sizes = jnp.sqrt(jnp.mean(inputs.reshape(-1, target.model.image[-1]) ** 2, 0))
-        return {first.weight: 1 / jnp.where(sizes > 0, sizes, 1).repeat(first.span)[:, None]}
+        return {first.weight: 1 / jnp.where(sizes > 0, sizes, 1)[:, None]}
     # A column that is rarely far from its centre, such as a corner pixel, starts with less say.
-    reach = jnp.maximum(jnp.sqrt(jnp.mean(inputs**2, 0)), jnp.abs(inputs).max(0) / _USUAL_RANGE)
+    reach = jnp.maximum(sizes, jnp.abs(inputs).max(0) / _USUAL_RANGE)
     return {
         first.weight: 1 / reach[target.layout.shrunk, None],
         "unshrunk": 1 / reach[np.array(target.layout.unshrunk, int), None],

@@ -6,6 +6,7 @@ from math import prod
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from shrinkzoo.errors import InputError, whole
@@ -108,6 +109,9 @@ class Cnn(Network):
                 channels = shapes[layer.weight][0] // layer.span
                 groups[layer.weight] = Groups((layer.span,) * channels)
         return groups
+
+    def average_by_weight[A: (Array, np.ndarray)](self, by_input: A) -> A:
+        return by_input.reshape(-1, self.shape[-1]).mean(0).repeat(self.kernel**2)
 
     def apply(self, weights: Tree, inputs: Inputs) -> Array:
         pixels = inputs.to_dense()
