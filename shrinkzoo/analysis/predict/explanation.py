@@ -25,6 +25,7 @@ from shrinkzoo.models.rows import Rows
 from shrinkzoo.runtime.devices import computing_on
 
 _ROWS = 1000
+_IMAGES = 256
 _DRAWS = 128
 
 
@@ -35,7 +36,7 @@ def relevance(result: FitResult) -> pd.Series:
     A bag's input is moved in all its instances at once.
     """
     predictive = Predictive.of(result).thinned(_DRAWS).placed()
-    rows = result.rows.thinned(_ROWS)
+    rows = result.rows.thinned(_IMAGES if result.setup.model.image else _ROWS)
 
     def of_block(positions: np.ndarray) -> Array:
         return _squared_gradient(predictive, rows.inputs.take(positions))

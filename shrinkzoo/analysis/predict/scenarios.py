@@ -40,8 +40,12 @@ class Subgroups(NamedTuple):
 class Scenarios:
     """Some training rows, in which one column can be changed."""
 
-    DISPLAY_ROWS = 256  # that a plot averages over
     DISPLAY_DRAWS = 250
+
+    @staticmethod
+    def display_rows(setup: Setup) -> int:
+        """How many a plot averages over. An image takes far longer to predict."""
+        return 32 if setup.model.image else 256
 
     @classmethod
     def of(cls, result: FitResult, column: object) -> Self:
@@ -75,9 +79,10 @@ class Scenarios:
 
     def sampled(self) -> "Scenarios":
         """With few enough rows for a quick picture. They are shuffled, as tables have cycles."""
-        if len(self.rows) <= self.DISPLAY_ROWS:
+        most = self.display_rows(self.setup)
+        if len(self.rows) <= most:
             return self
-        picked = np.random.default_rng(0).permutation(len(self.rows))[: self.DISPLAY_ROWS]
+        picked = np.random.default_rng(0).permutation(len(self.rows))[:most]
         return Scenarios(self.setup, self.rows.subset(picked), self.column)
 
     def values(self, given: Any = None) -> list[Value]:

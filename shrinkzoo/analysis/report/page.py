@@ -108,7 +108,7 @@ def render(
         held_out=bool(held_out),
         survivors={label: survivors(result) for label, result in networks.items()},
         multiply_adds={label: count_multiply_adds(result) for label, result in networks.items()},
-        sampled_rows=Scenarios.DISPLAY_ROWS,
+        sampled_rows=Scenarios.display_rows(lead.result.setup),
     )
 
 

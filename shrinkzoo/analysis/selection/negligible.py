@@ -12,6 +12,7 @@ from shrinkzoo.analysis.selection.terms import unshrunk_terms, weighted_columns
 from shrinkzoo.analysis.setup import Setup
 from shrinkzoo.models.design import Design
 from shrinkzoo.models.likelihoods.mixture import Mixture
+from shrinkzoo.models.rows import Rows
 from shrinkzoo.models.sparse import SparseDesign
 from shrinkzoo.runtime.memory import blocks
 
@@ -21,6 +22,7 @@ _WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior
 _PER_UNIT = 4.0  # untempered standard errors, in a network with a scale for each input
 _PER_WEIGHT = 2.5  # in any other, for each of an input's weights; they add in squares
 _NETWORK_SHARE = 0.1  # of a network's largest effect
+_NETWORK_ROWS = 2000  # from which its standard error is estimated
 _FEWEST = 10  # predictors, up to which a typical one may well have an effect
 _SAMPLED = 200  # predictors, or draws
 _ROUNDING = 1e-9
@@ -28,10 +30,10 @@ _ROUNDING = 1e-9
 
 def default_thresholds(sizes: Sizes) -> np.ndarray:
     """One for each term."""
-    curvature = _curvature(sizes.result)
     if isinstance(sizes, NetworkSizes):
-        return np.full(len(sizes.terms), _in_network(sizes, curvature.sum()))
+        return np.full(len(sizes.terms), _in_network(sizes))
     assert isinstance(sizes, LinearSizes)
+    curvature = _curvature(sizes.result, sizes.result.rows)
     setup = sizes.result.setup
     outputs = setup.layout.free_outputs
     own_errors = posterior_sd_multiples(sizes.result)
@@ -59,9 +61,12 @@ def default_thresholds(sizes: Sizes) -> np.ndarray:
     return np.sqrt(variances * squares / outputs)
 
 
-def _in_network(sizes: NetworkSizes, information: float) -> float:
+def _in_network(sizes: NetworkSizes) -> float:
     """Only a scale per unit can switch an input off whole. Else each of its weights fits noise."""
     setup = sizes.result.setup
+    rows = sizes.result.rows
+    sample = rows.thinned(_NETWORK_ROWS)
+    information = _curvature(sizes.result, sample).sum() * rows.weights.sum() / sample.weights.sum()
     share = _NETWORK_SHARE * np.sqrt(sizes.squares).mean(0).max()
     if not setup.model.input_weight:
         return max(_WITHOUT_SPARSITY / np.sqrt(information), share)
@@ -101,10 +106,10 @@ def _errors_of_shrunk(sizes: LinearSizes, information: np.ndarray) -> float:
     return max(_AMONG_MANY, float(np.quantile(spreads, 0.5 * (1 - _FEWEST / len(places)))))
 
 
-def _curvature(result: FitResult) -> np.ndarray:
+def _curvature(result: FitResult, rows: Rows) -> np.ndarray:
     """Of the log likelihood in each row's linear predictor."""
-    by_row = Predictive.of(result).thinned(_SAMPLED).over(Mixture.curvature, result.rows).mean(1)
-    weights = result.rows.weights * result.setup.likelihood_weight
+    by_row = Predictive.of(result).thinned(_SAMPLED).over(Mixture.curvature, rows).mean(1)
+    weights = rows.weights * result.setup.likelihood_weight
     return np.where(weights > 0, weights * by_row.clip(1e-300), 0.0)
 
 

@@ -28,6 +28,7 @@ from shrinkzoo.runtime.compiling import QUICK_COMPILE
 from shrinkzoo.runtime.devices import ABREAST, find_device
 
 MAX_CHECKED_WEIGHTS = 1000  # of a network whose draws come with log p/q
+_MAX_CHECKED_IMAGES = 2000  # as every draw is then run on all of them
 _DRAWS_AT_ONCE = 500
 _GROUPS = 8
 NETWORK_DRAWS = 32
@@ -254,13 +255,19 @@ def _network_draws(
     descent: Descent, inputs: OptimizerInputs, state: State, key: Array, members: int
 ) -> tuple[Draw, np.ndarray | None]:
     """Of one among so many members, with their log p/q if that can be had."""
-    checked = inputs.target.num_weights <= MAX_CHECKED_WEIGHTS and not inputs.target.stream
+    checked = _can_be_checked(inputs.target)
     parts = [
         jax.device_get(_draw_large(descent, checked, inputs, state, keys))
         for keys in split_key(key, _draw_groups(inputs.target, members))
     ]
     draws, log_ratio = concatenate([part[:2] for part in parts], axis=0)
     return _matched(draws, parts[0][2]), log_ratio
+
+
+def _can_be_checked(network: Target) -> bool:
+    if network.stream or (network.model.image and len(network.rows) > _MAX_CHECKED_IMAGES):
+        return False
+    return network.num_weights <= MAX_CHECKED_WEIGHTS
 
 
 def _matched(draws: Draw, moments: list[Tree] | None) -> Draw:

@@ -18,8 +18,8 @@ _STREAMED = (
     "narrow for correlated predictors. Compare with a sampler on a part of the rows."
 )
 _TOO_LARGE = (
-    "The network is too large for the PSIS k-hat check, and a mean-field posterior of this size "
-    "misses much of the true one. Check its calibration on held-out rows."
+    "The network or its data are too large for the PSIS k-hat check, and a network's mean-field "
+    "posterior misses much of the true one. Check its calibration on held-out rows."
 )
 
 
