@@ -21,6 +21,7 @@ from shrinkzoo.workflow.log_prior import log_prior
 from shrinkzoo.workflow.prior_draws import prior_draws
 from tests.marks import slow
 from tests.problems import CONJUGATE, pose, sparse_regression
+from tests.release.cases import CASES
 
 pytestmark = [
     pytest.mark.brief,
@@ -269,7 +270,8 @@ def test_a_users_site_that_the_fit_does_not_keep_gives_no_density():
     assert log_prior(draws, problem.target, problem.setup) is None
 
 
-WITHOUT_EITHER = ("projected", "pruned", "map-lasso", "svi-poisson", "gibbs-cox")
+PRUNED = ("projected", "pruned", "cnn-mixture")
+WITHOUT_EITHER = (*PRUNED, "map-lasso", "svi-poisson", "gibbs-cox")
 WITHOUT_A_DENSITY = ("ensemble", "tempered")
 
 
@@ -283,3 +285,11 @@ def test_arviz_takes_the_fits_of_every_format(name):
         assert GROUPS & set(tree.children) == {"prior"}
     else:
         assert_arviz_takes(tree)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::shrinkzoo.ConvergenceWarning")
+def test_arviz_takes_a_convolutional_mixture_before_pruning():
+    case = CASES["cnn-mixture"]
+    choices = case.choices | {"prior": "horseshoe(per=unit)"}
+    assert_arviz_takes(sz.fit(**case.rows(0), **choices).to_arviz())
