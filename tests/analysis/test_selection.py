@@ -211,6 +211,16 @@ def test_a_wide_network_selects_no_input_for_fitting_noise(prior):
     assert list(np.flatnonzero(fit.selection()["selected"])) == [0]
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This fit is not", "ignore::shrinkzoo.ConvergenceWarning")
+def test_many_hidden_units_do_not_hide_a_clear_effect():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 10))
+    y = 2 * np.abs(X[:, 0]) + 0.8 * X[:, 1] + rng.normal(size=300)
+    fit = sz.fit(X, y, model="mlp(hidden=[300])")
+    assert list(np.flatnonzero(fit.selection()["selected"])) == [0, 1]
+
+
 @given(
     st.lists(st.sampled_from(np.linspace(0, 1, 21).tolist()), max_size=12), st.floats(0.01, 0.45)
 )

@@ -20,7 +20,7 @@ _AMONG_MANY = 0.5  # standard errors at the least, under a prior with local scal
 _AMONG_FEW = 1.0  # likewise, and for an unshrunk term
 _WITHOUT_SPARSITY = 2.0  # standard errors, under any other prior
 _PER_UNIT = 4.0  # untempered standard errors, in a network with a scale for each input
-_PER_WEIGHT = 2.5  # in any other, for each of an input's weights; they add in squares
+_ABOVE_NOISE = 2.5  # in any other, times the effect that an input gets from fitting noise
 _NETWORK_SHARE = 0.1  # of a network's largest effect
 _NETWORK_ROWS = 2000  # from which its standard error is estimated
 _FEWEST = 10  # predictors, up to which a typical one may well have an effect
@@ -67,13 +67,17 @@ def _in_network(sizes: NetworkSizes) -> float:
     rows = sizes.result.rows
     sample = rows.thinned(_NETWORK_ROWS)
     information = _curvature(sizes.result, sample).sum() * rows.weights.sum() / sample.weights.sum()
-    share = _NETWORK_SHARE * np.sqrt(sizes.squares).mean(0).max()
+    effects = np.sqrt(sizes.squares).mean(0)
+    share = _NETWORK_SHARE * effects.max()
     if not setup.model.input_weight:
         return max(_WITHOUT_SPARSITY / np.sqrt(information), share)
     error = np.sqrt(setup.likelihood_weight / information)
     if setup.prior.is_per_unit:
         return _PER_UNIT * error
-    return max(_PER_WEIGHT * np.sqrt(setup.model.layers[0].width or 1) * error, share)
+    # The typical input shows that effect, unless most have a real one. It is seldom more than one
+    # standard error for each of an input's weights, and those add in squares.
+    from_noise = min(np.median(effects), np.sqrt(setup.model.layers[0].width or 1) * error)
+    return max(_ABOVE_NOISE * from_noise, _PER_UNIT * error, share)
 
 
 def posterior_sd_multiples(result: FitResult) -> np.ndarray:
